@@ -1,0 +1,1 @@
+"""A multi-cluster subscription scheduler."""

@@ -1,0 +1,1 @@
+"""Wire types, quantities, selectors and decoding."""

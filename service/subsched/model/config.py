@@ -1,0 +1,31 @@
+"""The scheduler's configuration. What is left out keeps its default, and an unknown key is an error."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+OrderName = Literal["priority", "fifo", "greed", "affinity", "toleration", "fair"]
+Seconds = Annotated[float, Meta(ge=0, le=1e9)]
+PositiveSeconds = Annotated[float, Meta(gt=0, le=1e9)]
+
+
+class Section(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    pass
+
+
+class QueueConfig(Section, frozen=True):
+    order: OrderName | list[OrderName] = "priority"
+    initial_backoff_seconds: PositiveSeconds = 1.0
+    max_backoff_seconds: PositiveSeconds = 10.0
+
+
+class ProfileConfig(Section, frozen=True):
+    scheduler_name: str = "default"
+    plugins: dict[str, dict[str, Any] | None] = {}  # each plugin checks its own settings
+
+
+class Config(Section, frozen=True):
+    queue: QueueConfig = QueueConfig()
+    failover_seconds: Seconds = 300.0
+    preemption_grace_seconds: Seconds = 30.0
+    profiles: list[ProfileConfig] = field(default_factory=lambda: [ProfileConfig()])

@@ -1,0 +1,188 @@
+"""What the engine is told: checked, exact and immutable objects, with every default filled in.
+
+Decoding shares equal `Terms` and `Needs` between objects, so that looking one up in a cache costs a pointer comparison.
+"""
+
+from enum import StrEnum
+from typing import Literal
+
+from msgspec import Struct
+
+CPU, MEMORY, STORAGE, PODS = "cpu", "memory", "storage", "pods"
+
+# Resource names with amounts in base units (millicores for cpu, else bytes or pieces), sorted by name.
+Amounts = tuple[tuple[str, int], ...]
+Labels = dict[str, str]
+Effect = Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+
+
+class Strategy(StrEnum):
+    REPLICATION = "Replication"
+    STATIC = "Static"
+    SPREAD = "Spread"
+    BINPACK = "Binpack"
+
+
+class Requirement(Struct, frozen=True, gc=False):
+    key: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    values: tuple[str, ...] = ()
+
+    def admits(self, labels: Labels) -> bool:
+        found = labels.get(self.key) in self.values if self.values else self.key in labels
+        return found == (self.operator in ("In", "Exists"))
+
+
+# Every requirement must hold, so an empty selector matches all. `matchLabels` become `In` requirements.
+Selector = tuple[Requirement, ...]
+
+
+class Taint(Struct, frozen=True, gc=False):
+    key: str
+    effect: Effect
+    value: str = ""
+
+
+class Toleration(Struct, frozen=True, gc=False):
+    key: str = ""  # empty: any key
+    value: str | None = None  # None: any value (operator Exists)
+    effect: Effect | None = None  # None: any effect
+    seconds: int | None = None
+
+    def tolerates(self, taint: Taint) -> bool:
+        return self.key in ("", taint.key) and self.value in (None, taint.value) and self.effect in (None, taint.effect)
+
+
+class Subscriber(Struct, frozen=True, gc=False):
+    selector: Selector = ()
+    weight: int = 0
+    keep_clusters: int = 0  # subGroupStrategy.minClusters under schedulingBySubGroup; 0 keeps all
+
+
+class Preference(Struct, frozen=True, gc=False):
+    selector: Selector
+    weight: int
+
+
+class TopologySpread(Struct, frozen=True, gc=False):
+    label: str
+    max_skew: int
+    required: bool  # DoNotSchedule
+
+
+class Terms(Struct, frozen=True, gc=False, cache_hash=True):
+    """Which clusters a subscription accepts, and how it is divided between them."""
+
+    strategy: Strategy = Strategy.REPLICATION
+    subscribers: tuple[Subscriber, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    scheduler_name: str = "default"
+    # These four are set for Spread and Binpack only. A limit of 0 is no limit.
+    min_clusters: int = 0
+    max_clusters: int = 0
+    preferences: tuple[Preference, ...] = ()
+    topology: tuple[TopologySpread, ...] = ()
+    ignored: tuple[str, ...] = ()  # fields that were set and have no effect; each decision names them
+
+
+class NodeRules(Struct, frozen=True, gc=False, cache_hash=True):
+    """Which nodes a replica accepts."""
+
+    selector: Selector = ()  # on a node's `labels`
+    label_in: tuple[str, ...] = ()  # a Task's `nodeSelectors`, on a node's `label`
+    name: str = ""
+    tolerates_unschedulable: bool = False
+
+
+class Needs(Struct, frozen=True, gc=False, cache_hash=True):
+    """What one replica takes. `requests` always has cpu and memory, and never pods: each replica is one pod."""
+
+    requests: Amounts
+    nodes: NodeRules = NodeRules()
+    ignored: tuple[str, ...] = ()  # as in Terms
+
+
+DEFAULT_NEEDS = Needs(((CPU, 100), (MEMORY, 200 << 20)))
+
+
+class Feed(Struct, frozen=True, gc=False):
+    key: str  # apiVersion/kind/namespace/name, as in a decision
+    replicas: int | None = None  # None: this source gives no count
+    needs: Needs | None = None  # None: this source gives no requirements
+    workload: str = ""  # the event key of the Deployment, StatefulSet or ReplicaSet that it names, else empty
+
+
+class Adopted(Struct, frozen=True, gc=False):
+    """A subscription's `status`: each list in `replicas` is empty or parallel to `clusters`."""
+
+    clusters: tuple[str, ...]
+    replicas: dict[str, tuple[int, ...]]
+
+
+class Subscription(Struct, frozen=True, gc=False):
+    """A Task is one of these too: one replica, Spread over every cluster."""
+
+    namespace: str
+    terms: Terms
+    feeds: tuple[Feed, ...]
+    priority: int = 0
+    preempts: bool = True
+    adopted: Adopted | None = None
+
+
+class Cluster(Struct, frozen=True, gc=False):
+    name: str  # namespace/name
+    labels: Labels = {}
+    taints: tuple[Taint, ...] = ()
+    ready: bool = True
+    allocatable: Amounts = ()
+    usage: Amounts = ()
+
+
+class Node(Struct, frozen=True, gc=False):
+    cluster: str  # namespace/name
+    name: str
+    host: str = ""
+    label: str = ""
+    labels: Labels = {}
+    unschedulable: bool = False
+    allocatable: Amounts = ()
+    requested: Amounts = ()
+
+
+class FeedInventory(Struct, frozen=True, gc=False):
+    feeds: tuple[Feed, ...]
+
+
+class Workload(Struct, frozen=True, gc=False):
+    replicas: int
+    needs: Needs
+
+
+class Quota(Struct, frozen=True, gc=False):
+    namespace: str
+    hard: Amounts
+
+
+class Rejection(Struct, frozen=True, gc=False):
+    subscription: str  # namespace/name
+    cluster: str
+    revision: int
+    uid: str | None = None
+    message: str = ""
+    subscription_kind: str | None = None  # None: the Subscription of that name, else the Task
+    accepted: dict[str, int] | None = None  # by feed: the replicas that the agent runs, if it says
+
+
+Object = Subscription | Cluster | Node | FeedInventory | Workload | Quota | Rejection
+
+
+class Event(Struct, gc=False):
+    """One object as it is now, or its deletion."""
+
+    key: str  # Kind/namespace/name; Node/<cluster>/name; Rejection/<subscription>/<cluster>
+    object: Object | None  # None: deleted
+    uid: str | None = None
+    generation: int | None = None
+    source: bytes = b""  # JSON that decodes to this one event again; it is what a checkpoint keeps
+    time: float | None = None  # for `simulate`
