@@ -1,0 +1,115 @@
+"""The bodies of the HTTP API, shared by the server and its client."""
+
+from typing import Generic, Literal, TypeVar
+
+from msgspec import Raw
+
+from subsched.model.decision import Decision
+from subsched.model.reports import ClusterReport, Report, SubscriptionReport
+
+API_PREFIX = "/api/v1"
+MAX_BODY_BYTES = 8 << 20
+MAX_PAGE_ITEMS = 5000
+
+Item = TypeVar("Item")
+
+
+class Problem(Report):
+    """Why a request was refused."""
+
+    error: str
+
+
+class FleetStatus(Report):
+    """This instance's part in one fleet."""
+
+    name: str
+    role: Literal["leader", "standby", "recovering"]
+    leader: str | None
+    ready: bool
+    problem: str  # why it is not ready, else empty
+
+
+class Status(Report):
+    """One instance of the service."""
+
+    version: str
+    instance: str
+    embedded: bool
+    fleets: list[FleetStatus]
+
+
+class Page(Report, Generic[Item]):
+    """Items in the order of their keys. Pass `next` as `after` to get the page that follows."""
+
+    items: list[Item]
+    total: int
+    next: str | None
+
+
+class SubscriptionPage(Page[SubscriptionReport]):
+    pass
+
+
+class ClusterPage(Page[ClusterReport]):
+    pass
+
+
+class QueueReport(Report):
+    """How many subscriptions a queue holds, and some of them by key."""
+
+    depth: int
+    sample: list[str]
+
+
+class Queues(Report):
+    """The three queues, and what has come of the attempts so far."""
+
+    time: float
+    active: QueueReport
+    backoff: QueueReport
+    unschedulable: QueueReport
+    attempts: dict[str, int]  # by result
+    phases: dict[str, int]
+
+
+class FleetMap(Report):
+    """Every cluster, as parallel lists in the order of names. An unlimited cluster has no load."""
+
+    names: list[str]
+    loads: list[float | None]
+    ready: list[bool]
+
+
+class RecentDecisions(Report):
+    """The latest committed decisions, newest first."""
+
+    items: list[Decision]
+
+
+class EventBatch(Report, forbid_unknown_fields=True):
+    """Watch events, bare objects or Lists, as on the events topic."""
+
+    events: list[Raw]
+
+
+class Refusal(Report):
+    """An entry of a batch that could not be read, counted from 0."""
+
+    index: int
+    cause: str
+
+
+class Receipt(Report):
+    """What became of a batch of events."""
+
+    accepted: int
+    skipped: int
+    refused: list[Refusal]
+
+
+class WhatIfRequest(Report, forbid_unknown_fields=True):
+    """Events to try, and clusters to drain."""
+
+    events: list[Raw] = []
+    drain: list[str] = []
