@@ -1,0 +1,13 @@
+"""The bounds on what is accepted. Past one of them, input is refused with the limit named."""
+
+MAX_RECORD_BYTES = 1 << 20
+MAX_NESTING = 64
+MAX_FEEDS = 1_000
+MAX_SUBSCRIBERS = 1_000
+MAX_REPLICAS = 1_000_000
+MAX_RESOURCE_NAMES = 128
+MAX_AMOUNT = 2**63 - 1
+MAX_QUANTITY_CHARACTERS = 64
+MAX_NAME_CHARACTERS = 253
+# In a file, a List may be this large, as long as each of its items is within the limit of a record.
+MAX_LIST_BYTES = 64 << 20

@@ -1,0 +1,31 @@
+"""Names that are safe inside a key, and users' text that is safe inside a message."""
+
+from subsched.model.errors import InvalidInput
+from subsched.model.limits import MAX_NAME_CHARACTERS
+
+DEFAULT_NAMESPACE = "default"
+_QUOTED_CHARACTERS = 80
+
+
+def quoted(text: str) -> str:
+    """Short, on one line, and free of terminal escapes."""
+    return repr(text) if len(text) <= _QUOTED_CHARACTERS else f"{text[:_QUOTED_CHARACTERS]!r}..."
+
+
+def checked_name(name: str | None, field: str, *, slashes: int = 0) -> str:
+    """Keys join names with "/", so a name that held one could pass for another object."""
+    if not name:
+        raise InvalidInput(f"{field}: is required")
+    if len(name) > MAX_NAME_CHARACTERS:
+        raise InvalidInput(f"{field}: is over the limit of {MAX_NAME_CHARACTERS} characters")
+    if name.count("/") > slashes:
+        raise InvalidInput(f"{field}: {quoted(name)} may hold {'only one' if slashes else 'no'} '/'")
+    if not name.isprintable():
+        raise InvalidInput(f"{field}: {quoted(name)} holds a control character")
+    return name
+
+
+def qualified_name(reference: str | None, field: str) -> str:
+    """`namespace/name`, from either that or a name in the default namespace."""
+    namespace, slash, name = (reference or "").rpartition("/")
+    return f"{checked_name(namespace, field) if slash else DEFAULT_NAMESPACE}/{checked_name(name, field)}"
