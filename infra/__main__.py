@@ -1,0 +1,67 @@
+"""`python -m infra install|up|down`: Kafka and Redis for development, kept in .infra/."""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from infra.kafka import KafkaServer, fetch_jars
+from infra.process import Unobtainable, is_running, kill_detached
+from infra.redis import RedisServer
+
+STATE = Path(__file__).parent.parent / ".infra"
+KAFKA, REDIS, ENV = STATE / "kafka", STATE / "redis", STATE / "env"
+DEBIAN_PACKAGE_BY_PROGRAM = {"java": "default-jre-headless", "mvn": "maven", "redis-server": "redis-server"}
+
+
+def install() -> None:
+    """Fetch Kafka's jars. As root on Debian or Ubuntu, first install whichever of Java, Maven and Redis is missing."""
+    missing = [package for program, package in DEBIAN_PACKAGE_BY_PROGRAM.items() if not shutil.which(program)]
+    if missing:
+        if os.geteuid() != 0 or not shutil.which("apt-get"):
+            raise Unobtainable(f"install these packages, or your system's equivalents: {' '.join(missing)}")
+        for arguments in (["update"], ["install", "--no-install-recommends", *missing]):
+            subprocess.run(["apt-get", "-qqy", *arguments], env={**os.environ, "DEBIAN_FRONTEND": "noninteractive"})
+        if not all(map(shutil.which, DEBIAN_PACKAGE_BY_PROGRAM)):
+            raise Unobtainable(f"apt-get could not install {' '.join(missing)}")
+    fetch_jars()
+
+
+def up() -> None:
+    """Start both servers, unless they run, and write their addresses to .infra/env."""
+    if not (ENV.exists() and is_running(KAFKA) and is_running(REDIS)):
+        down()
+        kafka, redis = KafkaServer(KAFKA), RedisServer(REDIS, ["appendonly yes"])
+        try:
+            redis.start(detached=True)
+            kafka.start(detached=True)
+        except BaseException:
+            redis.kill()
+            raise
+        ENV.write_text(f"export SUBSCHED_KAFKA={kafka.address}\nexport SUBSCHED_REDIS={redis.url}\n")
+    print(ENV.read_text(), end="")
+
+
+def down() -> None:
+    """End both servers, and delete their data."""
+    for folder in (KAFKA, REDIS):
+        kill_detached(folder)
+        shutil.rmtree(folder, ignore_errors=True)
+    ENV.unlink(missing_ok=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m infra", description=__doc__)
+    commands = parser.add_subparsers(required=True)
+    for command in (install, up, down):
+        commands.add_parser(command.__name__, help=command.__doc__).set_defaults(run=command)
+    try:
+        parser.parse_args().run()
+    except Unobtainable as error:
+        sys.exit(f"infra: {error}")
+
+
+if __name__ == "__main__":
+    main()
