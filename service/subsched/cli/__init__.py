@@ -1,0 +1,16 @@
+"""The `subsched` command.
+
+Every module that defines a command is imported on every run, so each imports what is heavy (the engine, aiokafka,
+redis, httpx, rich) inside the function that needs it.
+"""
+
+from collections.abc import Sequence
+
+from subsched.cli.app import app
+from subsched.cli.errors import reported
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command. It always ends in SystemExit."""
+    with reported():
+        app(arguments, prog_name="subsched")

@@ -1,0 +1,106 @@
+"""`plan` and `simulate`: the scheduler on files."""
+
+import gc
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+import typer
+
+from subsched.cli.decisions import DECISION_HEADERS, decision_row, display_name, print_decisions
+from subsched.cli.errors import FAILED
+from subsched.cli.options import ConfigFile, Output, Paths, option
+from subsched.cli.output import Format, write_lines, write_objects
+from subsched.cli.progress import Progress, progress
+from subsched.cli.table import Row, print_table
+from subsched.model.decision import Decision, decode_decision
+
+if TYPE_CHECKING:
+    from subsched.engine.simulation import Simulation
+
+
+def plan(
+    paths: Paths,
+    config: ConfigFile = None,
+    strict: Annotated[bool, option("--strict", help="Exit with 1 unless everything is placed in full.")] = False,
+    output: Output = Format.TABLE,
+) -> None:
+    """Show where the subscriptions in files would be placed."""
+    _, decisions = planned(paths, config)
+    print_decisions(decisions, output)
+    if strict:
+        fail_unless_placed(decisions)
+
+
+def simulate(
+    paths: Paths,
+    config: ConfigFile = None,
+    trace: Annotated[bool, option("--trace", help="Show every attempt too.")] = False,
+    output: Output = Format.TABLE,
+) -> None:
+    """Replay events on a virtual clock, and show every decision.
+
+    An event may carry "time", in seconds. Without one it has the time of the event before it.
+    """
+    from subsched.model.files import read_paths
+
+    streaming = output is Format.JSONL
+    lines: list[bytes] = []
+    with progress() as bar, _simulation(config, bar, trace=trace) as simulation:
+        if streaming and sys.stdout.isatty():
+            bar.close()
+        events = bar.counting("Reading events", read_paths(paths))
+        for batch in simulation.run(events, on_progress=partial(bar.show, "Scheduling")):
+            (write_lines if streaming else lines.extend)(batch)
+    if output is Format.JSON:
+        write_objects(map(msgspec.Raw, lines), output)
+    elif output is Format.TABLE:
+        print_table(("TIME", *DECISION_HEADERS), [_timeline_row(line) for line in lines])
+
+
+def planned(paths: Sequence[str], config: Path | None) -> tuple["Simulation", list[Decision]]:
+    """A scheduler that has been given the files and has come to rest, and its last decisions."""
+    from subsched.model.files import read_paths
+
+    with progress() as bar, _simulation(config, bar) as simulation:
+        events = bar.counting("Reading events", read_paths(paths))
+        return simulation, simulation.plan(events, on_progress=partial(bar.show, "Scheduling"))
+
+
+def fail_unless_placed(decisions: Sequence[Decision]) -> None:
+    if any(decision.phase in ("Partial", "Unschedulable") for decision in decisions):
+        raise typer.Exit(FAILED)
+
+
+@contextmanager
+def _simulation(config_file: Path | None, bar: Progress, *, trace: bool = False) -> Iterator["Simulation"]:
+    """Nearly all that a run allocates lives to its end, so collecting it, or freeing it at exit, is wasted time."""
+    from subsched.model.files import load_config
+
+    config = load_config(config_file)
+    gc.disable()
+    try:
+        bar.show("Loading the scheduler (compiled on its first run)")
+        from subsched.engine.simulation import Simulation
+
+        simulation = Simulation(config, trace=trace)
+        # Only the collector can free a cycle, and it passes over what is frozen.
+        cycle: list[object] = [simulation]
+        cycle.append(cycle)
+        yield simulation
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _timeline_row(line: bytes) -> Row:
+    record = msgspec.json.decode(line)
+    time = f"{record['time']:.3f}".rstrip("0").removesuffix(".")
+    if "trace" not in record:
+        return time, *decision_row(decode_decision(line))
+    name = display_name(record.get("kind", "Subscription"), record["subscription"])
+    return time, name, f"(attempt {record['attempt']})", "", "", ""

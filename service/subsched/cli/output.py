@@ -1,0 +1,62 @@
+"""Writing to the standard streams. Results go to standard output, and remarks about them to standard error."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+
+import msgspec
+
+# JSON leaves these controls unescaped, and some terminals obey them.
+C1_CONTROL = re.compile(rb"\xc2([\x80-\x9f])")
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    JSONL = "jsonl"
+
+
+def printable(text: str) -> str:
+    """The text on one line, with whatever a terminal might obey spelled out."""
+    if text.isprintable():
+        return text
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def say(*lines: str) -> None:
+    write_lines([printable(line).encode() for line in lines])
+
+
+def write_lines(lines: Sequence[bytes]) -> None:
+    if not lines:
+        return
+    data = b"\n".join([*lines, b""])
+    if sys.stdout.isatty():
+        data = C1_CONTROL.sub(lambda found: b"\\u%04x" % ord(found[1]), data)
+    rest = memoryview(data)
+    while rest:  # under PYTHONUNBUFFERED this is a raw file, which may take only a part
+        rest = rest[sys.stdout.buffer.write(rest) :]
+    sys.stdout.buffer.flush()
+
+
+def write_object(item: object, form: Format) -> None:
+    """One JSON value: indented for `json`, on one line for `jsonl`."""
+    encoded = msgspec.json.encode(item)
+    write_lines([msgspec.json.format(encoded, indent=2) if form is Format.JSON else encoded])
+
+
+def write_objects(items: Iterable[object], form: Format) -> None:
+    """An array for `json`, a line each for `jsonl`."""
+    if form is Format.JSON:
+        write_object(list(items), form)
+    else:
+        write_lines([msgspec.json.encode(item) for item in items])
