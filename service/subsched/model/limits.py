@@ -9,5 +9,6 @@ MAX_RESOURCE_NAMES = 128
 MAX_AMOUNT = 2**63 - 1
 MAX_QUANTITY_CHARACTERS = 64
 MAX_NAME_CHARACTERS = 253
+MAX_MESSAGE_CHARACTERS = 1_000  # a longer Rejection message is cut, since a decision repeats it
 # In a file, a List may be this large, as long as each of its items is within the limit of a record.
 MAX_LIST_BYTES = 64 << 20

@@ -4,12 +4,17 @@ from subsched.model.errors import InvalidInput
 from subsched.model.limits import MAX_NAME_CHARACTERS
 
 DEFAULT_NAMESPACE = "default"
-_QUOTED_CHARACTERS = 80
+_SHOWN_CHARACTERS = 100
+
+
+def printable(text: str) -> str:
+    """Short, on one line, and free of terminal escapes."""
+    short = text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}..."
+    return short if short.isprintable() else repr(short)[1:-1]
 
 
 def quoted(text: str) -> str:
-    """Short, on one line, and free of terminal escapes."""
-    return repr(text) if len(text) <= _QUOTED_CHARACTERS else f"{text[:_QUOTED_CHARACTERS]!r}..."
+    return f"'{printable(text)}'"
 
 
 def checked_name(name: str | None, field: str, *, slashes: int = 0) -> str:

@@ -1,0 +1,88 @@
+"""Reads the kinds that say where there is room: ManagedCluster, Node, FleetQuota and Rejection."""
+
+from subsched.model import wire
+from subsched.model.errors import InvalidInput
+from subsched.model.limits import MAX_MESSAGE_CHARACTERS
+from subsched.model.names import DEFAULT_NAMESPACE, printable, qualified_name, quoted
+from subsched.model.objects import CPU, MEMORY, Cluster, Node, Quota, Rejection, Taint
+from subsched.model.values import (
+    read_amounts,
+    read_flag,
+    read_labels,
+    read_quantity,
+    read_resources,
+    read_text,
+    sorted_amounts,
+)
+
+_READY_BY_STATUS = {"true": True, "false": False, "unknown": False, "": False}
+
+
+def read_cluster(cluster: wire.ManagedCluster) -> Cluster:
+    metadata, status = cluster.metadata, cluster.status or wire.ClusterStatus()
+    taints = [
+        Taint(taint.key, taint.effect, read_text(taint.value, f"spec.taints[{index}].value"))
+        for index, taint in enumerate((cluster.spec and cluster.spec.taints) or ())
+    ]
+    used = status.resource_usage or wire.ResourceUsage()
+    usage = [
+        (name, read_quantity(name, value, f"status.resourceUsage.{name}Usage"))
+        for name, value in ((CPU, used.cpu_usage), (MEMORY, used.memory_usage))
+        if value is not None
+    ]
+    return Cluster(
+        name=f"{metadata.namespace or DEFAULT_NAMESPACE}/{metadata.name}",
+        labels=read_labels(metadata.labels, "metadata.labels"),
+        taints=tuple(taints),
+        ready=_read_ready(status.conditions or []),
+        allocatable=read_amounts(status.allocatable, "status.allocatable", round_up=False),
+        usage=tuple(usage),
+    )
+
+
+def _read_ready(conditions: list[wire.Condition]) -> bool:
+    ready = True
+    for index, condition in enumerate(conditions):
+        if condition.type == "Ready":
+            field = f"status.conditions[{index}].status"
+            status = read_text(condition.status, field)
+            if status.lower() not in _READY_BY_STATUS:
+                raise InvalidInput(f"{field}: {quoted(status)} is not one of True, False, Unknown")
+            ready &= _READY_BY_STATUS[status.lower()]
+    return ready
+
+
+def read_node(node: wire.Node) -> Node:
+    return Node(
+        cluster=qualified_name(node.cluster, "cluster"),
+        name=node.name,
+        host=read_text(node.host, "host"),
+        label=read_text(node.label, "label"),
+        labels=read_labels(node.labels, "labels"),
+        unschedulable=read_flag(node.unschedulable, "unschedulable"),
+        allocatable=read_amounts(node.allocatable_resource, "allocatableResource", round_up=False),
+        requested=read_amounts(node.requested_resource, "requestedResource"),
+    )
+
+
+def read_quota(quota: wire.FleetQuota) -> Quota:
+    """`requests.cpu` is `cpu`, as in a ResourceQuota. Where both are given, the lower one holds."""
+    hard: dict[str, int] = {}
+    for written, value in ((quota.spec and quota.spec.hard) or {}).items():
+        if written.startswith("limits.") and value is not None:
+            raise InvalidInput(f"spec.hard.{printable(written)}: only requests can be capped, not limits")
+        cap = read_resources({written.removeprefix("requests."): value}, "spec.hard", round_up=False)
+        hard |= {name: min(amount, hard.get(name, amount)) for name, amount in cap.items()}
+    return Quota(quota.metadata.namespace or DEFAULT_NAMESPACE, sorted_amounts(hard, "spec.hard"))
+
+
+def read_rejection(rejection: wire.Rejection) -> Rejection:
+    return Rejection(
+        subscription=qualified_name(rejection.subscription, "subscription"),
+        cluster=qualified_name(rejection.cluster, "cluster"),
+        revision=rejection.revision,
+        uid=rejection.uid or None,
+        message=(rejection.message or "")[:MAX_MESSAGE_CHARACTERS],
+        subscription_kind=rejection.subscription_kind,
+        accepted=rejection.accepted,
+    )

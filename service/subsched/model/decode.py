@@ -1,0 +1,171 @@
+"""Turns one record, or one JSON document, into events.
+
+The common forms take one typed pass. Whatever fails it is read again step by step, which finds the Lists, the kinds
+to skip, the deletes that carry only a name, and the field to blame.
+"""
+
+from codecs import BOM_UTF8
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Raw, Struct
+
+from subsched.model import wire
+from subsched.model.brackets import TOO_DEEP, array_items, find_end
+from subsched.model.errors import InvalidInput
+from subsched.model.kinds import KINDS, Kind
+from subsched.model.limits import MAX_NESTING, MAX_RECORD_BYTES
+from subsched.model.names import DEFAULT_NAMESPACE, printable, quoted
+from subsched.model.objects import Event
+from subsched.model.typed_json import decode_as, decoder
+
+TOO_LARGE = f"is over the limit of {MAX_RECORD_BYTES >> 20} MiB a record"
+
+_decode_event = decoder(wire.WatchEvent).decode
+_decode_object = decoder(wire.Object).decode
+_READERS = {kind.shape: (f"{name}/", kind.naming.locate, kind.read) for name, kind in KINDS.items()}
+_KIND_NAMES_BY_LOWER_CASE = {name.lower(): name for name in (*KINDS, "List")}
+
+
+class _Outline(Struct):
+    """The fields that tell what a document is."""
+
+    kind: str | None = None
+    type: Raw = wire.ABSENT
+    time: Raw = wire.ABSENT
+    object: Raw = wire.ABSENT
+    items: Raw = wire.ABSENT
+
+
+def decode_record(key: bytes | None, value: bytes | None) -> list[Event]:
+    """The events in one record: none for what is skipped, several for a List. Raises only `InvalidInput`."""
+    if value is None:
+        return _decode_tombstone(key)
+    if len(value) > MAX_RECORD_BYTES:
+        raise InvalidInput(TOO_LARGE)
+    events = decode_document(value.removeprefix(BOM_UTF8))
+    if key:
+        for event in events:
+            # Compaction keeps one record a key, so under another key an object would be lost, or would outlive its
+            # updates. A Rejection matters only for a moment, and needs only to keep clear of the others' keys.
+            if event.key.encode() != key and not (event.key.startswith("Rejection/") and key.startswith(b"Rejection/")):
+                raise InvalidInput(f"key: {quoted(key.decode(errors='replace'))} must be the object's, '{event.key}'")
+    return events
+
+
+def decode_document(data: bytes) -> list[Event]:
+    """As `decode_record`, for a document of a file: there is no key, and a List may be larger than a record."""
+    if not data.isascii():
+        _check_utf8(data)
+    if len(data) <= MAX_RECORD_BYTES:
+        if data.count(b"{") + data.count(b"[") > MAX_NESTING:
+            find_end(data)
+        try:
+            event = _decode_event(data)
+            written = event.object if event.kind is None else _decode_object(data)
+            if written is not None:
+                prefix, locate, read = _READERS[type(written)]
+                path, version = locate(written)
+                found = None if event.type == "DELETED" or version.deletion_timestamp else read(written)
+                return [Event(prefix + path, found, version.uid or None, version.generation, data, event.time)]
+        except (msgspec.DecodeError, InvalidInput):
+            pass
+    try:
+        return _decode_in_steps(data)
+    except RecursionError:
+        raise InvalidInput(TOO_DEEP) from None
+
+
+def delete_event(kind: str, name: str) -> Event:
+    """The event that deletes `name` (`namespace/name`, or a name in the default namespace) of a canonical kind."""
+    naming, parts = KINDS[kind].naming, name.split("/")
+    if len(parts) == naming.form.count("/"):
+        parts.insert(0, DEFAULT_NAMESPACE)
+    if len(parts) != naming.form.count("/") + 1 or not all(parts) or not name.isprintable():
+        raise InvalidInput(f"{quoted(name)} does not name a {kind}: expected {naming.form}")
+    [event] = decode_document(msgspec.json.encode({"type": "DELETED", "object": {"kind": kind, **naming.spell(parts)}}))
+    return event
+
+
+def _decode_tombstone(key: bytes | None) -> list[Event]:
+    if not key:
+        raise InvalidInput("has neither a key nor a value")
+    _check_utf8(key)
+    kind, _, name = key.decode().partition("/")
+    if kind not in KINDS or (kind == "Rejection" and name.count("/") != KINDS[kind].naming.form.count("/")):
+        return []
+    event = delete_event(kind, name)
+    if event.key.encode() != key:
+        raise InvalidInput(f"key: {quoted(key.decode())} must be written in full, '{event.key}'")
+    return [event]
+
+
+def _check_utf8(data: bytes) -> None:
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        raise InvalidInput(f"is not UTF-8 text (byte {error.start})") from None
+
+
+def _decode_in_steps(data: bytes) -> list[Event]:
+    if not data.strip():
+        raise InvalidInput("is empty")
+    if data.lstrip().startswith(b"["):
+        return _decode_items(bytes(decode_as(Raw, data)), "", {})
+    outer: _Outline = decode_as(_Outline, data)
+    inner, body, event_type = outer, data, None
+    if outer.kind is None and outer.object and bytes(outer.object) != b"null":
+        event_type = decode_as(Literal[wire.EventType, "BOOKMARK", "ERROR"] | None, outer.type, "type")
+        if event_type in ("BOOKMARK", "ERROR"):
+            return []
+        inner, body = decode_as(_Outline, outer.object, "object"), bytes(outer.object)
+    if not inner.kind:
+        if bytes(outer.type) == b'"BOOKMARK"':
+            return []
+        raise InvalidInput("kind: is required")
+    if (spelling := _KIND_NAMES_BY_LOWER_CASE.get(inner.kind.lower(), inner.kind)) != inner.kind:
+        raise InvalidInput(f"kind: {quoted(inner.kind)} must be spelled {spelling}")
+    item_kind = inner.kind.removesuffix("List")
+    if len(data) > MAX_RECORD_BYTES and item_kind == inner.kind:
+        raise InvalidInput(TOO_LARGE)
+    if item_kind and item_kind not in KINDS:
+        return []
+    time = decode_as(wire.Time | None, outer.time, "time")
+    if inner is outer and bytes(outer.type) == b'"DELETED"':
+        event_type = "DELETED"
+    if item_kind == inner.kind:
+        return [_decode_one(KINDS[item_kind], body, event_type == "DELETED", data, time)]
+    envelope = {} if time is None and event_type != "DELETED" else {"type": event_type or "ADDED", "time": time}
+    return _decode_items(bytes(inner.items), item_kind, envelope)
+
+
+def _decode_one(kind: Kind, body: bytes, deleted: bool, source: bytes, time: float | None) -> Event:
+    try:
+        path, version = kind.naming.locate(decode_as(kind.naming.shape, body))
+    except InvalidInput as error:
+        raise InvalidInput(f"{kind.name}: {error}") from None
+    try:
+        found = None if deleted or version.deletion_timestamp else kind.read(decode_as(kind.shape, body))
+    except InvalidInput as error:
+        raise InvalidInput(f"{kind.name} {printable(path)}: {error}") from None
+    return Event(f"{kind.name}/{path}", found, version.uid or None, version.generation, source, time)
+
+
+def _decode_items(items: bytes, item_kind: str, envelope: dict[str, Any]) -> list[Event]:
+    """Each item becomes a record of its own, with what the List said about all of them."""
+    if items in (b"", b"null"):
+        return []
+    if not items.startswith(b"["):
+        raise InvalidInput("items: expected array")
+    events: list[Event] = []
+    index = 0
+    try:
+        for item in array_items(items):
+            # The API server leaves the kind out of the items of a SubscriptionList.
+            if item_kind and item[1:-1].strip() and decode_as(_Outline, item).kind is None:
+                item = b'%s,"kind":"%s"}' % (item[:-1], item_kind.encode())
+            events += decode_record(None, msgspec.json.encode(envelope | {"object": Raw(item)}) if envelope else item)
+            index += 1
+    except InvalidInput as error:
+        raise InvalidInput(f"items[{index}]: {error}") from None
+    return events

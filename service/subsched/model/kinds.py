@@ -1,0 +1,102 @@
+"""The kinds of object: how each is named in a key, and which function reads it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Struct
+
+from subsched.model import wire
+from subsched.model.capacity import read_cluster, read_node, read_quota, read_rejection
+from subsched.model.errors import InvalidInput
+from subsched.model.names import DEFAULT_NAMESPACE, checked_name, qualified_name, quoted
+from subsched.model.objects import Object
+from subsched.model.subscriptions import read_inventory, read_subscription, read_task, read_workload
+
+_UNVERSIONED = wire.Version()
+
+
+class Naming(Struct, frozen=True):
+    """One way of naming an object. `locate` gives its key without the kind; `spell` turns that back into fields."""
+
+    shape: type
+    form: str
+    locate: Callable[[Any], tuple[str, wire.Version]]
+    spell: Callable[[list[str]], dict[str, Any]]
+
+
+class Kind(Struct, frozen=True):
+    shape: type
+    naming: Naming
+    read: Callable[[Any], Object]
+    aliases: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.shape.__name__
+
+
+def _locate_flat(named: wire.Metadata, prefix: str = "") -> tuple[str, wire.Version]:
+    namespace, name = named.namespace or DEFAULT_NAMESPACE, named.name
+    path = f"{namespace}/{name}"
+    if not name or "/" in name or "/" in namespace or not path.isprintable():
+        checked_name(namespace, f"{prefix}namespace")
+        checked_name(name, f"{prefix}name")
+    return path, named
+
+
+def _locate_manifest(manifest: wire.Manifest) -> tuple[str, wire.Version]:
+    return _locate_flat(manifest.metadata, "metadata.")
+
+
+def _locate_node(node: wire.NodeName) -> tuple[str, wire.Version]:
+    return f"{qualified_name(node.cluster, 'cluster')}/{checked_name(node.name, 'name')}", node
+
+
+def _locate_rejection(rejection: wire.RejectionName) -> tuple[str, wire.Version]:
+    subscription = qualified_name(rejection.subscription, "subscription")
+    return f"{subscription}/{qualified_name(rejection.cluster, 'cluster')}", _UNVERSIONED
+
+
+_FLAT = Naming(wire.Metadata, "NAMESPACE/NAME", _locate_flat, lambda parts: {"namespace": parts[0], "name": parts[1]})
+_MANIFEST = Naming(wire.Manifest, _FLAT.form, _locate_manifest, lambda parts: {"metadata": _FLAT.spell(parts)})
+_NODE = Naming(
+    wire.NodeName,
+    "NAMESPACE/CLUSTER/NAME",
+    _locate_node,
+    lambda parts: {"cluster": "/".join(parts[:2]), "name": parts[2]},
+)
+_REJECTION = Naming(
+    wire.RejectionName,
+    "NAMESPACE/SUBSCRIPTION/NAMESPACE/CLUSTER",
+    _locate_rejection,
+    lambda parts: {"subscription": "/".join(parts[:2]), "cluster": "/".join(parts[2:])},
+)
+
+KINDS = {
+    kind.name: kind
+    for kind in (
+        Kind(wire.Subscription, _MANIFEST, read_subscription, ("sub",)),
+        Kind(wire.ManagedCluster, _MANIFEST, read_cluster, ("cluster", "mcls")),
+        Kind(wire.FeedInventory, _MANIFEST, read_inventory, ("feedinventories", "finv")),
+        Kind(wire.Deployment, _MANIFEST, read_workload, ("deploy",)),
+        Kind(wire.StatefulSet, _MANIFEST, read_workload, ("sts",)),
+        Kind(wire.ReplicaSet, _MANIFEST, read_workload, ("rs",)),
+        Kind(wire.FleetQuota, _MANIFEST, read_quota, ("quota",)),
+        Kind(wire.Node, _NODE, read_node),
+        Kind(wire.Task, _FLAT, read_task),
+        Kind(wire.Rejection, _REJECTION, read_rejection),
+    )
+}
+_NAMES_BY_WORD = {
+    word + plural: name
+    for name, kind in KINDS.items()
+    for word in (name.lower(), *kind.aliases)
+    for plural in ("", "s")
+}
+
+
+def canonical_kind(word: str) -> str:
+    """The kind that a person means by `subscriptions`, `cluster` or `sts`."""
+    if word.lower() not in _NAMES_BY_WORD:
+        raise InvalidInput(f"{quoted(word)} is not one of the kinds {', '.join(KINDS)}")
+    return _NAMES_BY_WORD[word.lower()]

@@ -1,0 +1,121 @@
+"""Reads what one replica takes, from a feed's `replicaRequirements`, a pod template or a Task."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from subsched.model import wire
+from subsched.model.errors import InvalidInput
+from subsched.model.limits import MAX_AMOUNT
+from subsched.model.names import printable
+from subsched.model.objects import CPU, DEFAULT_NEEDS, MEMORY, PODS, Needs, NodeRules, Taint
+from subsched.model.sharing import SharedValues
+from subsched.model.typed_json import decode_as
+from subsched.model.values import (
+    read_flag,
+    read_match_labels,
+    read_resources,
+    read_texts,
+    read_tolerations,
+    sorted_amounts,
+)
+
+_UNSCHEDULABLE = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+_DEFAULT_REQUESTS = dict(DEFAULT_NEEDS.requests)
+_AFFINITIES = ("nodeAffinity", "podAffinity", "podAntiAffinity")
+
+
+def _read_requirements(written: bytes) -> Needs | None:
+    field = "replicaRequirements"
+    requirements = decode_as(wire.ReplicaRequirements | None, written, field)
+    if requirements is None:
+        return None
+    requests = _read_requests(requirements.resources, f"{field}.resources")
+    return _needs(requests, f"{field}.resources", *_read_node_rules(requirements, field))
+
+
+def _read_pod(written: bytes) -> Needs:
+    field = "spec.template.spec"
+    pod = decode_as(wire.PodSpec | None, written, field) or wire.PodSpec()
+    requests = Counter(_DEFAULT_REQUESTS | _pod_requests(pod, field))
+    requests.update(read_resources(pod.overhead, f"{field}.overhead"))
+    rules, ignored = _read_node_rules(pod, field)
+    return _needs(requests, field, rules, [*ignored, *_ignored_in_pod(pod, field)])
+
+
+def read_task_needs(task: wire.Task) -> Needs:
+    field = "requestedResource"
+    requests = {name: amount for name, amount in read_resources(task.requested_resource, field).items() if amount}
+    rules = NodeRules(
+        label_in=read_texts(task.node_selectors, "nodeSelectors"),
+        name=task.node_name or "",
+        tolerates_unschedulable=read_flag(task.tolerates_unschedulable, "toleratesUnschedulable"),
+    )
+    return _needs(requests, field, rules, [])
+
+
+def _needs(requests: dict[str, int], field: str, rules: NodeRules, ignored: list[str]) -> Needs:
+    if requests.pop(PODS, 1) != 1:
+        ignored.append(f"{field}.{PODS}")
+    for name, amount in requests.items():
+        if amount > MAX_AMOUNT:
+            raise InvalidInput(f"{field}: the sum of {printable(name)} is over the limit: it must be below 2^63")
+    kept = {name: amount for name, amount in requests.items() if amount or name in (CPU, MEMORY)}
+    return _shared[Needs(sorted_amounts(_DEFAULT_REQUESTS | kept, field), rules, tuple(ignored))]
+
+
+def _read_requests(resources: wire.ResourceRequirements | None, field: str) -> dict[str, int]:
+    """A limit stands in for a missing request."""
+    if resources is None:
+        return {}
+    return read_resources(resources.limits, f"{field}.limits") | read_resources(resources.requests, f"{field}.requests")
+
+
+def _pod_requests(pod: wire.PodSpec, field: str) -> dict[str, int]:
+    """The larger of the running pod and its start-up, when each init container runs beside the sidecars before it."""
+    running: Counter[str] = Counter()
+    starting: dict[str, int] = {}
+    for index, container in enumerate(pod.init_containers or ()):
+        requests = _read_requests(container.resources, f"{field}.initContainers[{index}].resources")
+        if container.restart_policy == "Always":
+            running.update(requests)
+        else:
+            for name, amount in requests.items():
+                starting[name] = max(starting.get(name, 0), running[name] + amount)
+    for index, container in enumerate(pod.containers or ()):
+        running.update(_read_requests(container.resources, f"{field}.containers[{index}].resources"))
+    total = {**running, **{name: max(amount, running[name]) for name, amount in starting.items()}}
+    # The pod's own requests replace its containers'. Its own limits stand in only where nothing else is said.
+    own = pod.resources or wire.ResourceRequirements()
+    limits = read_resources(own.limits, f"{field}.resources.limits")
+    return limits | total | read_resources(own.requests, f"{field}.resources.requests")
+
+
+def _read_node_rules(requirements: wire.ReplicaRequirements, field: str) -> tuple[NodeRules, list[str]]:
+    """The rules, and the fields beside them that have no effect."""
+    tolerations = read_tolerations(requirements.tolerations, f"{field}.tolerations")
+    tolerated = [toleration.tolerates(_UNSCHEDULABLE) for toleration in tolerations]
+    unsupported = {
+        **{f"affinity.{name}": (requirements.affinity or {}).get(name) for name in _AFFINITIES},
+        "topologySpreadConstraints": requirements.topology_spread_constraints,
+        "resources.claims": requirements.resources and requirements.resources.claims,
+        "tolerations": not all(tolerated),  # nodes report no other taint
+    }
+    rules = NodeRules(
+        selector=read_match_labels(requirements.node_selector, f"{field}.nodeSelector"),
+        name=requirements.node_name or "",
+        tolerates_unschedulable=any(tolerated),
+    )
+    return rules, [f"{field}.{name}" for name, value in unsupported.items() if value]
+
+
+def _ignored_in_pod(pod: wire.PodSpec, field: str) -> Iterator[str]:
+    if pod.resource_claims:
+        yield f"{field}.resourceClaims"
+    for name, containers in (("containers", pod.containers), ("initContainers", pod.init_containers)):
+        if any(port.host_port for container in containers or () for port in container.ports or ()):
+            yield f"{field}.{name}[].ports[].hostPort"
+
+
+_shared: SharedValues[Needs, Needs] = SharedValues(lambda needs: needs, lambda needs: len(repr(needs)))
+shared_requirements: SharedValues[bytes, Needs | None] = SharedValues(_read_requirements, len)
+shared_pod_needs: SharedValues[bytes, Needs] = SharedValues(_read_pod, len)

@@ -1,0 +1,90 @@
+"""Reads the kinds that say what to run: Subscription, Task, FeedInventory and the workload manifests."""
+
+from collections import Counter
+
+from subsched.model import wire
+from subsched.model.errors import InvalidInput
+from subsched.model.names import DEFAULT_NAMESPACE, checked_name, printable, qualified_name, quoted
+from subsched.model.needs import read_task_needs, shared_pod_needs, shared_requirements
+from subsched.model.objects import Adopted, Feed, FeedInventory, Strategy, Subscriber, Subscription, Terms, Workload
+from subsched.model.terms import shared_terms
+
+_WORKLOAD_KINDS = frozenset(kind.__name__ for kind in wire.Workload.__subclasses__())
+_NEVER_PREEMPTS = frozenset({"Never", "PreemptNever"})
+_TASK_TERMS = Terms(Strategy.SPREAD, (Subscriber(),))
+
+
+def read_subscription(subscription: wire.Subscription) -> Subscription:
+    spec = subscription.spec
+    terms = shared_terms[
+        spec.scheduler_name,
+        spec.scheduling_strategy,
+        spec.scheduling_by_sub_group,
+        bytes(spec.dividing_scheduling),
+        bytes(spec.subscribers),
+        bytes(spec.cluster_tolerations),
+    ]
+    return Subscription(
+        subscription.metadata.namespace or DEFAULT_NAMESPACE,
+        terms,
+        _read_feeds(spec.feeds),
+        spec.priority or 0,
+        spec.preemption_policy not in _NEVER_PREEMPTS,
+        None if subscription.status is None else _read_status(subscription.status),
+    )
+
+
+def read_task(task: wire.Task) -> Subscription:
+    namespace = task.namespace or DEFAULT_NAMESPACE
+    feed = Feed(f"Task/{namespace}/{task.name}", 1, read_task_needs(task))
+    return Subscription(namespace, _TASK_TERMS, (feed,), task.priority or 0)
+
+
+def read_inventory(inventory: wire.FeedInventory) -> FeedInventory:
+    return FeedInventory(_read_feeds(inventory.spec.feeds if inventory.spec else None))
+
+
+def read_workload(workload: wire.Workload) -> Workload:
+    spec = workload.spec or wire.WorkloadSpec()
+    needs = shared_pod_needs[bytes(spec.template.spec) if spec.template else b""]
+    return Workload(1 if spec.replicas is None else spec.replicas, needs)
+
+
+def _read_feeds(written: wire.Feeds) -> tuple[Feed, ...]:
+    feeds: dict[str, Feed] = {}
+    for feed in written or ():
+        version, kind, namespace, name = feed.api_version, feed.kind, feed.namespace, feed.name
+        key = f"{version}/{kind}/{namespace}/{name}" if namespace else f"{version}/{kind}/{name}"
+        try:
+            if not (version and kind and name and key.isprintable()) or "/" in f"{kind}{namespace}{name}":
+                _refuse_feed_names(feed)
+            needs = shared_requirements[bytes(feed.replica_requirements)]
+        except InvalidInput as error:
+            raise InvalidInput(f"spec.feeds[{len(feeds)}].{error}") from None
+        if key in feeds:
+            raise InvalidInput(f"spec.feeds[{len(feeds)}]: {quoted(key)} is listed twice")
+        workload = f"{kind}/{namespace or DEFAULT_NAMESPACE}/{name}" if kind in _WORKLOAD_KINDS else ""
+        feeds[key] = Feed(key, feed.desired_replicas, needs, workload)
+    return (*feeds.values(),)
+
+
+def _refuse_feed_names(feed: wire.Feed) -> None:
+    checked_name(feed.api_version, "apiVersion", slashes=1)
+    checked_name(feed.kind, "kind")
+    checked_name(feed.namespace or DEFAULT_NAMESPACE, "namespace")
+    checked_name(feed.name, "name")
+
+
+def _read_status(status: wire.SubscriptionStatus) -> Adopted | None:
+    field = "status.bindingClusters"
+    clusters = [qualified_name(name, f"{field}[{index}]") for index, name in enumerate(status.binding_clusters or ())]
+    if not clusters:
+        return None
+    [(commonest, times)] = Counter(clusters).most_common(1)
+    if times > 1:
+        raise InvalidInput(f"{field}: {quoted(commonest)} is listed twice")
+    replicas = {feed: tuple(counts or ()) for feed, counts in (status.replicas or {}).items()}
+    for feed, counts in replicas.items():
+        if counts and len(counts) != len(clusters):
+            raise InvalidInput(f"status.replicas.{printable(feed)}: {len(counts)} counts for {len(clusters)} clusters")
+    return Adopted(tuple(clusters), replicas)

@@ -1,0 +1,317 @@
+"""Objects as they are written. Any field may be null or absent; the readers fill in the defaults.
+
+A field typed `Annotated[Raw, T]` holds a T that is left as bytes. Such parts repeat from one object to the next, so
+they are looked up by their bytes, and decoded only when they are new.
+"""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Raw, Struct
+
+from subsched.model.limits import MAX_AMOUNT, MAX_FEEDS, MAX_NAME_CHARACTERS, MAX_REPLICAS, MAX_SUBSCRIBERS
+from subsched.model.objects import Effect
+
+# These two are untyped so that a number arrives as it was spelled: the label 1.10 is not 1.1.
+Text = Annotated[Any, Meta(extra_json_schema={"type": ["string", "number", "boolean", "null"]})]
+Quantity = Annotated[Any, Meta(extra_json_schema={"type": ["string", "number", "null"]})]
+Flag = bool | str | None  # YAML also spells a boolean as True, yes or on
+Name = Annotated[str, Meta(max_length=MAX_NAME_CHARACTERS)]
+Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
+Serial = Annotated[int, Meta(ge=0, le=MAX_AMOUNT)]
+Priority = Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]
+Replicas = Annotated[int, Meta(ge=0, le=MAX_REPLICAS)]
+Time = Annotated[float, Meta(ge=0, le=1e15)]
+Labels = dict[str, Text] | None
+Resources = dict[str, Quantity] | None
+Unsupported = Annotated[Any, Meta(description="Has no effect on placement. The decision's message names it.")]
+EventType = Literal["ADDED", "MODIFIED", "DELETED"]
+
+ABSENT: Any = b""
+
+
+class Wire(Struct, rename="camel", omit_defaults=True, gc=False):
+    pass
+
+
+class Expression(Wire):
+    key: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    values: list[Text] | None = None
+
+
+class LabelSelector(Wire):
+    match_labels: Labels = None
+    match_expressions: list[Expression] | None = None
+    match_fields: Unsupported = None
+
+
+class Toleration(Wire):
+    key: str | None = None
+    operator: Literal["", "Equal", "Exists"] | None = None
+    value: Text = None
+    effect: Literal["", Effect] | None = None
+    toleration_seconds: Annotated[int, Meta(le=MAX_AMOUNT)] | None = None
+
+
+class SubGroupStrategy(Wire):
+    min_clusters: Count | None = None
+
+
+class Subscriber(Wire):
+    cluster_affinity: LabelSelector | None = None
+    weight: Count | None = None
+    sub_group_strategy: SubGroupStrategy | None = None
+
+
+class PreferredClusters(Wire):
+    preference: LabelSelector
+    weight: Count | None = None
+
+
+class TopologySpreadConstraint(Wire):
+    topology_key: Annotated[str, Meta(min_length=1)]
+    max_skew: Annotated[int, Meta(ge=1, le=2**31 - 1)] | None = None
+    when_unsatisfiable: Literal["", "DoNotSchedule", "ScheduleAnyway"] | None = None
+    label_selector: Unsupported = None
+    match_label_keys: Unsupported = None
+    min_domains: Unsupported = None
+    node_affinity_policy: Unsupported = None
+    node_taints_policy: Unsupported = None
+
+
+class DynamicDividing(Wire):
+    strategy: Literal["", "Spread", "Binpack"] | None = None
+    min_clusters: Count | None = None
+    max_clusters: Count | None = None
+    preferred_clusters: list[PreferredClusters] | None = None
+    topology_spread_constraints: list[TopologySpreadConstraint] | None = None
+
+
+class DividingScheduling(Wire):
+    type: Literal["", "Static", "Dynamic"] | None = None
+    dynamic_dividing: DynamicDividing | None = None
+
+
+class ResourceRequirements(Wire):
+    requests: Resources = None
+    limits: Resources = None
+    claims: Unsupported = None
+
+
+class ReplicaRequirements(Wire):
+    resources: ResourceRequirements | None = None
+    node_selector: Labels = None
+    node_name: Name | None = None
+    tolerations: list[Toleration] | None = None
+    affinity: dict[str, Unsupported] | None = None
+    topology_spread_constraints: Unsupported = None
+
+
+class ContainerPort(Wire):
+    host_port: Unsupported = None
+
+
+class Container(Wire):
+    resources: ResourceRequirements | None = None
+    restart_policy: str | None = None
+    ports: list[ContainerPort] | None = None
+
+
+class PodSpec(ReplicaRequirements):
+    containers: list[Container] | None = None
+    init_containers: list[Container] | None = None
+    overhead: Resources = None
+    resource_claims: Unsupported = None
+
+
+class Feed(Wire):
+    api_version: Name
+    kind: Name
+    name: Name
+    namespace: Name | None = None
+    desired_replicas: Replicas | None = None
+    replica_requirements: Annotated[Raw, ReplicaRequirements | None] = ABSENT
+
+
+Feeds = Annotated[list[Feed], Meta(max_length=MAX_FEEDS)] | None
+Subscribers = Annotated[list[Subscriber], Meta(max_length=MAX_SUBSCRIBERS)] | None
+Tolerations = list[Toleration] | None
+
+
+class SubscriptionSpec(Wire):
+    scheduler_name: Name | None = None
+    priority: Priority | None = None
+    preemption_policy: Literal["", "PreemptLowerPriority", "Never", "PreemptNever"] | None = None
+    scheduling_strategy: Literal["", "Replication", "Dividing"] | None = None
+    scheduling_by_sub_group: Flag = None
+    dividing_scheduling: Annotated[Raw, DividingScheduling | None] = ABSENT
+    subscribers: Annotated[Raw, Subscribers] = ABSENT
+    cluster_tolerations: Annotated[Raw, Tolerations] = ABSENT
+    feeds: Feeds = None
+
+
+class SubscriptionStatus(Wire):
+    binding_clusters: list[str] | None = None
+    replicas: dict[str, list[Replicas] | None] | None = None
+
+
+class Taint(Wire):
+    key: Annotated[str, Meta(min_length=1)]
+    effect: Effect
+    value: Text = None
+
+
+class ClusterSpec(Wire):
+    taints: list[Taint] | None = None
+
+
+class Condition(Wire):
+    type: str | None = None
+    status: Text = None
+
+
+class ResourceUsage(Wire):
+    cpu_usage: Quantity = None
+    memory_usage: Quantity = None
+
+
+class ClusterStatus(Wire):
+    allocatable: Resources = None
+    resource_usage: ResourceUsage | None = None
+    conditions: list[Condition] | None = None
+
+
+class InventorySpec(Wire):
+    feeds: Feeds = None
+
+
+class PodTemplate(Wire):
+    spec: Annotated[Raw, PodSpec | None] = ABSENT
+
+
+class WorkloadSpec(Wire):
+    replicas: Replicas | None = None
+    template: PodTemplate | None = None
+
+
+class QuotaSpec(Wire):
+    hard: Resources = None
+
+
+class Version(Wire, kw_only=True):
+    uid: Name | None = None
+    generation: Serial | None = None
+    deletion_timestamp: Text = None
+
+
+class Metadata(Version):
+    name: Name
+    namespace: Name | None = None
+
+
+class ClusterMetadata(Metadata):
+    labels: Labels = None
+
+
+class Manifest(Wire):
+    """What names an object that has `metadata`. A delete needs no more."""
+
+    metadata: Metadata
+
+
+class NodeName(Version):
+    cluster: str
+    name: Name
+
+
+class RejectionName(Wire):
+    subscription: str
+    cluster: str
+
+
+class Subscription(Manifest, tag_field="kind", tag=True):
+    """What to run, and on which clusters."""
+
+    spec: SubscriptionSpec
+    status: SubscriptionStatus | None = None
+
+
+class ManagedCluster(Manifest, tag_field="kind", tag=True):
+    """A cluster of the fleet: its labels, taints, capacity and readiness."""
+
+    metadata: ClusterMetadata
+    spec: ClusterSpec | None = None
+    status: ClusterStatus | None = None
+
+
+class FeedInventory(Manifest, tag_field="kind", tag=True):
+    """Replica counts and needs for the feeds of the subscription of the same name."""
+
+    spec: InventorySpec | None = None
+
+
+class Workload(Manifest, tag_field="kind", tag=True):
+    spec: WorkloadSpec | None = None
+
+
+class Deployment(Workload):
+    """The replica count and needs of any feed that names it."""
+
+
+class StatefulSet(Workload):
+    """The replica count and needs of any feed that names it."""
+
+
+class ReplicaSet(Workload):
+    """The replica count and needs of any feed that names it."""
+
+
+class FleetQuota(Manifest, tag_field="kind", tag=True):
+    """A cap on what one namespace reserves over the whole fleet."""
+
+    spec: QuotaSpec | None = None
+
+
+class Node(NodeName, tag_field="kind", tag=True):
+    """A node of a cluster. `requestedResource` is load that this scheduler did not place."""
+
+    host: Text = None
+    label: Text = None
+    labels: Labels = None
+    unschedulable: Flag = None
+    allocatable_resource: Resources = None
+    requested_resource: Resources = None
+
+
+class Task(Metadata, tag_field="kind", tag=True):
+    """One replica, for any cluster."""
+
+    priority: Priority | None = None
+    node_name: Name | None = None
+    node_selectors: list[Text] | None = None
+    requested_resource: Resources = None
+    tolerates_unschedulable: Flag = None
+
+
+class Rejection(RejectionName, tag_field="kind", tag=True):
+    """An agent's refusal of what one revision of a decision added on its cluster."""
+
+    revision: Serial
+    uid: Name | None = None
+    message: str | None = None
+    subscription_kind: Literal["Subscription", "Task"] | None = None
+    accepted: dict[str, Replicas] | None = None
+
+
+Object = (Subscription | ManagedCluster | FeedInventory | Deployment | StatefulSet | ReplicaSet | FleetQuota) | (
+    Node | Task | Rejection
+)
+
+
+class WatchEvent(Wire):
+    """Also reads a bare object, as one with a `kind` and no `object`."""
+
+    object: Object | None = None
+    type: EventType | None = None
+    time: Time | None = None
+    kind: str | None = None
