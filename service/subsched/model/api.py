@@ -5,7 +5,7 @@ from typing import Generic, Literal, TypeVar
 from msgspec import Raw
 
 from subsched.model.decision import Decision
-from subsched.model.reports import ClusterReport, Report, SubscriptionReport
+from subsched.model.reports import ClusterReport, QueueStatus, Report, SubscriptionReport
 
 API_PREFIX = "/api/v1"
 MAX_BODY_BYTES = 8 << 20
@@ -24,7 +24,7 @@ class FleetStatus(Report):
     """This instance's part in one fleet."""
 
     name: str
-    role: Literal["leader", "standby", "recovering"]
+    role: Literal["leader", "standby", "recovering", "stopped"]
     leader: str | None
     ready: bool
     problem: str  # why it is not ready, else empty
@@ -55,11 +55,19 @@ class ClusterPage(Page[ClusterReport]):
     pass
 
 
+class Waiting(Report):
+    """A subscription in a queue."""
+
+    kind: str
+    subscription: str
+    queue: QueueStatus
+
+
 class QueueReport(Report):
-    """How many subscriptions a queue holds, and some of them by key."""
+    """How many subscriptions a queue holds, and a few of them."""
 
     depth: int
-    sample: list[str]
+    sample: list[Waiting]
 
 
 class Queues(Report):
@@ -111,5 +119,5 @@ class Receipt(Report):
 class WhatIfRequest(Report, forbid_unknown_fields=True):
     """Events to try, and clusters to drain."""
 
-    events: list[Raw] = []
-    drain: list[str] = []
+    events: tuple[Raw, ...] = ()
+    drain: tuple[str, ...] = ()

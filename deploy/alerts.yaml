@@ -1,0 +1,66 @@
+# Prometheus alerting rules. docs/operations.md says what to do about each.
+groups:
+  - name: subsched
+    rules:
+      - alert: SubschedDown
+        expr: absent(subsched_ready)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No instance of subsched is being scraped.
+      - alert: SubschedNoLeader
+        expr: max by (fleet) (subsched_leader * subsched_ready) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Fleet {{ $labels.fleet }} has no working leader, so nothing is scheduled.
+      - alert: SubschedNotReady
+        expr: subsched_ready == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is not ready for fleet {{ $labels.fleet }}."
+      - alert: SubschedLeaderFlapping
+        expr: sum by (fleet) (increase(subsched_takeovers_total[15m])) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: Fleet {{ $labels.fleet }} keeps being taken over.
+      - alert: SubschedFallingBehind
+        expr: subsched_lag_events > 10000
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is {{ $value }} events behind in fleet {{ $labels.fleet }}."
+      - alert: SubschedSlowDecisions
+        expr: histogram_quantile(0.99, sum by (fleet, le) (rate(subsched_decision_latency_seconds_bucket[5m]))) > 5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 1% of the decisions of fleet {{ $labels.fleet }} take more than 5 s.
+      - alert: SubschedCheckpointStale
+        expr: subsched_checkpoint_age_seconds > 300
+        labels: {severity: warning}
+        annotations:
+          summary: The checkpoint of fleet {{ $labels.fleet }} has not been written for 5 minutes.
+      - alert: SubschedDeadLetters
+        expr: sum by (fleet) (increase(subsched_dead_letters_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Fleet {{ $labels.fleet }} has refused events.
+      - alert: SubschedParkedSubscriptions
+        expr: max by (fleet) (subsched_queue_depth{queue="unschedulable"}) > 0
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value }} subscriptions of fleet {{ $labels.fleet }} do not fit."
+      - alert: SubschedOrphanedPlacements
+        expr: max by (fleet) (subsched_orphaned_subscriptions) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} placements of fleet {{ $labels.fleet }} hold room, and have no subscription."
+      - alert: SubschedMissedWakeups
+        expr: sum by (fleet) (increase(subsched_missed_wakeups_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: In fleet {{ $labels.fleet }}, something that fitted was left waiting until the sweep.

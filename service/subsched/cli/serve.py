@@ -1,0 +1,84 @@
+"""The `serve` command."""
+
+from contextlib import AsyncExitStack
+from typing import Annotated
+
+from subsched.cli.hosting import DEFAULT_HTTP, Host, exit_on_signal, run_loop
+from subsched.cli.logs import LogFormat, LogLevel, configure_logs
+from subsched.cli.options import ConfigFile, Kafka, option
+from subsched.model.errors import InvalidInput
+
+
+def serve(
+    kafka: Kafka = None,
+    redis: Annotated[
+        str | None,
+        option("--redis", metavar="URL", help="Where to keep checkpoints. Without it, each start reads the topics."),
+    ] = None,
+    fleet: Annotated[
+        list[str] | None, option("--fleet", metavar="NAME", help="A fleet to run; repeatable.  [default: default]")
+    ] = None,
+    http: Annotated[
+        str, option("--http", metavar="ADDR", help="HOST:PORT for the API, or off. Port 0 takes a free one.")
+    ] = DEFAULT_HTTP,
+    config: ConfigFile = None,
+    embedded: Annotated[
+        bool, option("--embedded", help="Run without Kafka and Redis, and take events over HTTP. Nothing is kept.")
+    ] = False,
+    accept_gap: Annotated[
+        bool, option("--accept-gap", help="Go on even if events were lost to the topic's retention.")
+    ] = False,
+    instance: Annotated[
+        str | None, option("--instance", metavar="NAME", help="What standbys call this instance.  [default: its URL]")
+    ] = None,
+    log_format: Annotated[
+        LogFormat, option("--log-format", help="auto: text on a terminal, else JSON.")
+    ] = LogFormat.AUTO,
+    log_level: Annotated[LogLevel, option("--log-level", help="The least that is logged.")] = LogLevel.INFO,
+) -> None:
+    """Run the scheduler: events in over Kafka, decisions out, checkpoints in Redis.
+
+    TLS, SASL, passwords, topic names and SUBSCHED_TOKEN come from the environment: see docs/connections.md.
+    """
+    exit_on_signal()
+    import structlog
+
+    from subsched.model.files import load_config
+    from subsched.runtime.ports import Broker, Checkpoints
+    from subsched.runtime.settings import KafkaSettings, RedisSettings
+
+    if not embedded and not kafka:
+        raise InvalidInput("give --kafka HOSTS (or SUBSCHED_KAFKA), or --embedded to run without Kafka and Redis")
+    fleets = list(dict.fromkeys(name for names in fleet or () for name in names.split(",") if name)) or ["default"]
+    settings = load_config(config)
+    configure_logs(log_format, log_level)
+    log = structlog.get_logger()
+    host = Host.open(http, instance)
+    if embedded and not host.listener:
+        raise InvalidInput("--embedded takes its events over HTTP, so --http cannot be off")
+
+    async def connect(stack: AsyncExitStack) -> tuple[Broker, Checkpoints | None]:
+        if embedded or not kafka:
+            from subsched.runtime.memory import MemoryBroker, MemoryCheckpoints
+
+            log.warning("embedded: Kafka and Redis are not used, and nothing is kept when this process ends")
+            return MemoryBroker(), MemoryCheckpoints()
+        from subsched.runtime.kafka import connect_kafka
+        from subsched.runtime.redis import connect_redis
+
+        checkpoints = await stack.enter_async_context(connect_redis(RedisSettings.load(redis))) if redis else None
+        if checkpoints is None:
+            log.warning("no --redis: there is no checkpoint, so each start reads the topics and backoffs begin anew")
+        return await stack.enter_async_context(connect_kafka(KafkaSettings.load(kafka))), checkpoints
+
+    async def main() -> None:
+        async with AsyncExitStack() as stack:
+            broker, checkpoints = await connect(stack)
+            from subsched.runtime.service import Service
+
+            service = Service(broker, checkpoints, fleets, settings, instance=host.instance, accept_gap=accept_gap)
+            log.info("starting", instance=host.instance, fleets=fleets)
+            await host.run(service, settings, embedded=embedded)
+        log.info("stopped")
+
+    run_loop(main)

@@ -1,0 +1,55 @@
+"""The routes."""
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.responses import FileResponse
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from subsched.model import api
+from subsched.model.config import Config
+from subsched.model.decision import Decision
+from subsched.model.errors import InvalidInput
+from subsched.model.reports import ClusterReport, Explanation, SubscriptionReport, WhatIf
+from subsched.runtime.service import Service
+from subsched.web.decisions import Decisions
+from subsched.web.events import Events
+from subsched.web.guard import DASHBOARD, PAGE, STATIC_PREFIX
+from subsched.web.health import Health
+from subsched.web.openapi import openapi
+from subsched.web.operation import Operation
+from subsched.web.reading import Reading
+from subsched.web.replies import JSON_LINES, own_fault, refusal, reply
+from subsched.web.whatif import WhatIfs
+
+
+class App(Starlette):
+    def __init__(self, service: Service, config: Config, *, instance: str, embedded: bool) -> None:
+        health = Health(service, instance=instance, embedded=embedded)
+        reading = Reading(service)
+        self.decisions = Decisions(service)
+        operations = [
+            Operation("/status", health.get_status, api.Status),
+            Operation("/subscriptions", reading.list_subscriptions, api.SubscriptionPage),
+            Operation("/subscriptions/{namespace}/{name}", reading.get_subscription, SubscriptionReport),
+            Operation("/explain/{namespace}/{name}", reading.explain_subscription, Explanation),
+            Operation("/clusters", reading.list_clusters, api.ClusterPage),
+            Operation("/clusters/{namespace}/{name}", reading.get_cluster, ClusterReport),
+            Operation("/map", reading.get_map, api.FleetMap),
+            Operation("/queues", reading.get_queues, api.Queues),
+            Operation("/decisions", self.decisions.follow_decisions, Decision, JSON_LINES),
+            Operation("/decisions/recent", self.decisions.recent_decisions, api.RecentDecisions),
+            Operation("/what-if", WhatIfs(service, config).what_if, WhatIf),
+            Operation("/events", Events(service, embedded=embedded).post_events, api.Receipt),
+        ]
+        routes = [
+            Route("/healthz", health.alive),
+            Route("/readyz", health.ready),
+            Route("/metrics", health.metrics),
+            *(operation.route for operation in operations),
+            Route("/openapi.json", lambda _: reply(openapi(operations))),
+            Route("/", lambda _: FileResponse(PAGE)),
+            Mount(STATIC_PREFIX, StaticFiles(directory=DASHBOARD)),
+        ]
+        handlers = {HTTPException: refusal, InvalidInput: refusal, Exception: own_fault}
+        super().__init__(routes=routes, exception_handlers=handlers)

@@ -1,0 +1,47 @@
+"""Taking events over HTTP, in embedded mode."""
+
+import anyio
+from starlette.exceptions import HTTPException
+
+from subsched.model.api import EventBatch, Receipt, Refusal
+from subsched.model.decode import decode_record
+from subsched.model.errors import InvalidInput
+from subsched.runtime.ports import Message, Topic
+from subsched.runtime.service import Service
+from subsched.web.fleets import fleet_named
+from subsched.web.paging import OBJECTS_PER_TURN, in_turns
+from subsched.web.queries import Posting
+
+WAIT_SECONDS = 30.0
+
+
+class Events:
+    def __init__(self, service: Service, *, embedded: bool) -> None:
+        self._service = service
+        self._embedded = embedded
+
+    async def post_events(self, query: Posting, body: EventBatch) -> Receipt:
+        """Send events to an embedded service. One that is refused does not hold back the others."""
+        if not self._embedded:
+            raise HTTPException(409, "this service reads its events from Kafka: send them there")
+        fleet = fleet_named(self._service, query.fleet)
+        messages: list[Message] = []
+        receipt = Receipt(accepted=0, skipped=0, refused=[])
+        async for documents in in_turns(enumerate(body.events), OBJECTS_PER_TURN):
+            for index, document in documents:
+                try:
+                    events = decode_record(None, bytes(document))
+                except InvalidInput as error:
+                    receipt.refused.append(Refusal(index, str(error)))
+                    continue
+                messages += (Message(event.key.encode(), event.source) for event in events)
+                receipt.skipped += not events
+        receipt.accepted = len(messages)
+        async with fleet.log.producer() as producer:
+            await producer.send(messages)
+        if query.wait:
+            with anyio.move_on_after(WAIT_SECONDS) as waiting:
+                await fleet.committed(await fleet.log.end_offsets(Topic.EVENTS))
+            if waiting.cancelled_caught:
+                raise HTTPException(504, f"the events were taken, but not decided on within {WAIT_SECONDS:g} s")
+        return receipt

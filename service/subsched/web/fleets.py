@@ -1,0 +1,32 @@
+"""Finding the fleet and the engine that a request means, or saying why there is none."""
+
+from starlette.exceptions import HTTPException
+
+from subsched.engine import Engine
+from subsched.model.names import quoted
+from subsched.runtime.fleet_runner import FleetRunner
+from subsched.runtime.service import Service
+
+
+def fleet_named(service: Service, name: str) -> FleetRunner:
+    if not name:
+        return next(iter(service.fleets.values()))
+    if name not in service.fleets:
+        raise HTTPException(404, f"no fleet {quoted(name)} here: this instance has {', '.join(service.fleets)}")
+    return service.fleets[name]
+
+
+def warm_engine(fleet: FleetRunner) -> Engine:
+    """The leader's engine, or that of a standby which has caught up."""
+    if fleet.engine is None:
+        raise HTTPException(503, f"fleet {fleet.name} is not ready: {fleet.status().reason}", {"retry-after": "1"})
+    return fleet.engine
+
+
+def leading_engine(fleet: FleetRunner) -> Engine:
+    """Only the leader has the queues and the timers."""
+    status = fleet.status()
+    if status.role == "standby":
+        leader = status.leader or "not known yet"
+        raise HTTPException(503, f"this instance is a standby for fleet {fleet.name}; its leader is {leader}")
+    return warm_engine(fleet)

@@ -1,0 +1,125 @@
+"""Prometheus metrics. They are read from the service when scraped, so that scheduling pays next to nothing for them."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from math import inf
+
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from subsched.engine import inspect
+from subsched.runtime.fleet_runner import FleetRunner
+from subsched.runtime.service import Service
+from subsched.web.reading import queue_depths
+
+LATENCY_BOUNDS_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, inf)
+
+# By name: what it counts, then its label besides `fleet`, if it has one.
+FAMILIES = {
+    "ready": ("1 while this instance can do its part for the fleet.",),
+    "leader": ("1 while this instance leads the fleet.",),
+    "takeovers_total": ("Times that this instance began to lead.",),
+    "lag_events": ("Events in the topic that this instance has not read.",),
+    "events_total": ("Events read.",),
+    "skipped_events_total": ("Bookmarks and objects of unknown kinds.",),
+    "stale_events_total": ("Events ignored for an older generation or another uid.",),
+    "dead_letters_total": ("Records sent to the dead-letter topic.",),
+    "decisions_total": ("Decisions committed.",),
+    "commits_total": ("Transactions committed.",),
+    "checkpoint_age_seconds": ("Time since the checkpoint was last written.",),
+    "checkpoint_failing": ("1 while the checkpoint cannot be written.",),
+    "checkpoint_writes_total": ("Writes of what changed to the checkpoint.",),
+    "checkpoint_rewrites_total": ("Writes of the whole checkpoint.",),
+    "checkpoint_failures_total": ("Writes to the checkpoint that failed.",),
+    "queue_depth": ("Subscriptions in each queue.", "queue"),
+    "subscriptions": ("Subscriptions by the phase of their last decision.", "phase"),
+    "orphaned_subscriptions": ("Placements whose subscription cannot be found.",),
+    "clusters": ("Clusters by readiness.", "ready"),
+    "attempts_total": ("Scheduling attempts by result.", "result"),
+    "preemptions_total": ("Preemptions.",),
+    "rejections_total": ("Placements taken back after an agent's rejection.",),
+    "missed_wakeups_total": ("Parked subscriptions that only the periodic sweep placed.",),
+}
+
+
+class _Latencies:
+    """A histogram that takes a whole commit at once, where prometheus-client's takes a lock for each value."""
+
+    def __init__(self) -> None:
+        self.count_by_bound = dict.fromkeys(LATENCY_BOUNDS_SECONDS, 0)
+        self.sum_seconds = 0.0
+
+    def observe(self, seconds: list[float]) -> None:
+        ordered = sorted(seconds)
+        for bound in LATENCY_BOUNDS_SECONDS:
+            self.count_by_bound[bound] += bisect_right(ordered, bound)
+        self.sum_seconds += sum(ordered)
+
+
+class _ServiceCollector(Collector):
+    def __init__(self, service: Service) -> None:
+        self._fleets = service.fleets
+        self._latencies_by_fleet = {name: _Latencies() for name in service.fleets}
+        for name, fleet in service.fleets.items():
+            fleet.latency_listeners.append(self._latencies_by_fleet[name].observe)
+
+    def collect(self) -> Iterator[Metric]:
+        readings_by_fleet = {name: dict(_readings(fleet)) for name, fleet in self._fleets.items()}
+        for name, (meaning, *labels) in FAMILIES.items():
+            kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+            family = kind(f"subsched_{name}", meaning, labels=["fleet", *labels])
+            for fleet, readings in readings_by_fleet.items():
+                reading = readings.get(name)
+                if isinstance(reading, dict):
+                    for label, value in reading.items():
+                        family.add_metric([fleet, label], value)
+                elif reading is not None:
+                    family.add_metric([fleet], reading)
+            yield family
+        histogram = HistogramMetricFamily(
+            "subsched_decision_latency_seconds", "From an event to the commit of its decision.", labels=["fleet"]
+        )
+        for fleet, latencies in self._latencies_by_fleet.items():
+            buckets = [(floatToGoString(bound), count) for bound, count in latencies.count_by_bound.items()]
+            histogram.add_metric([fleet], buckets, latencies.sum_seconds)
+        yield histogram
+
+
+def _readings(fleet: FleetRunner) -> Iterator[tuple[str, float | dict[str, int] | None]]:
+    status, counters, engine = fleet.status(), fleet.counters, fleet.engine
+    yield "ready", status.ready
+    yield "leader", status.role == "leader"
+    yield "takeovers_total", counters.takeovers
+    yield "lag_events", status.lag
+    yield "events_total", counters.events
+    yield "skipped_events_total", counters.skipped
+    yield "dead_letters_total", counters.dead_letters
+    yield "decisions_total", counters.decisions
+    yield "commits_total", counters.commits
+    yield "checkpoint_writes_total", counters.checkpoint_writes
+    yield "checkpoint_rewrites_total", counters.checkpoint_rewrites
+    yield "checkpoint_failures_total", counters.checkpoint_failures
+    # The rest comes from the leader alone, so that a sum over instances counts each thing once.
+    if status.role != "leader" or engine is None:
+        return
+    _, _, ready = inspect.cluster_loads(engine)
+    yield "checkpoint_age_seconds", status.checkpoint_age_seconds
+    yield "checkpoint_failing", bool(status.checkpoint_error)
+    yield "queue_depth", {str(queue): depth for queue, depth in queue_depths(engine).items()}
+    yield "subscriptions", engine.phase_counts()
+    yield "orphaned_subscriptions", len(engine.orphans())
+    yield "clusters", {"true": sum(ready), "false": len(ready) - sum(ready)}
+    yield "attempts_total", engine.stats.attempts
+    yield "stale_events_total", engine.stats.stale_events
+    yield "preemptions_total", engine.stats.preemptions
+    yield "rejections_total", engine.stats.rejections
+    yield "missed_wakeups_total", engine.stats.missed_wakeups
+
+
+def registry(service: Service) -> CollectorRegistry:
+    collectors = CollectorRegistry()
+    collectors.register(_ServiceCollector(service))
+    ProcessCollector(registry=collectors)
+    return collectors

@@ -1,0 +1,53 @@
+"""Going through many things without holding up the scheduler, which shares the event loop."""
+
+from collections.abc import AsyncIterator, Callable, Iterable
+from itertools import islice
+from typing import TypeVar
+
+import anyio.lowlevel
+
+from subsched.model.api import Page
+
+Item = TypeVar("Item")
+
+KEYS_PER_TURN = 10_000
+OBJECTS_PER_TURN = 100
+MAX_PAGE_BYTES = 4 << 20
+
+
+async def in_turns(items: Iterable[Item], per_turn: int) -> AsyncIterator[list[Item]]:
+    """Other tasks run between the chunks, so `items` must be a copy of whatever they change."""
+    rest = iter(items)
+    while chunk := list(islice(rest, per_turn)):
+        yield chunk
+        await anyio.lowlevel.checkpoint()
+
+
+async def first_keys(
+    keys: Iterable[str], matching: Callable[[list[str]], list[str]], after: str, limit: int
+) -> Page[str]:
+    """The lowest matching keys past `after`. No index is kept for this: it would cost every decision some time."""
+    lowest: list[str] = []
+    total = 0
+    async for chunk in in_turns(keys, KEYS_PER_TURN):
+        found = matching(chunk)
+        total += len(found)
+        highest = lowest[limit] if len(lowest) > limit else None
+        lowest += [key for key in found if after < key and (highest is None or key < highest)]
+        lowest.sort()
+        del lowest[limit + 1 :]
+    return Page(lowest[:limit], total, lowest[limit - 1] if len(lowest) > limit else None)
+
+
+async def reported(keys: Page[str], report: Callable[[str], Item | None], size: Callable[[str], int]) -> Page[Item]:
+    """A report for each key that still exists. The page ends early where they are large."""
+    items: list[Item] = []
+    page_bytes = 0
+    async for chunk in in_turns(keys.items, OBJECTS_PER_TURN):
+        for key in chunk:
+            if (item := report(key)) is not None:
+                items.append(item)
+                page_bytes += size(key)
+            if page_bytes > MAX_PAGE_BYTES and key != keys.items[-1]:
+                return Page(items, keys.total, key)
+    return Page(items, keys.total, keys.next)

@@ -1,0 +1,53 @@
+"""The parameters of the API's operations."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from subsched.model.api import MAX_PAGE_ITEMS
+from subsched.model.reports import QueueName
+
+Limit = Annotated[int, Meta(ge=1, le=MAX_PAGE_ITEMS)]
+Kind = Literal["Subscription", "Task"]
+
+
+class InFleet(Struct, kw_only=True, forbid_unknown_fields=True):
+    fleet: Annotated[str, Meta(description="Left out: the first fleet of this instance.")] = ""
+
+
+class Listing(InFleet):
+    search: Annotated[str, Meta(description="Any part of namespace/name, in either case.")] = ""
+    namespace: str = ""
+    limit: Limit = 100
+    after: Annotated[str, Meta(description="The `next` of the page before.")] = ""
+
+
+class SubscriptionListing(Listing):
+    kind: Kind | None = None
+    phase: Literal["Scheduled", "Partial", "Unschedulable"] | None = None
+    queue: QueueName | None = None
+
+
+class Named(InFleet):
+    namespace: str
+    name: str
+
+    @property
+    def qualified(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class NamedSubscription(Named):
+    kind: Annotated[Kind | None, Meta(description="Left out: the Subscription of that name, else the Task.")] = None
+
+
+class Explaining(NamedSubscription):
+    limit: Annotated[Limit, Meta(description="How many clusters to list.")] = 100
+
+
+class Following(InFleet):
+    current: Annotated[bool, Meta(description="Begin with each subscription's last decision.")] = False
+
+
+class Posting(InFleet):
+    wait: Annotated[bool, Meta(description="Answer once every event so far is decided on.")] = False

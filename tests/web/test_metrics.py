@@ -1,0 +1,60 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+
+from subsched.runtime.ports import Message
+from subsched.web.metrics import FAMILIES
+from tests.web.world import cluster, subscription
+
+pytestmark = pytest.mark.anyio
+ROOT = Path(__file__).parents[2]
+RULES = yaml.safe_load((ROOT / "deploy/alerts.yaml").read_text())["groups"][0]["rules"]
+PANELS = json.loads((ROOT / "deploy/grafana-dashboard.json").read_text())["panels"]
+
+
+async def scrape(world):
+    families = text_string_to_metric_families((await world.http.get("/metrics")).text)
+    return [sample for family in families for sample in family.samples if sample.name.startswith("subsched_")]
+
+
+async def test_metrics_tell_what_happened_and_name_no_subscription(world):
+    async with world.fleet.log.producer() as producer:
+        await producer.send([Message(b"Subscription/shop/bad", b"{")])
+    await world.apply(cluster("a"), subscription("shop/web"), subscription("shop/big", cpu=9))
+
+    samples = await scrape(world)
+
+    def value(name, **labels):
+        wanted = (f"subsched_{name}", {"fleet": "default", **labels})
+        [found] = [sample.value for sample in samples if (sample.name, sample.labels) == wanted]
+        return found
+
+    assert [value(name) for name in ("leader", "ready", "takeovers_total", "lag_events")] == [1, 1, 1, 0]
+    assert [value(name) for name in ("events_total", "decisions_total", "dead_letters_total")] == [3, 2, 1]
+    assert [value("queue_depth", queue=queue) for queue in ("active", "backoff", "unschedulable")] == [0, 1, 0]
+    assert [value("subscriptions", phase=phase) for phase in ("Scheduled", "Unschedulable")] == [1, 1]
+    assert value("attempts_total", result="scheduled") == value("clusters", ready="true") == 1
+    assert value("decision_latency_seconds_count") == value("decision_latency_seconds_bucket", le="60.0") == 2
+    assert "shop" not in str(samples)
+
+
+async def test_the_alerts_and_the_grafana_dashboard_use_metrics_and_labels_that_exist(world):
+    await world.apply(cluster("a"), subscription("shop/web"))
+    labels_by_name = {sample.name: {"job", "instance", *sample.labels} for sample in await scrape(world)}
+    assert {f"subsched_{name}" for name in FAMILIES} <= set(labels_by_name)
+
+    for expression in (each["expr"] for each in [*RULES, *(target for panel in PANELS for target in panel["targets"])]):
+        [name, *other_names] = re.findall(r"subsched_\w+", expression)
+        assert {name, *other_names} <= set(labels_by_name), expression
+        grouped = re.findall(r"\w+", " ".join(re.findall(r"(?:by|on) \((.*?)\)", expression)))
+        assert {*grouped, *re.findall(r'(\w+)=~?"', expression)} <= labels_by_name[name], expression
+
+
+def test_every_metric_and_alert_is_documented():
+    page = (ROOT / "docs/operations.md").read_text()
+
+    assert [name for name in [*FAMILIES, *(rule["alert"] for rule in RULES)] if f"`{name}`" not in page] == []

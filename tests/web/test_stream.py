@@ -1,0 +1,73 @@
+import json
+from contextlib import asynccontextmanager
+
+import anyio
+import pytest
+
+from subsched.web import decisions
+from tests.web.world import cluster, deleted, subscription, until
+
+pytestmark = pytest.mark.anyio
+UP_TO_DATE = None
+
+
+@asynccontextmanager
+async def following(world, **parameters):
+    async with world.http.stream("GET", "/api/v1/decisions", params=parameters) as reply:
+        yield (summary(line) async for line in reply.aiter_lines())
+
+
+def summary(line):
+    if not line:
+        return UP_TO_DATE
+    decision = json.loads(line)
+    return decision["subscription"], decision["revision"], decision["phase"]
+
+
+async def test_the_current_decisions_come_first_and_then_each_new_one(world):
+    await world.apply(cluster("a"), subscription("shop/web"), subscription("shop/old"))
+    await world.apply(subscription("shop/web", replicas=2), deleted(subscription("shop/old")))
+
+    async with following(world, current="true") as lines:
+        assert [await anext(lines), await anext(lines)] == [("shop/web", 2, "Scheduled"), UP_TO_DATE]
+        await world.apply(deleted(subscription("shop/web")))
+        await world.apply(subscription("shop/new"))
+        assert [await anext(lines), await anext(lines)] == [("shop/web", 3, "Deleted"), ("shop/new", 1, "Scheduled")]
+
+
+async def test_a_stream_that_begins_under_traffic_has_no_gap_or_repeat(world):
+    async def rescale():
+        for replicas in range(2, 41):
+            await world.http.post("/api/v1/events", json={"events": [subscription("shop/web", replicas)]})
+        await world.apply(deleted(subscription("shop/web")))
+
+    await world.apply(cluster("a", cpu=99), subscription("shop/web"))
+    seen = []
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(rescale)
+        async with following(world, current="true") as lines:
+            while not seen or seen[-1][2] != "Deleted":
+                seen += filter(None, [await anext(lines)])
+
+    assert [revision for _, revision, _ in seen] == list(range(seen[0][1], seen[-1][1] + 1))
+
+
+async def test_a_reader_that_leaves_is_forgotten(world):
+    listeners = list(world.fleet.decision_listeners)
+    async with following(world) as lines:
+        assert await anext(lines) is UP_TO_DATE
+        assert world.fleet.decision_listeners != listeners
+
+    await until(lambda: world.fleet.decision_listeners == listeners)
+
+
+async def test_a_reader_that_falls_behind_is_cut_off_and_holds_up_nothing(world, monkeypatch):
+    monkeypatch.setattr(decisions, "MAX_BACKLOG_BYTES", 100)
+    stream = (await world.app.decisions.follow_decisions(decisions.Following())).body_iterator
+    assert await anext(stream) == b"\n"
+
+    await world.apply(cluster("a"), subscription("shop/one"))
+    await world.apply(subscription("shop/two"))
+
+    assert [lines async for lines in stream] == []
+    assert [each["subscription"] for each in (await world.get("decisions/recent"))["items"]] == ["shop/two", "shop/one"]

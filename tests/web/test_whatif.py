@@ -1,0 +1,43 @@
+import anyio
+import pytest
+
+from subsched.web import whatif
+from tests.web.world import cluster, subscription
+
+pytestmark = pytest.mark.anyio
+
+
+def ask(world, **body):
+    return world.http.post("/api/v1/what-if", json=body)
+
+
+async def test_a_drain_is_worked_out_on_a_copy_one_at_a_time_while_scheduling_goes_on(world):
+    await world.apply(cluster("a"), subscription("shop/web", replicas=2))
+    await world.apply(cluster("b"))
+    replies = []
+
+    async def drain():
+        replies.append(await ask(world, drain=["fleet/a"]))
+        if len(replies) == 1:
+            await world.apply(subscription("shop/meanwhile"))
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(drain)
+        tasks.start_soon(drain)
+
+    assert [reply.status_code for reply in replies] == [429, 200]
+    [moved] = replies[1].json()["differences"]
+    assert (moved["change"], moved["before"], moved["after"]) == ("Moved", {"fleet/a": 2}, {"fleet/b": 2})
+    published = [(each["subscription"], each["revision"]) for each in (await world.get("decisions/recent"))["items"]]
+    assert published == [("shop/meanwhile", 1), ("shop/web", 1)]
+
+
+async def test_one_past_its_deadline_is_ended_and_the_next_may_run(world, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(whatif, "DEADLINE_SECONDS", 0.05)
+        assert (await ask(world)).status_code == 504
+
+    reply = await ask(world, events=[cluster("a"), subscription("shop/bad", cpu="lots")])
+
+    assert reply.status_code == 400
+    assert reply.json()["error"].startswith("events[1]: Subscription shop/bad")
