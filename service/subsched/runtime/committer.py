@@ -1,0 +1,145 @@
+"""Turns what the engine did into transactions: one batch fills while the one before it commits."""
+
+from msgspec import Struct
+
+from subsched.runtime.checkpointer import Checkpointer, Position, Snapshot
+from subsched.runtime.context import Decisions, FleetContext
+from subsched.runtime.dead_letters import DeadLetter, as_message, size_bytes
+from subsched.runtime.ingest import Ingest
+from subsched.runtime.ports import Changes, Offsets, Writer
+from subsched.runtime.recovery import Replica
+
+MAX_BATCH_STEPS = 10_000  # events, attempts and decisions; the step that passes a bound is still kept whole
+MAX_BATCH_BYTES = 16 << 20
+OFFSETS_INTERVAL_SECONDS = 0.25  # offsets cost a transaction two more round trips, so most go without
+# Even an idle leader commits its offsets: neither they nor its transactional id expire, and it learns of a fence.
+KEEP_ALIVE_SECONDS = 30.0
+
+
+class Batch(Struct):
+    decisions: Decisions
+    letters: list[DeadLetter]
+    consumed: Offsets | None
+    produced_millis: list[int]
+    changes: Changes
+    snapshot: Snapshot | None
+    events: Offsets
+    current_at: float
+
+
+async def commit(
+    context: FleetContext, writer: Writer, decisions: Decisions, letters: list[DeadLetter], consumed: Offsets | None
+) -> Offsets:
+    written = await writer.commit(decisions, [as_message(letter) for letter in letters], consumed)
+    context.counters.commits += 1
+    context.counters.decisions += sum(value is not None for _, value in decisions)
+    context.counters.dead_letters += len(letters)
+    for letter in letters:
+        context.logger.warning("dead letter", partition=letter.partition, offset=letter.offset, cause=letter.cause)
+    return written
+
+
+class Committer:
+    def __init__(
+        self, context: FleetContext, replica: Replica, ingest: Ingest, checkpointer: Checkpointer, writer: Writer
+    ) -> None:
+        self.batches_published = 0
+        self._context = context
+        self._replica = replica
+        self._ingest = ingest
+        self._checkpointer = checkpointer
+        self._writer = writer
+        self._decisions: list[tuple[str, bytes | None]] = []
+        self._letters: list[DeadLetter] = []
+        self._produced_millis: list[int] = []
+        self._steps = self._bytes = 0
+        self._consumed = dict.fromkeys(replica.events.offsets, 0) | ingest.committed
+        self._offsets_sent_at = -OFFSETS_INTERVAL_SECONDS
+        self._committing = self._hurried = False
+
+    def has_room(self) -> bool:
+        return self._steps < MAX_BATCH_STEPS and self._bytes < MAX_BATCH_BYTES
+
+    @property
+    def batches_begun(self) -> int:
+        """Once `batches_published` reaches this, all that the engine has decided so far is committed."""
+        return self.batches_published + self._committing + bool(self._decisions)
+
+    def collect(self, steps: int) -> None:
+        """Add to the open batch what the engine has just done."""
+        decisions = self._replica.engine.take_decisions()
+        self._decisions += decisions
+        self._steps += max(1, steps + len(decisions))
+        self._bytes += sum([len(value) for _, value in decisions if value])
+        if produced := self._ingest.produced_millis:
+            self._produced_millis += [produced.pop(key) for key, _ in decisions if key in produced]
+
+    def mark_answered(self) -> None:
+        """Every event read so far has its outcome in the open batch or an earlier one."""
+        self._consumed = dict(self._replica.events.offsets)
+        for letter in self._ingest.take_letters():
+            self._letters.append(letter)
+            self._steps += 1
+            self._bytes += size_bytes(letter)
+        self._ingest.produced_millis = {} if self._context.latency_listeners else None
+
+    async def run(self) -> None:
+        conditions = self._context.conditions
+        while True:
+            await conditions.until(self._has_work, max(0.0, self._seconds_until_offsets()))
+            self._committing = True
+            batch = self._seal()
+            conditions.notify()
+            await self._publish(batch)
+            self._committing = False
+            self.batches_published += 1
+            conditions.notify()
+
+    async def flush(self) -> None:
+        self._hurried = True
+        self._context.conditions.notify()
+        await self._context.conditions.until(lambda: not self._committing and not self._has_work())
+
+    def _has_work(self) -> bool:
+        owes_offsets = self._hurried and self._consumed != self._ingest.committed
+        return self._steps > 0 or self._checkpointer.wants_snapshot or owes_offsets
+
+    def _seconds_until_offsets(self) -> float:
+        moved = self._consumed != self._ingest.committed
+        interval = (0.0 if self._hurried else OFFSETS_INTERVAL_SECONDS) if moved else KEEP_ALIVE_SECONDS
+        waited = self._context.clock() - self._offsets_sent_at
+        return interval - waited if waited >= 0 else 0.0  # the wall clock can be set back
+
+    def _seal(self) -> Batch:
+        engine, events = self._replica.engine, self._replica.events
+        snapshot = engine.snapshot() if self._checkpointer.wants_snapshot else None
+        with_offsets = self._letters or snapshot is not None or self._seconds_until_offsets() <= 0.001
+        batch = Batch(
+            decisions=self._decisions,
+            letters=self._letters,
+            consumed=self._consumed if with_offsets else None,
+            produced_millis=self._produced_millis,
+            changes=engine.take_changes(),
+            snapshot=snapshot,
+            events=dict(events.offsets),
+            current_at=events.current_at,
+        )
+        self._decisions, self._letters, self._produced_millis = [], [], []
+        self._steps = self._bytes = 0
+        return batch
+
+    async def _publish(self, batch: Batch) -> None:
+        context, written = self._context, self._replica.decisions.offsets
+        if batch.decisions or batch.consumed is not None:
+            written.update(await commit(context, self._writer, batch.decisions, batch.letters, batch.consumed))
+        now = context.clock()
+        if batch.consumed is not None:
+            self._ingest.committed, self._offsets_sent_at = batch.consumed, now
+        position = Position(batch.events, dict(written), batch.current_at)
+        self._checkpointer.advance(position, batch.changes, batch.snapshot)
+        if batch.decisions:
+            context.announce(batch.decisions)
+        if batch.produced_millis:
+            seconds = [max(0.0, now - millis / 1000) for millis in batch.produced_millis]
+            for listener in context.latency_listeners:
+                listener(seconds)

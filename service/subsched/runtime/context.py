@@ -1,0 +1,41 @@
+"""What the parts that run one fleet share."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import structlog
+from structlog.typing import FilteringBoundLogger
+
+from subsched.model.config import Config
+from subsched.runtime.conditions import Conditions
+from subsched.runtime.ports import CheckpointStore, Log
+from subsched.runtime.status import Counters
+
+# How long a task computes before it yields. A commit takes a dozen turns of the loop, and waits this long at each.
+SLICE_SECONDS = 0.004
+
+Decisions = Sequence[tuple[str, bytes | None]]
+
+
+@dataclass
+class FleetContext:
+    name: str
+    log: Log
+    store: CheckpointStore | None
+    config: Config
+    clock: Callable[[], float]
+    accept_gap: bool
+    counters: Counters = field(default_factory=Counters)
+    conditions: Conditions = field(default_factory=Conditions)
+    decision_listeners: list[Callable[[Decisions], None]] = field(default_factory=list)
+    latency_listeners: list[Callable[[list[float]], None]] = field(default_factory=list)
+
+    @cached_property
+    def logger(self) -> FilteringBoundLogger:
+        logger: FilteringBoundLogger = structlog.get_logger(fleet=self.name)
+        return logger
+
+    def announce(self, decisions: Decisions) -> None:
+        for listener in tuple(self.decision_listeners):
+            listener(decisions)

@@ -1,0 +1,204 @@
+"""One fleet on one instance, as a series of terms.
+
+A term recovers an engine, follows the log as a standby, and leads if the group says so. It ends when the instance
+stops leading, or on any error from the log: a transaction's outcome is then unknown, so the engine is dropped.
+"""
+
+from dataclasses import dataclass
+
+import anyio
+
+from subsched.engine import Engine
+from subsched.runtime import collector
+from subsched.runtime.checkpointer import Checkpointer
+from subsched.runtime.committer import Committer
+from subsched.runtime.context import FleetContext
+from subsched.runtime.cursor import StateOutdated, covers
+from subsched.runtime.follower import Follower
+from subsched.runtime.ingest import Ingest
+from subsched.runtime.leader import Leader
+from subsched.runtime.ports import LogError, Membership, Offsets, StoreError
+from subsched.runtime.recovery import EventsLost, Replica, recover
+from subsched.runtime.status import FleetStatus, Role
+
+PROBE_SECONDS = 1.0
+CONFIRM_RETRY_SECONDS = 0.2
+MIN_RETRY_SECONDS = 0.1
+MAX_RETRY_SECONDS = 3.0
+
+
+@dataclass
+class Term:
+    replica: Replica
+    ingest: Ingest
+    checkpointer: Checkpointer
+    committer: Committer | None = None
+    outage: str = ""  # why the last probe of the log failed
+
+
+class FleetRunner:
+    def __init__(self, context: FleetContext) -> None:
+        self.name = context.name
+        self.log = context.log
+        self.counters = context.counters
+        self.decision_listeners = context.decision_listeners
+        self.latency_listeners = context.latency_listeners
+        self._context = context
+        self._role: Role = "recovering"
+        self._reason = "starting"
+        self._term: Term | None = None
+        self._membership: Membership | None = None
+        self._assigned = self._stopping = self._prepared = False
+        self._cut_short = anyio.CancelScope()
+
+    @property
+    def engine(self) -> Engine | None:
+        """For reading only. Each term has its own."""
+        return self._term.replica.engine if self._term and self._role != "recovering" else None
+
+    def status(self) -> FleetStatus:
+        term = self._term
+        reason = (term and term.outage) or self._reason
+        checkpointer = term.checkpointer if term and self._role == "leader" and self._context.store else None
+        return FleetStatus(
+            fleet=self.name,
+            role=self._role,
+            ready=not reason,
+            reason=reason,
+            leader=self._membership.leader(self.name) if self._membership else None,
+            lag=term.replica.events.lag if term else 0,
+            checkpoint_age_seconds=self._context.clock() - checkpointer.written_at if checkpointer else None,
+            checkpoint_error=checkpointer.error if checkpointer else "",
+        )
+
+    async def committed(self, offsets: Offsets) -> None:
+        """Wait until this instance leads, and has committed the outcome of the events below these offsets."""
+        await self._context.conditions.until(
+            lambda: self._role == "leader" and self._term and covers(self._term.ingest.committed, offsets)
+        )
+
+    async def flushed(self) -> bool:
+        """Wait until all that the engine has decided so far is committed. False if the engine was dropped first."""
+        term = self._term
+        if term is None or (committer := term.committer) is None:
+            return True
+        begun = committer.batches_begun
+        await self._context.conditions.until(lambda: committer.batches_published >= begun or self._term is not term)
+        return committer.batches_published >= begun
+
+    async def prepared(self) -> None:
+        """Wait until the fleet is as ready to be led as waiting can make it."""
+        await self._context.conditions.until(lambda: self._prepared)
+
+    def join(self, membership: Membership) -> None:
+        self._membership = membership
+        self._context.conditions.notify()
+
+    def assign(self, assigned: bool) -> None:
+        self._assigned = assigned
+        self._context.conditions.notify()
+
+    def stop(self) -> None:
+        self._stopping = True
+        if self._role != "leader":
+            self._cut_short.cancel()
+        self._context.conditions.notify()
+
+    async def run(self) -> None:
+        """Run until stopped. Raises EventsLost if the fleet is to be led from a log with a gap."""
+        retry_seconds = MIN_RETRY_SECONDS
+        with self._cut_short:
+            while not self._stopping:
+                started_at = self._context.clock()
+                error = await self._try_term()
+                if isinstance(error, EventsLost | StoreError):
+                    self._prepared = True
+                if isinstance(error, EventsLost) and self._assigned:
+                    self._become("stopped", str(error))
+                    raise error
+                if error and str(error) != self._reason:
+                    self._context.logger.warning("recovering after an error", cause=str(error))
+                self._become("recovering", str(error or "reloading to stand by"))
+                lasted = self._context.clock() - started_at > MAX_RETRY_SECONDS
+                retry_seconds = MIN_RETRY_SECONDS if lasted else min(2 * retry_seconds, MAX_RETRY_SECONDS)
+                del error  # its traceback holds the dropped engine
+                await self._context.conditions.until(lambda: self._stopping, retry_seconds)
+        self._become("stopped", "stopped")
+
+    async def _try_term(self) -> BaseException | None:
+        failure: BaseException | None = None
+        try:
+            await self._run_term()
+        except* (LogError, StoreError, EventsLost) as errors:
+            failure = errors
+            while isinstance(failure, BaseExceptionGroup):
+                failure = failure.exceptions[0]
+        finally:
+            if self._term:
+                self._term = None
+                collector.release()
+        return failure
+
+    async def _run_term(self) -> None:
+        context = self._context
+        replica = await recover(context)
+        ingest = Ingest(context, replica, await context.log.committed_offsets())
+        checkpointer = Checkpointer(context, replica)
+        self._term = term = Term(replica, ingest, checkpointer)
+        self._become("recovering", "reading the topics")
+        follower = Follower(context, replica, ingest, checkpointer)
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._probe, term)
+            await follower.start(tasks)
+            self._prepared = True
+            self._become("standby", "")
+            await self._wait_for_assignment()
+            async with context.log.writer() as writer:
+                await follower.take_over(writer)
+                context.counters.takeovers += 1
+                leader = Leader(context, replica, ingest, checkpointer, writer)
+                term.committer = leader.committer
+                self._become("leader", "")
+                await leader.run(lambda: self._stopping or not self._assigned)
+            tasks.cancel_scope.cancel()
+
+    async def _wait_for_assignment(self) -> None:
+        while True:
+            await self._context.conditions.until(lambda: self._assigned and self._membership)
+            if self._membership and await self._membership.confirm(self.name):
+                return
+            await anyio.sleep(CONFIRM_RETRY_SECONDS)
+
+    async def _probe(self, term: Term) -> None:
+        """A reader cannot tell an outage from an idle topic, so ask the log something."""
+        while True:
+            await anyio.sleep(PROBE_SECONDS)
+            try:
+                identity = (await self.log.describe()).identity if term.outage else term.replica.info.identity
+                await term.replica.events.find_ends()
+                if self._role != "leader":
+                    await self._probe_as_standby(term)
+            except LogError as error:
+                if not term.outage:
+                    self._context.logger.warning("Kafka is away", cause=str(error))
+                term.outage = str(error)
+                continue
+            if identity != term.replica.info.identity:
+                raise StateOutdated("the topics were replaced")
+            if term.outage:
+                self._context.logger.info("Kafka is back")
+                term.outage = ""
+
+    async def _probe_as_standby(self, term: Term) -> None:
+        await term.replica.decisions.find_ends()
+        if term.ingest.holds_letters:
+            known = term.ingest.committed
+            committed = await self.log.committed_offsets()
+            if term.ingest.committed is known:  # else a take-over has learnt better meanwhile
+                term.ingest.note_committed(committed)
+
+    def _become(self, role: Role, reason: str) -> None:
+        if role != self._role:
+            self._context.logger.info("role changed", role=role)
+        self._role, self._reason = role, reason
+        self._context.conditions.notify()

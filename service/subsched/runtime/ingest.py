@@ -1,0 +1,99 @@
+"""Records of the events topic become engine state or dead letters, on a leader and a standby alike."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+from subsched.model.decode import decode_record
+from subsched.model.errors import InvalidInput
+from subsched.runtime.context import FleetContext
+from subsched.runtime.dead_letters import DeadLetter, dead_letter, size_bytes
+from subsched.runtime.ports import Offsets, Record
+from subsched.runtime.recovery import Replica
+
+MAX_HELD_LETTERS = 1000
+MAX_HELD_LETTER_BYTES = 16 << 20
+
+
+class Downstream(Protocol):
+    """The follower at first, then the leader."""
+
+    def wants_events(self) -> bool: ...
+
+    def events_applied(self, count: int) -> None: ...
+
+
+class Ingest:
+    """A dead letter is committed together with consumed offsets that pass its record. So a refused record below the
+    committed offsets has had its letter, and one above has not, whoever read it and however often.
+    """
+
+    downstream: Downstream
+
+    def __init__(self, context: FleetContext, replica: Replica, committed: Offsets) -> None:
+        self.committed = committed
+        self.produced_millis: dict[str, int] | None = None  # by event key, while latency is measured
+        self._context = context
+        self._replica = replica
+        self._letters: list[DeadLetter] = []
+        self._letter_bytes = 0
+
+    @property
+    def holds_letters(self) -> bool:
+        return bool(self._letters)
+
+    @property
+    def full(self) -> bool:
+        return len(self._letters) >= MAX_HELD_LETTERS or self._letter_bytes >= MAX_HELD_LETTER_BYTES
+
+    def has_room(self) -> bool:
+        return not self.full and self.downstream.wants_events()
+
+    def consume(self, partition: int, records: Iterator[Record]) -> None:
+        apply, produced_millis = self._replica.engine.apply, self.produced_millis
+        applied = 0
+        for record in records:
+            try:
+                events = decode_record(record.key, record.value)
+            except InvalidInput as error:
+                self._refuse(partition, record, str(error))
+                continue
+            if not events:
+                self._context.counters.skipped += 1
+            cause = None
+            for event in events:
+                try:
+                    apply(event)
+                except InvalidInput as error:
+                    cause = cause or f"{event.key}: {error}"
+                    continue
+                applied += 1
+                if produced_millis is not None:
+                    produced_millis[event.key] = record.timestamp
+            if cause:
+                self._refuse(partition, record, cause)
+        self._context.counters.events += applied
+        self._replica.engine.settle()
+        self.downstream.events_applied(applied)
+
+    def take_letters(self) -> list[DeadLetter]:
+        letters, self._letters, self._letter_bytes = self._letters, [], 0
+        return letters
+
+    def note_committed(self, committed: Offsets) -> None:
+        """Forget the letters that a leader has written."""
+        self.committed = committed
+        for letter in self.take_letters():
+            if self._is_owed(letter.partition, letter.offset):
+                self._hold(letter)
+        self._context.conditions.notify()
+
+    def _is_owed(self, partition: int, offset: int) -> bool:
+        return offset >= self.committed.get(partition, 0)
+
+    def _refuse(self, partition: int, record: Record, cause: str) -> None:
+        if self._is_owed(partition, record.offset):
+            self._hold(dead_letter(self._replica.info, partition, record, cause, self._context.clock()))
+
+    def _hold(self, letter: DeadLetter) -> None:
+        self._letters.append(letter)
+        self._letter_bytes += size_bytes(letter)

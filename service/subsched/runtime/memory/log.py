@@ -1,0 +1,170 @@
+"""A fleet's topics as lists, with Kafka's fencing, transaction markers, compaction and retention."""
+
+import math
+from bisect import bisect_left
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager
+from operator import attrgetter
+from uuid import uuid4
+from zlib import crc32
+
+from anyio.lowlevel import checkpoint
+from msgspec import Struct
+
+from subsched.runtime.conditions import Conditions
+from subsched.runtime.ports import Fenced, Fetched, Headers, LogInfo, Message, OffsetOutOfRange, Offsets, Topic
+
+MAX_RECORD_BYTES = 1_000_000
+TOMBSTONE_RETENTION_SECONDS = 3600.0
+COMPACTION_LAG_SECONDS = 60.0  # a reader that keeps up sees every record
+MIN_CLEAN_RECORDS = 10_000
+MAX_DEAD_LETTERS = 10_000
+
+_offset = attrgetter("offset")
+
+
+class StoredRecord(Struct, gc=False):
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: Headers
+
+
+class Partition:
+    def __init__(self) -> None:
+        self.records: list[StoredRecord] = []
+        self.start = self.end = 0
+        self.clean_at_records = MIN_CLEAN_RECORDS
+
+    def compact(self, before_seconds: float, tombstones_before_seconds: float = -math.inf) -> None:
+        """Of the records older than this, keep only the last of each key."""
+        last = {record.key: record for record in self.records}
+        self.records = [
+            record
+            for record in self.records
+            if record.timestamp >= before_seconds * 1000
+            or (
+                last[record.key] is record
+                and (record.value is not None or record.timestamp >= tombstones_before_seconds * 1000)
+            )
+        ]
+
+    def delete_before(self, offset: int) -> None:
+        self.start = max(self.start, offset)
+        del self.records[: bisect_left(self.records, offset, key=_offset)]
+
+
+class MemoryLog:
+    def __init__(self, fleet: str, partitions: int, clock: Callable[[], float]) -> None:
+        self.topics = {topic: [Partition() for _ in range(partitions)] for topic in Topic}
+        self.info = LogInfo(
+            uuid4().hex, f"subsched.{fleet}.events", TOMBSTONE_RETENTION_SECONDS, MAX_RECORD_BYTES, MAX_RECORD_BYTES
+        )
+        self.epoch = 0
+        self.consumed: Offsets = {}
+        self.conditions = Conditions()
+        self._clock = clock
+
+    async def prepare(self) -> LogInfo:
+        return self.info
+
+    async def describe(self) -> LogInfo:
+        return self.info
+
+    async def start_offsets(self, topic: Topic) -> Offsets:
+        return {number: partition.start for number, partition in enumerate(self.topics[topic])}
+
+    async def end_offsets(self, topic: Topic) -> Offsets:
+        return {number: partition.end for number, partition in enumerate(self.topics[topic])}
+
+    async def committed_offsets(self) -> Offsets:
+        return dict(self.consumed)
+
+    @asynccontextmanager
+    async def reader(self, topic: Topic, offsets: Offsets) -> AsyncIterator["MemoryReader"]:
+        yield MemoryReader(self, topic, dict(offsets))
+
+    @asynccontextmanager
+    async def writer(self) -> AsyncIterator["MemoryWriter"]:
+        self.epoch += 1
+        yield MemoryWriter(self, self.epoch)
+
+    @asynccontextmanager
+    async def producer(self) -> AsyncIterator["MemoryLog"]:
+        yield self
+
+    async def send(self, events: Sequence[Message]) -> Offsets:
+        await checkpoint()
+        return self.append(Topic.EVENTS, events)
+
+    def append(self, topic: Topic, messages: Iterable[Message], *, marker: bool = False) -> Offsets:
+        partitions, now = self.topics[topic], self._clock()
+        written: Offsets = {}
+        for message in messages:
+            number = crc32(message.key or b"") % len(partitions)
+            partition = partitions[number]
+            partition.records.append(
+                StoredRecord(partition.end, int(now * 1000), message.key, message.value, message.headers)
+            )
+            written[number] = partition.end = partition.end + 1
+        for number in written:
+            partitions[number].end += marker
+            self._clean(topic, partitions[number], now)
+        self.conditions.notify()
+        return written
+
+    def _clean(self, topic: Topic, partition: Partition, now: float) -> None:
+        if len(partition.records) < partition.clean_at_records:
+            return
+        if topic is Topic.DEAD_LETTERS:
+            partition.delete_before(partition.end - MAX_DEAD_LETTERS)
+        else:
+            partition.compact(now - COMPACTION_LAG_SECONDS, now - self.info.tombstone_retention_seconds)
+        partition.clean_at_records = max(MIN_CLEAN_RECORDS, 2 * len(partition.records))
+
+
+class MemoryReader:
+    def __init__(self, log: MemoryLog, topic: Topic, offsets: Offsets) -> None:
+        self._log = log
+        self._partitions = log.topics[topic]
+        self._offsets = offsets
+
+    async def read(self, max_records: int, wait_seconds: float) -> list[Fetched]:
+        await checkpoint()
+        await self._log.conditions.until(self._unread_partitions, wait_seconds)
+        fetched = []
+        for number in self._unread_partitions():
+            partition, offset = self._partitions[number], self._offsets[number]
+            if not partition.start <= offset <= partition.end:
+                raise OffsetOutOfRange(f"offset {offset} is not in partition {number}")
+            first = bisect_left(partition.records, offset, key=_offset)
+            records = partition.records[first : first + max_records]
+            max_records -= len(records)
+            del self._offsets[number]  # to the back, so that a busy partition starves no other
+            self._offsets[number] = partition.end if max_records else records[-1].offset + 1
+            fetched.append(Fetched(number, records, self._offsets[number]))
+            if not max_records:
+                break
+        return fetched
+
+    def _unread_partitions(self) -> list[int]:
+        return [number for number, offset in self._offsets.items() if offset != self._partitions[number].end]
+
+
+class MemoryWriter:
+    def __init__(self, log: MemoryLog, epoch: int) -> None:
+        self._log = log
+        self._epoch = epoch
+
+    async def commit(
+        self, decisions: Sequence[tuple[str, bytes | None]], dead_letters: Sequence[Message], consumed: Offsets | None
+    ) -> Offsets:
+        await checkpoint()
+        if self._epoch != self._log.epoch:
+            raise Fenced("a newer writer has taken the fleet")
+        self._log.consumed.update(consumed or {})
+        self._log.append(Topic.DEAD_LETTERS, dead_letters, marker=True)
+        return self._log.append(
+            Topic.DECISIONS, (Message(key.encode(), value) for key, value in decisions), marker=True
+        )
