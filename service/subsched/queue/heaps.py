@@ -5,9 +5,9 @@ ticket. Its node is then stale, and is dropped when it comes to the top or when 
 """
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from heapq import heapify, heappop, heappush, heapreplace
-from itertools import count, islice
+from itertools import chain, count, islice
 from typing import Any
 
 from msgspec import Struct
@@ -95,9 +95,12 @@ class RunHeap:
         if self._stale_count > self.live_count + STALE_ALLOWANCE:
             self._drop_stale()
 
-    def entries(self) -> list[Entry]:
-        followers = (islice(run, 1, None) for run in self._runs.values())
-        return [node[-1] for nodes in (self._heap, *followers) for node in nodes if is_live(node)]
+    def entries(self) -> Iterator[Entry]:
+        """Lazy, over a quick copy: the heap may change meanwhile, and the first few cost little."""
+        nodes = self._heap.copy()
+        for run in self._runs.values():
+            nodes.extend(islice(run, 1, None))
+        return (node[-1] for node in nodes if is_live(node))
 
     def _take_top(self) -> Node:
         heap = self._heap
@@ -170,8 +173,8 @@ class NamespaceHeap:
     def discard(self, entry: Entry) -> None:
         self._release(entry).discard(entry)
 
-    def entries(self) -> list[Entry]:
-        return [entry for heap in self._heap_by_namespace.values() for entry in heap.entries()]
+    def entries(self) -> Iterator[Entry]:
+        return chain.from_iterable([heap.entries() for heap in self._heap_by_namespace.values()])
 
     def share_changed(self, namespace: str) -> None:
         if namespace in self._heap_by_namespace:

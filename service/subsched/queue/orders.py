@@ -80,7 +80,8 @@ def by_fair_share(share_of: ShareOf) -> Order:
 
 def comparator(less: Less) -> Order:
     """The order in which `a` goes before `b` if `less(a, b)`."""
-    return cmp_to_key(lambda a, b: -1 if less(a, b) else int(less(b, a)))
+    rank = cmp_to_key(lambda a, b: -1 if less(a, b) else int(less(b, a)))
+    return lambda item: rank(item)  # `rank` itself raises when it is compared with another order
 
 
 class _Chain:
