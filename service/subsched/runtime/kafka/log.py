@@ -1,0 +1,114 @@
+"""One fleet's topics as a `ports.Log`."""
+
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+
+import structlog
+from aiokafka import errors
+from aiokafka.consumer.fetcher import READ_COMMITTED, READ_UNCOMMITTED
+from aiokafka.protocol.commit import OffsetFetchRequest
+from aiokafka.protocol.offset import OffsetRequest, OffsetResetStrategy
+
+from subsched.runtime.kafka import topics
+from subsched.runtime.kafka.cluster import Cluster, check
+from subsched.runtime.kafka.reader import open_reader
+from subsched.runtime.kafka.topics import MIB, TopicState
+from subsched.runtime.kafka.writer import open_producer, open_writer
+from subsched.runtime.ports import LogInfo, Offsets, Producer, Reader, Topic, Writer
+
+CONSUMER_REPLICA_ID = -1
+
+
+class KafkaLog:
+    def __init__(self, cluster: Cluster, fleet: str) -> None:
+        self._cluster = cluster
+        self.name_by_role = cluster.settings.topics(fleet)
+        self._offsets_group = f"{cluster.settings.group}.{fleet}"
+        self._warned: set[tuple[str, str]] = set()
+
+    async def prepare(self) -> LogInfo:
+        role_by_name = {self.name_by_role[role]: role.value for role in Topic}
+        await self._cluster.query("create topics", lambda: topics.create_missing(self._cluster, role_by_name))
+        states = await self._describe(*Topic)
+        brokers = len(self._cluster.client.cluster.brokers())
+        for role, state in zip(Topic, states, strict=True):
+            for setting, harm in topics.harmful_settings(role, state, brokers):
+                if (state.name, setting) not in self._warned:
+                    self._warned.add((state.name, setting))
+                    structlog.get_logger().warning("harmful topic setting", topic=state.name, setting=setting, why=harm)
+        return _summarise(*states)
+
+    async def describe(self) -> LogInfo:
+        return _summarise(*await self._describe(*Topic))
+
+    async def start_offsets(self, topic: Topic) -> Offsets:
+        return await self._list_offsets(self.name_by_role[topic], OffsetResetStrategy.EARLIEST)
+
+    async def end_offsets(self, topic: Topic) -> Offsets:
+        return await self._list_offsets(self.name_by_role[topic], OffsetResetStrategy.LATEST)
+
+    async def written_offsets(self, topic: Topic) -> Offsets:
+        """Like `end_offsets`, but including transactions that are open, or whose markers are still on their way."""
+        return await self._list_offsets(self.name_by_role[topic], OffsetResetStrategy.LATEST, READ_UNCOMMITTED)
+
+    async def committed_offsets(self) -> Offsets:
+        group, events = self._offsets_group, self.name_by_role[Topic.EVENTS]
+
+        async def attempt() -> Offsets:
+            response = await self._cluster.ask_coordinator(group, OffsetFetchRequest(group, None))
+            check(response.error_code, group)
+            offsets = {}
+            for partition, offset, _, code in dict(response.topics).get(events, ()):
+                check(code, events)
+                if offset >= 0:
+                    offsets[partition] = offset
+            return offsets
+
+        return await self._cluster.query(f"read the offsets of the group {group}", attempt)
+
+    def reader(self, topic: Topic, offsets: Offsets) -> AbstractAsyncContextManager[Reader]:
+        return open_reader(self._cluster, self.name_by_role[topic], offsets)
+
+    @asynccontextmanager
+    async def writer(self) -> AsyncIterator[Writer]:
+        decisions, dead_letters = await self._describe(Topic.DECISIONS, Topic.DEAD_LETTERS)
+        events = self.name_by_role[Topic.EVENTS]
+        async with open_writer(self._cluster, events, decisions, dead_letters, self._offsets_group) as writer:
+            yield writer
+
+    @asynccontextmanager
+    async def producer(self) -> AsyncIterator[Producer]:
+        (events,) = await self._describe(Topic.EVENTS)
+        async with open_producer(self._cluster, events) as producer:
+            yield producer
+
+    async def _describe(self, *roles: Topic) -> list[TopicState]:
+        names = [self.name_by_role[role] for role in roles]
+        found = await self._cluster.query("describe topics", lambda: topics.describe(self._cluster, names))
+        return [found[name] for name in names]
+
+    async def _list_offsets(self, name: str, which_end: int, isolation: int = READ_COMMITTED) -> Offsets:
+        async def attempt() -> Offsets:
+            leaders = (await topics.require(self._cluster, [name]))[name].leader_by_partition
+            offsets = {}
+            for node in set(leaders.values()):
+                if node < 0:
+                    raise errors.LeaderNotAvailableError(name)
+                wanted = [(partition, which_end) for partition, leader in leaders.items() if leader == node]
+                request = OffsetRequest(CONSUMER_REPLICA_ID, isolation, [(name, wanted)])
+                for partition, code, _, offset in dict((await self._cluster.ask(request, node)).topics)[name]:
+                    check(code, name)
+                    offsets[partition] = offset
+            return offsets
+
+        return await self._cluster.query(f"list the offsets of {name}", attempt)
+
+
+def _summarise(events: TopicState, decisions: TopicState, dead_letters: TopicState) -> LogInfo:
+    return LogInfo(
+        identity=f"{events.name}@{events.id} {decisions.name}@{decisions.id}",  # ids are random: no two clusters agree
+        events_topic=events.name,
+        tombstone_retention_seconds=min(events.tombstone_retention_seconds, decisions.tombstone_retention_seconds),
+        max_decision_bytes=min(MIB, decisions.max_record_bytes),
+        max_dead_letter_bytes=dead_letters.max_record_bytes,
+    )
