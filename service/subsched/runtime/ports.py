@@ -50,7 +50,6 @@ class Topic(StrEnum):
 
 
 Offsets = dict[int, int]  # by partition: the offset of the next record
-Headers = Sequence[tuple[str, bytes]]
 
 
 class Record(Protocol):
@@ -64,8 +63,6 @@ class Record(Protocol):
     def key(self) -> bytes | None: ...
     @property
     def value(self) -> bytes | None: ...
-    @property
-    def headers(self) -> Headers: ...
 
 
 class Fetched(Struct):
@@ -81,14 +78,13 @@ class Message(Struct, gc=False):
 
     key: bytes | None
     value: bytes | None
-    headers: Headers = ()
 
 
 class LogInfo(Struct, frozen=True):
     identity: str  # differs between clusters and topic names and, where it can be told, for a topic made anew
     events_topic: str
     tombstone_retention_seconds: float  # the shorter of the events' and the decisions'; inf without compaction
-    max_decision_bytes: int  # a record whose key, value and headers total no more than this is accepted
+    max_decision_bytes: int  # a record whose key and value total no more than this is accepted
     max_dead_letter_bytes: int
 
 

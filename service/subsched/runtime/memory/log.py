@@ -12,7 +12,7 @@ from anyio.lowlevel import checkpoint
 from msgspec import Struct
 
 from subsched.runtime.conditions import Conditions
-from subsched.runtime.ports import Fenced, Fetched, Headers, LogInfo, Message, OffsetOutOfRange, Offsets, Topic
+from subsched.runtime.ports import Fenced, Fetched, LogInfo, Message, OffsetOutOfRange, Offsets, Topic
 
 MAX_RECORD_BYTES = 1_000_000
 TOMBSTONE_RETENTION_SECONDS = 3600.0
@@ -28,7 +28,6 @@ class StoredRecord(Struct, gc=False):
     timestamp: int
     key: bytes | None
     value: bytes | None
-    headers: Headers
 
 
 class Partition:
@@ -104,9 +103,7 @@ class MemoryLog:
         for message in messages:
             number = crc32(message.key or b"") % len(partitions)
             partition = partitions[number]
-            partition.records.append(
-                StoredRecord(partition.end, int(now * 1000), message.key, message.value, message.headers)
-            )
+            partition.records.append(StoredRecord(partition.end, int(now * 1000), message.key, message.value))
             written[number] = partition.end = partition.end + 1
         for number in written:
             partitions[number].end += marker
