@@ -4,8 +4,11 @@ from typing import Annotated
 
 import typer
 
-from subsched.cli import offline
+from subsched.cli import changes, checkpoint, dead_letters, listing, offline, questions, sources
+from subsched.cli.agent.command import agent
+from subsched.cli.demo import demo
 from subsched.cli.output import say
+from subsched.cli.serve import serve
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -32,5 +35,21 @@ def _root(
     """Schedule subscriptions across a fleet of clusters."""
 
 
-for command in (offline.plan, offline.simulate):
-    app.command()(command)
+for command in (
+    demo,
+    offline.plan,
+    offline.simulate,
+    sources.validate,
+    serve,
+    changes.apply,
+    changes.delete,
+    listing.get,
+    listing.watch,
+    questions.explain,
+    questions.what_if,
+    agent,
+):
+    # Said outright, or the list of commands would cut each summary short.
+    app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
+app.add_typer(dead_letters.app, name="dead-letters")
+app.add_typer(checkpoint.app, name="checkpoint")

@@ -15,6 +15,10 @@ class Failure(Exception):
     """The input was fine, and the command could not do what it asked."""
 
 
+def note_error(error: BaseException) -> None:
+    note(f"error: {error}")
+
+
 @contextmanager
 def reported() -> Iterator[None]:
     try:
@@ -29,7 +33,14 @@ def reported() -> Iterator[None]:
             # Otherwise the interpreter flushes to the closed pipe as it exits, and complains.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(FAILED)
-        if not isinstance(error, InvalidInput | Failure | OSError):
+        if not isinstance(error, _expected_errors()):
             raise
-        note(f"error: {error}")
+        note_error(error)
         sys.exit(BAD_INPUT if isinstance(error, InvalidInput) else FAILED)
+
+
+def _expected_errors() -> tuple[type[Exception], ...]:
+    from subsched.client import ClientError
+    from subsched.runtime.ports import CheckpointConflict, CheckpointDamaged, LogError, StoreError
+
+    return InvalidInput, Failure, OSError, ClientError, LogError, StoreError, CheckpointConflict, CheckpointDamaged

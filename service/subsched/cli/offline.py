@@ -15,7 +15,7 @@ from subsched.cli.decisions import DECISION_HEADERS, decision_row, display_name,
 from subsched.cli.errors import FAILED
 from subsched.cli.options import ConfigFile, Output, Paths, option
 from subsched.cli.output import Format, write_lines, write_objects
-from subsched.cli.progress import Progress, progress
+from subsched.cli.progress import LOADING_ENGINE, Progress, progress
 from subsched.cli.table import Row, print_table
 from subsched.model.decision import Decision, decode_decision
 
@@ -32,8 +32,8 @@ def plan(
     """Show where the subscriptions in files would be placed."""
     _, decisions = planned(paths, config)
     print_decisions(decisions, output)
-    if strict:
-        fail_unless_placed(decisions)
+    if strict and any(decision.phase in ("Partial", "Unschedulable") for decision in decisions):
+        raise typer.Exit(FAILED)
 
 
 def simulate(
@@ -71,11 +71,6 @@ def planned(paths: Sequence[str], config: Path | None) -> tuple["Simulation", li
         return simulation, simulation.plan(events, on_progress=partial(bar.show, "Scheduling"))
 
 
-def fail_unless_placed(decisions: Sequence[Decision]) -> None:
-    if any(decision.phase in ("Partial", "Unschedulable") for decision in decisions):
-        raise typer.Exit(FAILED)
-
-
 @contextmanager
 def _simulation(config_file: Path | None, bar: Progress, *, trace: bool = False) -> Iterator["Simulation"]:
     """Nearly all that a run allocates lives to its end, so collecting it, or freeing it at exit, is wasted time."""
@@ -84,7 +79,7 @@ def _simulation(config_file: Path | None, bar: Progress, *, trace: bool = False)
     config = load_config(config_file)
     gc.disable()
     try:
-        bar.show("Loading the scheduler (compiled on its first run)")
+        bar.show(LOADING_ENGINE)
         from subsched.engine.simulation import Simulation
 
         simulation = Simulation(config, trace=trace)

@@ -16,7 +16,13 @@ def option(name: str, *short_names: str, help: str, **settings: Any) -> Any:
 
 Output = Annotated[Format, option("--output", "-o", help="How to print the result.")]
 ConfigFile = Annotated[Path | None, option("--config", metavar="FILE", help="The scheduler's configuration, in YAML.")]
-Paths = Annotated[
-    list[str],
-    typer.Argument(metavar="PATH...", help="JSON, JSON Lines or YAML files, folders of them, or - for stdin."),
+Files = Annotated[
+    list[str] | None,
+    option("--filename", "-f", metavar="PATH", help="A file, a folder, or - for stdin. May be repeated."),
 ]
+Fleet = Annotated[str | None, option("--fleet", metavar="NAME", help="The fleet, if it is not the default one.")]
+Kafka = Annotated[str | None, option("--kafka", metavar="HOSTS", help="Kafka's brokers, as host:port,host:port.")]
+Server = Annotated[str | None, option("--server", metavar="URL", help="The service's HTTP API, if it is not local.")]
+_PATHS = typer.Argument(metavar="PATH...", help="JSON, JSON Lines or YAML files, folders of them, or - for stdin.")
+Paths = Annotated[list[str], _PATHS]
+OptionalPaths = Annotated[list[str] | None, _PATHS]

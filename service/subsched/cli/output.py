@@ -2,6 +2,7 @@
 
 import re
 import sys
+import time
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
@@ -28,12 +29,25 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def note(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+def clock_time(seconds: float) -> str:
+    return time.strftime("%H:%M:%S", time.localtime(seconds))
+
+
+def date_time(seconds: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S%z", time.localtime(seconds))
+
+
+def note(*lines: str) -> None:
+    sys.stderr.write("".join(f"{printable(line)}\n" for line in lines))
 
 
 def say(*lines: str) -> None:
     write_lines([printable(line).encode() for line in lines])
+
+
+def say_facts(facts: Sequence[tuple[str, str]]) -> None:
+    width = max(len(label) for label, _ in facts) + len(":  ")
+    say(*(f"{label}:".ljust(width) + text for label, text in facts))
 
 
 def write_lines(lines: Sequence[bytes]) -> None:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 
 ITEMS_PER_UPDATE = 1000
+LOADING_ENGINE = "Loading the scheduler (compiled on its first run)"
 
 
 class Progress:

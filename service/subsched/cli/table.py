@@ -10,11 +10,11 @@ Row = Sequence[str]
 MAX_RICH_ROWS = 500  # rich takes about a millisecond a row, so a longer table is plain on a terminal too
 MAX_PADDED_WIDTH = 64  # one long cell does not widen every other row
 STATE_COLUMNS = {"PHASE", "VERDICT", "CHANGE", "READY"}
-PROSE_COLUMNS = {"MESSAGE", "REASON", "PLACEMENT", "CAUSE", "BEFORE", "AFTER", "TAINTS", "FREE", "SCORES", "RESOURCES"}
+PROSE_COLUMNS = {"MESSAGE", "REASON", "PLACEMENT", "CAUSE", "DIFF", "TAINTS", "FREE"}
 COLOUR_BY_STATE = {
     **dict.fromkeys(["Scheduled", "Holds", "Placed", "yes"], "green"),
     **dict.fromkeys(["Fits", "Scaled"], "cyan"),
-    **dict.fromkeys(["Partial", "Moved", "Pending"], "yellow"),
+    **dict.fromkeys(["Partial", "Moved"], "yellow"),
     **dict.fromkeys(["Unschedulable", "Refused", "Preempted", "Waiting", "no"], "red"),
     "Deleted": "dim",
 }

@@ -1,0 +1,68 @@
+"""Reaching a running scheduler from a command."""
+
+import os
+import signal
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import TYPE_CHECKING, TypeVar
+
+from subsched.model.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from subsched.client import Client
+    from subsched.client.http import HttpApi
+    from subsched.runtime.ports import Log
+
+Result = TypeVar("Result")
+
+
+def run(work: Callable[[], Awaitable[Result]]) -> Result:
+    import anyio
+
+    return anyio.run(work)
+
+
+def run_until_stopped(work: Callable[[], Awaitable[None]]) -> None:
+    """For a command that has no end of its own: SIGTERM and Ctrl-C are the way to end it, and not an error."""
+    import anyio
+
+    async def until_signalled() -> None:
+        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+            async with anyio.create_task_group() as group:
+                group.start_soon(work)
+                await anext(signals)
+                group.cancel_scope.cancel()
+
+    run(until_signalled)
+
+
+def open_client(kafka: str | None, server: str | None, fleet: str | None) -> AbstractAsyncContextManager["Client"]:
+    """Kafka is preferred, unless it only comes from the environment and --server was typed."""
+    from subsched.client import connect
+
+    server_was_typed = server and server != os.environ.get("SUBSCHED_SERVER")
+    if server_was_typed and kafka == os.environ.get("SUBSCHED_KAFKA"):
+        kafka = None
+    return connect(kafka=kafka, server=server, fleet=fleet)
+
+
+def ask_api(server: str | None, fleet: str | None, question: Callable[["HttpApi"], Awaitable[Result]]) -> Result:
+    from subsched.client.http import HttpApi
+
+    async def ask() -> Result:
+        async with HttpApi.open(server, fleet) as api:
+            return await question(api)
+
+    return run(ask)
+
+
+@asynccontextmanager
+async def open_log(kafka: str | None, fleet: str | None) -> AsyncIterator["Log"]:
+    from subsched.client.transport import DEFAULT_FLEET
+    from subsched.runtime.kafka import connect_kafka
+    from subsched.runtime.settings import KafkaSettings
+
+    if not kafka:
+        raise InvalidInput("this command needs --kafka or SUBSCHED_KAFKA")
+    async with connect_kafka(KafkaSettings.load(kafka)) as broker:
+        yield broker.log(fleet or DEFAULT_FLEET)

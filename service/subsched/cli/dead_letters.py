@@ -1,0 +1,119 @@
+"""`dead-letters`: the records that the scheduler could not read."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+import typer
+
+from subsched.cli.connection import open_log, run
+from subsched.cli.errors import FAILED, Failure
+from subsched.cli.options import Fleet, Kafka, Output, option
+from subsched.cli.output import Format, count, date_time, note, say, write_objects
+from subsched.cli.table import print_table
+from subsched.model.dead_letter import DeadLetter
+from subsched.model.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from subsched.runtime.ports import Log
+
+app = typer.Typer(no_args_is_help=True, help="List or replay the records that were refused.")
+
+
+@app.command("list")
+def list_(output: Output = Format.TABLE, kafka: Kafka = None, fleet: Fleet = None) -> None:
+    """List them. An ID is the record's partition and offset in the events topic."""
+
+    async def read() -> dict[str, DeadLetter]:
+        async with open_log(kafka, fleet) as log:
+            return await _letters_by_id(log)
+
+    letters = run(read)
+    if output is Format.TABLE:
+        rows = [
+            (id_, date_time(letter.time), _text(letter.key) or "-", letter.cause) for id_, letter in letters.items()
+        ]
+        print_table(("ID", "TIME", "KEY", "CAUSE"), rows)
+        note(count(len(rows), "dead letter"))
+    else:
+        listed = (
+            {"id": id_, **msgspec.structs.asdict(letter), "key": _text(letter.key), "value": _text(letter.value)}
+            for id_, letter in letters.items()
+        )
+        write_objects(listed, output)
+
+
+@app.command()
+def replay(
+    ids: Annotated[list[str] | None, typer.Argument(metavar="ID...", help="As `list` shows them.")] = None,
+    everything: Annotated[bool, option("--all", help="Replay every dead letter.")] = False,
+    force: Annotated[bool, option("--force", help="Replay a record even over a newer one for its key.")] = False,
+    kafka: Kafka = None,
+    fleet: Fleet = None,
+) -> None:
+    """Send them to the events topic again, as they were.
+
+    A record is skipped if its key has a newer one, since replaying it would undo that update.
+    """
+    from subsched.runtime.ports import Message
+
+    if bool(ids) == everything:
+        raise InvalidInput("give either IDs or --all")
+
+    async def work() -> None:
+        async with open_log(kafka, fleet) as log:
+            letters = await _letters_by_id(log)
+            if unknown := sorted(set(ids or ()) - letters.keys()):
+                raise Failure(f"there is no dead letter {unknown[0]}")
+            chosen = {id_: letter for id_, letter in letters.items() if not ids or id_ in ids}
+            newest = {} if force else await _newest_offsets(log, chosen)
+            obstacles = {id_: _obstacle(letter, newest) for id_, letter in chosen.items()}
+            replayed = {id_: letter for id_, letter in chosen.items() if not obstacles[id_]}
+            async with log.producer() as producer:
+                await producer.send([Message(letter.key, letter.value) for letter in replayed.values()])
+        say(*(f"{id_} skipped: {why}" if why else f"{id_} replayed" for id_, why in obstacles.items()))
+        note(f"Replayed {len(replayed):,} of {count(len(chosen), 'dead letter')}.")
+        if ids and len(replayed) < len(chosen):
+            raise typer.Exit(FAILED)
+
+    run(work)
+
+
+async def _letters_by_id(log: "Log") -> dict[str, DeadLetter]:
+    from subsched.client.kafka import read_range
+    from subsched.runtime.dead_letters import read_dead_letter
+    from subsched.runtime.ports import Topic
+
+    batches = read_range(log, Topic.DEAD_LETTERS)
+    letters = [read_dead_letter(record) async for _, records in batches for record in records]
+    letters.sort(key=lambda letter: (letter.time, letter.partition, letter.offset))
+    return {f"{letter.partition}:{letter.offset}": letter for letter in letters}
+
+
+async def _newest_offsets(log: "Log", letters: Mapping[str, DeadLetter]) -> dict[tuple[int, bytes | None], int]:
+    """By partition and key: the offset of the last event, for the keys of these letters."""
+    from subsched.client.kafka import read_range
+    from subsched.runtime.ports import Topic
+
+    start = await log.end_offsets(Topic.EVENTS)
+    for letter in letters.values():
+        start[letter.partition] = min(start.get(letter.partition, 0), letter.offset)
+    keys = {letter.key for letter in letters.values() if letter.key}
+    return {
+        (partition, record.key): record.offset
+        async for partition, records in read_range(log, Topic.EVENTS, start=start)
+        for record in records
+        if record.key in keys
+    }
+
+
+def _obstacle(letter: DeadLetter, newest: Mapping[tuple[int, bytes | None], int]) -> str:
+    if letter.truncated:
+        return "only its beginning was kept"
+    if newest.get((letter.partition, letter.key), 0) > letter.offset:
+        return "its key has a newer record (--force replays it anyway)"
+    return ""
+
+
+def _text(data: bytes | None) -> str | None:
+    return None if data is None else data.decode(errors="backslashreplace")

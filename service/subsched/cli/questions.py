@@ -1,0 +1,142 @@
+"""`explain` and `what-if`, asked of a running scheduler or of files."""
+
+from typing import Annotated
+
+import typer
+
+from subsched.cli.connection import ask_api
+from subsched.cli.decisions import candidate_keys, display_name, placement, some
+from subsched.cli.errors import Failure
+from subsched.cli.offline import planned
+from subsched.cli.options import ConfigFile, Files, Fleet, OptionalPaths, Output, Server, option
+from subsched.cli.output import Format, clock_time, count, note, say, say_facts, write_object, write_objects
+from subsched.cli.sources import Sources
+from subsched.cli.table import Row, print_table
+from subsched.model.errors import InvalidInput
+from subsched.model.reports import ClusterVerdict, Difference, Explanation, QueueStatus
+
+VERDICT_HEADERS = ("CLUSTER", "VERDICT", "HOLDS", "ROOM", "SCORE", "FREE", "REASON")
+DIFFERENCE_HEADERS = ("SUBSCRIPTION", "CHANGE", "PHASE", "DIFF", "MESSAGE")
+QUEUE_NAMES = {"active": "activeQ", "backoff": "backoffQ", "unschedulable": "the unschedulable pool"}
+
+
+def explain(
+    name: Annotated[str, typer.Argument(metavar="NS/NAME", help="A subscription or a task.")],
+    files: Files = None,
+    limit: Annotated[int, option("--limit", min=1, max=5000, metavar="N", help="How many clusters to list.")] = 20,
+    config: ConfigFile = None,
+    output: Output = Format.TABLE,
+    server: Server = None,
+    fleet: Fleet = None,
+) -> None:
+    """Say why a subscription is where it is, and what would fix it.
+
+    With -f it answers for those files, and needs no service.
+    """
+    keys = candidate_keys(name)
+    if files:
+        simulation, _ = planned(files, config)
+        from subsched.engine.explain import explain as explain_key
+
+        explanation = next(filter(None, (explain_key(simulation.engine, key, limit=limit) for key in keys)), None)
+        if explanation is None:
+            raise Failure(f"the files hold no subscription {name} for this scheduler")
+    else:
+        kind, _, path = keys[0].partition("/")
+        explanation = ask_api(server, fleet, lambda api: api.explain(kind if len(keys) == 1 else None, path, limit))
+    if output is Format.TABLE:
+        _print_explanation(explanation)
+    else:
+        write_object(explanation, output)
+
+
+def what_if(
+    paths: OptionalPaths = None,
+    files: Files = None,
+    drain: Annotated[
+        list[str] | None, option("--drain", metavar="NS/NAME", help="A cluster to empty. May be repeated.")
+    ] = None,
+    config: ConfigFile = None,
+    output: Output = Format.TABLE,
+    server: Server = None,
+    fleet: Fleet = None,
+) -> None:
+    """Show what the changes in -f, or a --drain, would move. It changes nothing.
+
+    They are tried on a copy of the running service, or on the fleet in PATH if that is given.
+    """
+    from subsched.model.names import qualified_name
+
+    if not files and not drain:
+        raise InvalidInput("give the changes with -f PATH or --drain CLUSTER")
+    events = Sources(files or ()).read_all()
+    clusters = [qualified_name(name, "--drain") for name in drain or ()]
+    if paths:
+        simulation, _ = planned(paths, config)
+        from subsched.engine import whatif
+        from subsched.model.files import load_config
+
+        outcome = whatif.what_if(load_config(config), simulation.engine.snapshot(), simulation.now, events, clusters)
+    else:
+        outcome = ask_api(server, fleet, lambda api: api.what_if(events, clusters))
+    if output is Format.TABLE:
+        print_table(DIFFERENCE_HEADERS, [_difference_row(difference) for difference in outcome.differences])
+        counts = ", ".join(f"{number:,} {change}" for change, number in outcome.counts.items() if number)
+        note(counts or "Nothing would change.")
+    elif output is Format.JSON:
+        write_object(outcome, output)
+    else:
+        write_objects(outcome.differences, output)
+
+
+def _print_explanation(explanation: Explanation) -> None:
+    report, decision = explanation.subscription, explanation.subscription.decision
+    facts = [(report.kind, report.subscription)]
+    if decision:
+        reason = "" if decision.reason == decision.phase else f"{decision.reason}, "
+        facts.append(("Phase", f"{decision.phase} ({reason}revision {decision.revision})"))
+        if decision.binding_clusters:
+            facts.append(("Placement", placement(decision)))
+    if report.queue:
+        facts.append(("Queue", _queue_status(report.queue)))
+    facts.append(("Why", explanation.summary))
+    facts += [("Fix", fix) for fix in explanation.fixes]
+    say_facts(facts)
+    say("")
+    print_table(VERDICT_HEADERS, [_verdict_row(verdict) for verdict in explanation.clusters])
+    if unlisted := explanation.total_clusters - len(explanation.clusters):
+        note(f"{count(unlisted, 'more cluster')} not listed: raise --limit")
+
+
+def _queue_status(status: QueueStatus) -> str:
+    text = f"in {QUEUE_NAMES[status.queue]} after {count(status.attempts, 'attempt')}"
+    if status.next_retry is not None:
+        return f"{text}; next retry at {clock_time(status.next_retry)}"
+    return f"{text}; tried again when a change could help" if status.queue == "unschedulable" else text
+
+
+def _verdict_row(verdict: ClusterVerdict) -> Row:
+    scores = ", ".join(f"{plugin} {score}" for plugin, score in verdict.scores.items())
+    return (
+        verdict.cluster,
+        verdict.verdict,
+        str(verdict.replicas or ""),
+        "any" if verdict.room is None else str(verdict.room),
+        str(verdict.score) if scores else "",
+        " ".join(f"{resource}={amount}" for resource, amount in verdict.free.items()),
+        ": ".join(filter(None, (verdict.plugin, verdict.reason))) or scores,
+    )
+
+
+def _difference_row(difference: Difference) -> Row:
+    before, after = difference.before, difference.after
+    changed = sorted(cluster for cluster in before | after if before.get(cluster) != after.get(cluster))
+    moves = (f"{cluster} {before.get(cluster, '-')}->{after.get(cluster, '-')}" for cluster in changed)
+    phases = dict.fromkeys(filter(None, (difference.phase_before, difference.phase_after)))
+    return (
+        display_name(difference.kind, difference.subscription),
+        difference.change,
+        "->".join(phases),
+        some(moves, len(changed)) or "-",
+        difference.message,
+    )

@@ -1,0 +1,13 @@
+"""A typed async client: send objects to a scheduler, and read its decisions.
+
+async with connect(kafka="localhost:9092") as client:
+    keys = await client.apply(subscription)
+    decisions = await client.wait(*keys)
+"""
+
+from subsched.client.client import Client, DecisionStream, connect
+from subsched.client.transport import ClientError
+from subsched.model.decision import Decision
+from subsched.model.errors import InvalidInput
+
+__all__ = ["Client", "ClientError", "Decision", "DecisionStream", "InvalidInput", "connect"]

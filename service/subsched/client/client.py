@@ -1,0 +1,124 @@
+"""The client itself, the same over either transport."""
+
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from itertools import islice
+
+import anyio
+import msgspec
+
+from subsched.client.transport import DEFAULT_FLEET, Transport
+from subsched.model.decision import Decision
+from subsched.model.decode import decode_record, delete_event
+from subsched.model.errors import InvalidInput
+from subsched.model.kinds import canonical_kind
+from subsched.model.objects import Event
+
+EVENTS_PER_SEND = 5000
+SCHEDULED_KINDS = ("Subscription/", "Task/")
+
+
+@dataclass(frozen=True)
+class DecisionStream:
+    """`current` holds each subscription's last decision by key. Iterating gives every later one, without end."""
+
+    current: dict[str, Decision]
+    _later: AsyncIterator[Decision]
+
+    def __aiter__(self) -> AsyncIterator[Decision]:
+        return self._later
+
+
+class Client:
+    """One fleet's client. Get one from `connect`."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+
+    async def apply(self, *objects: Mapping[str, object] | bytes | str) -> list[str]:
+        """Send objects or watch events, as mappings or JSON, and return their keys (`Kind/namespace/name`).
+
+        If one is invalid or of an unknown kind, InvalidInput is raised and none is sent.
+        """
+        events = [event for item in objects for event in _events_of(item)]
+        await self.send(events)
+        return [event.key for event in events]
+
+    async def delete(self, kind: str, name: str) -> str:
+        """Delete the object `namespace/name`, if it exists, and return its key."""
+        event = delete_event(canonical_kind(kind), name)
+        await self.send([event])
+        return event.key
+
+    async def send(self, events: Iterable[Event]) -> None:
+        """Send events that `subsched.model` has decoded already."""
+        rest = iter(events)
+        while batch := list(islice(rest, EVENTS_PER_SEND)):
+            await self._transport.send(batch)
+
+    async def wait(
+        self, *keys: str, until: Callable[[Decision], bool] | None = None, timeout_seconds: float = 30
+    ) -> dict[str, Decision]:
+        """Wait until the scheduler has acted on all that this client sent, and return the last decisions for `keys`.
+
+        A key with no decision is left out: a cluster, say, or a subscription that is deleted or another scheduler's.
+        With `until`, go on waiting until it holds for each of the decisions. Raises TimeoutError.
+        """
+        wanted = {key for key in keys if key.startswith(SCHEDULED_KINDS)}
+        with anyio.fail_after(timeout_seconds):
+            await self._transport.settle(set(keys))
+            if until is None:
+                return await self._transport.latest(wanted)
+            async with self.follow() as stream:
+                decisions = {key: decision for key, decision in stream.current.items() if key in wanted}
+                waiting = {key for key, decision in decisions.items() if not until(decision)}
+                while waiting:
+                    decision = await anext(aiter(stream))
+                    if decision.key in decisions:
+                        decisions[decision.key] = decision
+                        ended = decision.phase == "Deleted" or until(decision)
+                        (waiting.discard if ended else waiting.add)(decision.key)
+                return {key: decision for key, decision in decisions.items() if decision.phase != "Deleted"}
+
+    async def decisions(self, *keys: str) -> dict[str, Decision]:
+        """The last decisions for `keys` as they stand, or for every subscription if none is given."""
+        if keys:
+            return await self._transport.latest(set(keys))
+        async with self.follow() as stream:
+            return stream.current
+
+    @asynccontextmanager
+    async def follow(self) -> AsyncIterator[DecisionStream]:
+        """Follow the fleet's decisions. Those of one subscription come in order."""
+        async with self._transport.follow() as (current, later):
+            yield DecisionStream(current, later)
+
+
+@asynccontextmanager
+async def connect(
+    *, kafka: str | None = None, server: str | None = None, fleet: str | None = None, token: str | None = None
+) -> AsyncIterator[Client]:
+    """Connect to the brokers in `kafka` if it is given, and else to the HTTP API at `server` (default: local).
+
+    Kafka's TLS, SASL and topic names are read from the SUBSCHED_* variables, and so is a `token` that is not given.
+    """
+    if kafka:
+        from subsched.client.kafka import KafkaTransport
+
+        async with KafkaTransport.open(kafka, fleet or DEFAULT_FLEET) as kafka_transport:
+            yield Client(kafka_transport)
+    else:
+        from subsched.client.http import HttpApi, HttpTransport
+
+        async with HttpApi.open(server, fleet, token) as api:
+            yield Client(HttpTransport(api))
+
+
+def _events_of(item: Mapping[str, object] | bytes | str) -> list[Event]:
+    if isinstance(item, str):
+        item = item.encode()
+    events = decode_record(None, item if isinstance(item, bytes) else msgspec.json.encode(dict(item)))
+    if not events:
+        raise InvalidInput("kind: the object holds nothing that the scheduler reads")
+    return events

@@ -1,0 +1,28 @@
+"""What a client needs from Kafka or from HTTP. Each raises only ClientError, or InvalidInput for the caller's fault."""
+
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol
+
+from subsched.model.decision import Decision
+from subsched.model.objects import Event
+
+DEFAULT_FLEET = "default"
+
+
+class ClientError(Exception):
+    """The scheduler or its broker is away, or refused a call. The message is one line, and holds no secret."""
+
+
+class Transport(Protocol):
+    async def send(self, events: Sequence[Event]) -> None:
+        """Return once the events are in the log, in order by key."""
+
+    async def settle(self, keys: Collection[str]) -> None:
+        """Return once the scheduler has acted on all that was sent. Raises InvalidInput if it refused one of `keys`."""
+
+    async def latest(self, keys: Collection[str]) -> dict[str, Decision]:
+        """The last decision under each of these keys that has one."""
+
+    def follow(self) -> AbstractAsyncContextManager[tuple[dict[str, Decision], AsyncIterator[Decision]]]:
+        """The last decision under every key, and then each later one."""

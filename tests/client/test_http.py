@@ -1,0 +1,65 @@
+"""The client on an embedded service that asks for a token."""
+
+import anyio
+import pytest
+
+from subsched.client import ClientError, connect
+from subsched.model.api import MAX_BODY_BYTES
+from tests.commands import cluster, serving, subscription
+
+pytestmark = pytest.mark.anyio
+
+TOKEN = "correct-horse-battery"
+
+
+@pytest.fixture(scope="module")
+def server():
+    with serving("--embedded", env={"SUBSCHED_TOKEN": TOKEN}) as url:
+        yield url
+
+
+@pytest.fixture
+async def client(server):
+    async with connect(server=server, token=TOKEN) as connected:
+        yield connected
+
+
+async def test_wait_until_outlasts_a_first_refusal(client):
+    [key] = await client.apply(subscription("late/web"))
+    assert (await client.wait(key))[key].phase == "Unschedulable"
+    with pytest.raises(TimeoutError):
+        await client.wait(key, until=lambda decision: decision.phase == "Scheduled", timeout_seconds=0.1)
+
+    def placed(decision):
+        if decision.phase != "Scheduled":
+            tasks.start_soon(client.apply, cluster("late/a"))
+        return decision.phase == "Scheduled"
+
+    async with anyio.create_task_group() as tasks:
+        assert (await client.wait(key, until=placed))[key].binding_clusters == ["late/a"]
+
+
+async def test_wait_leaves_out_what_has_no_decision(client):
+    keys = await client.apply(cluster("mixed/a"), subscription("mixed/theirs", schedulerName="other"))
+    assert await client.wait(*keys) == {}
+
+
+@pytest.mark.parametrize("name", ["a b?c#d%2F", "..", "größe"])
+async def test_any_name_can_be_looked_up(client, name):
+    [key] = await client.apply(subscription(f"odd/{name}"))
+    assert (await client.wait(key))[key].subscription == f"odd/{name}"
+
+
+async def test_more_than_a_request_holds_is_sent_in_parts(client):
+    padded = [{**subscription(f"bulk/s{n}", 1), "padding": "x" * (MAX_BODY_BYTES // 50)} for n in range(60)]
+    decisions = await client.wait(*await client.apply(cluster("bulk/a", cpu=100), *padded))
+    assert [decision.phase for decision in decisions.values()] == ["Scheduled"] * 60
+
+
+async def test_the_token_comes_from_the_environment_too(server, monkeypatch):
+    async with connect(server=server) as client:
+        with pytest.raises(ClientError, match="token"):
+            await client.decisions()
+    monkeypatch.setenv("SUBSCHED_TOKEN", TOKEN)
+    async with connect(server=server) as client:
+        assert await client.decisions("Subscription/none/none") == {}

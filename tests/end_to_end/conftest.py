@@ -1,0 +1,43 @@
+"""One `subsched serve` on real Kafka and Redis, and one embedded. Each test keeps to a namespace of its own."""
+
+import uuid
+
+import pytest
+
+from tests.commands import serving, subsched, write_events
+
+
+@pytest.fixture(scope="session")
+def kafka_service(kafka_address, redis_url):
+    fleet = f"test-{uuid.uuid4().hex[:12]}"
+    variables = {"SUBSCHED_KAFKA": kafka_address, "SUBSCHED_REDIS": redis_url, "SUBSCHED_FLEET": fleet}
+    variables["SUBSCHED_KAFKA_GROUP"] = fleet
+    with serving(env=variables) as url:
+        yield {**variables, "SUBSCHED_SERVER": url}
+
+
+@pytest.fixture(scope="session")
+def embedded_service():
+    with serving("--embedded") as url:
+        yield {"SUBSCHED_SERVER": url}
+
+
+@pytest.fixture
+def service(request, monkeypatch):
+    """Points the commands at a service: the one on Kafka, unless the test is parametrized with the other."""
+    variables = request.getfixturevalue(getattr(request, "param", "kafka_service"))
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    return variables
+
+
+@pytest.fixture
+def apply(service, tmp_path):
+    """Applies objects, waits, and gives the decisions by subscription."""
+
+    def run(*objects, flags=("--wait",), status=0):
+        events = write_events(tmp_path / "applied.jsonl", *objects)
+        decisions = subsched("apply", "-f", events, "-o", "json", *flags, status=status).json
+        return {decision["subscription"]: decision for decision in decisions}
+
+    return run
