@@ -18,7 +18,7 @@ def read_config(name: str, stream: BinaryIO) -> Config:
 
     reader = YamlReader(stream.read)
     try:
-        documents = list(islice((json for json in reader if json != b"null"), 2))
+        documents = list(islice(reader, 2))
     except InvalidInput as error:
         raise InvalidInput(f"{name}: line {reader.line}: {error}") from None
     try:

@@ -17,7 +17,7 @@ from subsched.model.kinds import KINDS, Kind
 from subsched.model.limits import MAX_NESTING, MAX_RECORD_BYTES
 from subsched.model.names import DEFAULT_NAMESPACE, printable, quoted
 from subsched.model.objects import Event
-from subsched.model.typed_json import decode_as, decoder
+from subsched.model.typed_json import MalformedJson, decode_as, decoder
 
 TOO_LARGE = f"is over the limit of {MAX_RECORD_BYTES >> 20} MiB a record"
 
@@ -58,7 +58,8 @@ def decode_document(data: bytes) -> list[Event]:
     if not data.isascii():
         _check_utf8(data)
     if len(data) <= MAX_RECORD_BYTES:
-        if data.count(b"{") + data.count(b"[") > MAX_NESTING:
+        # Few documents have enough brackets to nest too deep, and `replace` counts them faster than `count` does.
+        if len(data) - len(data.replace(b"{", b"").replace(b"[", b"")) > MAX_NESTING:
             find_end(data)
         try:
             event = _decode_event(data)
@@ -108,8 +109,8 @@ def _check_utf8(data: bytes) -> None:
 
 
 def _decode_in_steps(data: bytes) -> list[Event]:
-    if not data.strip():
-        raise InvalidInput("is empty")
+    if not data:
+        raise MalformedJson("not valid JSON: it is empty")
     if data.lstrip().startswith(b"["):
         return _decode_items(bytes(decode_as(Raw, data)), "", {})
     outer: _Outline = decode_as(_Outline, data)

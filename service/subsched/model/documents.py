@@ -2,12 +2,12 @@
 
 import re
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from io import BytesIO
-from itertools import chain
+from itertools import chain, count
 from pathlib import PurePath
-from typing import BinaryIO
+from typing import BinaryIO, Protocol
 
 from subsched.model.brackets import find_end
 from subsched.model.decode import TOO_LARGE, decode_document
@@ -24,13 +24,49 @@ _BLANK = re.compile(rb"(?:\s|%s)*+" % BOM_UTF8)
 _LIST_TOO_LARGE = f"{TOO_LARGE}, and of {MAX_LIST_BYTES >> 20} MiB a List"
 
 OnSkip = Callable[[], object] | None
+OnError = Callable[[InvalidInput], object] | None
+Outcome = list[Event] | InvalidInput  # of one document
 
 
-def read_events(name: str, stream: BinaryIO, *, on_skip: OnSkip = None) -> Iterator[Event]:
+class _Documents(Protocol):
+    """Iterating raises `InvalidInput` for a fault that hides where the next document starts."""
+
+    @property
+    def line(self) -> int: ...
+
+    def __iter__(self) -> Iterator[Outcome]: ...
+
+
+def read_events(name: str, stream: BinaryIO, *, on_skip: OnSkip = None, on_error: OnError = None) -> Iterator[Event]:
     """The suffix of `name` tells the format, or else the first line does.
 
-    `on_skip` is called for each document that holds no event, such as one of an unknown kind.
+    `on_skip` is called for each document that holds no event, such as one of an unknown kind. With `on_error`, a bad
+    document is passed to it and reading goes on, unless the fault hides where the next document starts.
     """
+    documents = _open_documents(name, stream)
+    outcomes = iter(documents)
+
+    def located(error: InvalidInput, number: int) -> InvalidInput:
+        return InvalidInput(f"{name}: document {number}, line {documents.line}: {error}")
+
+    for number in count(1):
+        try:
+            outcome = next(outcomes)
+        except StopIteration:
+            return
+        except InvalidInput as error:
+            raise located(error, number) from None
+        if isinstance(outcome, list):
+            if not outcome and on_skip:
+                on_skip()
+            yield from outcome
+        elif on_error:
+            on_error(located(outcome, number))
+        else:
+            raise located(outcome, number)
+
+
+def _open_documents(name: str, stream: BinaryIO) -> _Documents:
     lines = iter(partial(stream.readline, MAX_LIST_BYTES + 1), b"")
     head: list[bytes] = []
     for line in lines:
@@ -39,67 +75,62 @@ def read_events(name: str, stream: BinaryIO, *, on_skip: OnSkip = None) -> Itera
             break
     suffix = PurePath(name).suffix.lower()
     if not head or suffix in JSON_SUFFIXES or (suffix not in YAML_SUFFIXES and _JSON_START.match(head[-1])):
-        yield from _JsonLines(chain(head, lines)).events(name, on_skip)
-    else:
-        yield from _yaml_events(name, BytesIO(b"".join(head)), stream, on_skip)
+        return _JsonDocuments(chain(head, lines), one_a_line=suffix == ".jsonl")
+    return _YamlDocuments(BytesIO(b"".join(head)), stream)
 
 
-def _located(error: InvalidInput, name: str, document: int, line: int) -> InvalidInput:
-    return InvalidInput(f"{name}: document {document}, line {line}: {error}")
+def _outcome(document: bytes) -> Outcome:
+    try:
+        return decode_document(document)
+    except InvalidInput as error:
+        return error
 
 
-class _JsonLines:
+class _JsonDocuments:
     """JSON documents one after another: one to a line, several to a line, or one over many lines."""
 
-    def __init__(self, lines: Iterator[bytes]) -> None:
+    def __init__(self, lines: Iterator[bytes], *, one_a_line: bool) -> None:
+        self.line = 0
         self._lines = enumerate(lines, 1)
-        self._line = 0  # where the document in hand starts
+        self._open_endings = () if one_a_line else (b",", b":", b"[")  # after these, a line may start an inner object
 
-    def events(self, name: str, on_skip: OnSkip) -> Iterator[Event]:
-        document = 1
-        try:
-            for number, line in self._lines:
-                self._line = number
-                if len(line) > MAX_LIST_BYTES:
-                    raise InvalidInput(_LIST_TOO_LARGE)
-                try:
-                    batches: Iterable[list[Event]] = [decode_document(line.strip())]
-                except MalformedJson:
-                    batches = map(self._decode, self._split(line))
-                for events in batches:
-                    if not events and on_skip:
-                        on_skip()
-                    yield from events
-                    document += 1
-        except InvalidInput as error:
-            raise _located(error, name, document, self._line) from None
+    def __iter__(self) -> Iterator[Outcome]:
+        for number, line in self._lines:
+            self.line = number
+            if len(line) > MAX_LIST_BYTES:
+                raise InvalidInput(_LIST_TOO_LARGE)
+            outcome = _outcome(line.strip())
+            if type(outcome) is MalformedJson:
+                yield from map(self._decode, self._split(line))
+            else:
+                yield outcome
 
-    def _decode(self, document: bytes) -> list[Event]:
-        try:
-            return decode_document(document)
-        except MalformedJson as error:
-            self._line += document.count(b"\n", 0, error.offset or 0)
-            raise
+    def _decode(self, document: bytes) -> Outcome:
+        outcome = _outcome(document)
+        if isinstance(outcome, MalformedJson) and b"\n" in document:
+            self.line += document.count(b"\n", 0, outcome.offset)
+            raise outcome
+        return outcome
 
     def _split(self, line: bytes) -> Iterator[bytes]:
         """The documents that start on this line, or on the line where one of them ends."""
-        number, end = self._line, 0
+        number, end = self.line, 0
         while (start := _skip_blank(line, end)) < len(line):
-            self._line = number
+            self.line = number
             end, depth = find_end(line, start)
             document = bytearray(line[start:end])
             last_line = line
             while depth and (following := next(self._lines, None)):
-                number, line = following
-                # A cut-off JSON line must not swallow all the lines after it.
-                if line.startswith(b"{") and not last_line.rstrip().endswith((b",", b":", b"[")):
+                (number, line), end = following, 0
+                # A JSON line that was cut off must not swallow the lines after it.
+                if line.startswith(b"{") and not last_line.rstrip().endswith(self._open_endings):
                     break
                 end, depth = find_end(line, 0, depth)
                 document += line[:end]
                 last_line = last_line if line.isspace() else line
                 if len(document) > MAX_LIST_BYTES:
                     raise InvalidInput(_LIST_TOO_LARGE)
-            yield bytes(document)
+            yield bytes(document).rstrip()
 
 
 def _skip_blank(line: bytes, position: int) -> int:
@@ -108,18 +139,15 @@ def _skip_blank(line: bytes, position: int) -> int:
     return blank.end()
 
 
-def _yaml_events(name: str, head: BytesIO, stream: BinaryIO, on_skip: OnSkip) -> Iterator[Event]:
-    from subsched.model.yaml_text import YamlReader  # PyYAML is slow to import, and JSON does not need it
+class _YamlDocuments:
+    def __init__(self, head: BytesIO, rest: BinaryIO) -> None:
+        from subsched.model.yaml_text import YamlReader  # PyYAML is slow to import, and JSON does not need it
 
-    reader = YamlReader(lambda size: head.read(size) or stream.readline(size))
-    document = 1
-    try:
-        for json in reader:
-            if json != b"null":
-                events = decode_document(json)
-                if not events and on_skip:
-                    on_skip()
-                yield from events
-                document += 1
-    except InvalidInput as error:
-        raise _located(error, name, document, reader.line) from None
+        self._reader = YamlReader(lambda size: head.read(size) or rest.readline(size))
+
+    @property
+    def line(self) -> int:
+        return self._reader.line
+
+    def __iter__(self) -> Iterator[Outcome]:
+        return map(_outcome, self._reader)

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from subsched.model.config import Config
 from subsched.model.config_text import read_config
-from subsched.model.documents import JSON_SUFFIXES, YAML_SUFFIXES, OnSkip, read_events
+from subsched.model.documents import JSON_SUFFIXES, YAML_SUFFIXES, OnError, OnSkip, read_events
 from subsched.model.errors import InvalidInput
 from subsched.model.objects import Event
 
@@ -21,14 +21,14 @@ _BUFFER_BYTES = 1 << 16
 PathName = str | os.PathLike[str]
 
 
-def read_paths(paths: Iterable[PathName], *, on_skip: OnSkip = None) -> Iterator[Event]:
-    """The events of files, folders and `-`, in order. `on_skip` is called for each document that holds none."""
+def read_paths(paths: Iterable[PathName], *, on_skip: OnSkip = None, on_error: OnError = None) -> Iterator[Event]:
+    """The events of files, folders and `-`, in order. The callbacks are those of `read_events`."""
     for name in list_files(paths):
         if name == STANDARD_INPUT:
-            yield from read_events("standard input", sys.stdin.buffer, on_skip=on_skip)
+            yield from read_events("standard input", sys.stdin.buffer, on_skip=on_skip, on_error=on_error)
         else:
             with _opened(name) as stream:
-                yield from read_events(name, stream, on_skip=on_skip)
+                yield from read_events(name, stream, on_skip=on_skip, on_error=on_error)
 
 
 def list_files(paths: Iterable[PathName]) -> list[str]:

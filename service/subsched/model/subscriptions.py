@@ -7,7 +7,7 @@ from subsched.model.errors import InvalidInput
 from subsched.model.names import DEFAULT_NAMESPACE, checked_name, printable, qualified_name, quoted
 from subsched.model.needs import read_task_needs, shared_pod_needs, shared_requirements
 from subsched.model.objects import Adopted, Feed, FeedInventory, Strategy, Subscriber, Subscription, Terms, Workload
-from subsched.model.terms import shared_terms
+from subsched.model.terms import PART_SEPARATOR, shared_terms
 
 _WORKLOAD_KINDS = frozenset(kind.__name__ for kind in wire.Workload.__subclasses__())
 _NEVER_PREEMPTS = frozenset({"Never", "PreemptNever"})
@@ -16,17 +16,10 @@ _TASK_TERMS = Terms(Strategy.SPREAD, (Subscriber(),))
 
 def read_subscription(subscription: wire.Subscription) -> Subscription:
     spec = subscription.spec
-    terms = shared_terms[
-        spec.scheduler_name,
-        spec.scheduling_strategy,
-        spec.scheduling_by_sub_group,
-        bytes(spec.dividing_scheduling),
-        bytes(spec.subscribers),
-        bytes(spec.cluster_tolerations),
-    ]
+    parts = PART_SEPARATOR.join((spec.dividing_scheduling, spec.subscribers, spec.cluster_tolerations))
     return Subscription(
         subscription.metadata.namespace or DEFAULT_NAMESPACE,
-        terms,
+        shared_terms[spec.scheduler_name, spec.scheduling_strategy, spec.scheduling_by_sub_group, parts],
         _read_feeds(spec.feeds),
         spec.priority or 0,
         spec.preemption_policy not in _NEVER_PREEMPTS,
@@ -53,19 +46,19 @@ def read_workload(workload: wire.Workload) -> Workload:
 def _read_feeds(written: wire.Feeds) -> tuple[Feed, ...]:
     feeds: dict[str, Feed] = {}
     for feed in written or ():
-        version, kind, namespace, name = feed.api_version, feed.kind, feed.namespace, feed.name
+        version, kind, namespace, name = feed.api_version, feed.kind, feed.namespace or "", feed.name
         key = f"{version}/{kind}/{namespace}/{name}" if namespace else f"{version}/{kind}/{name}"
         try:
-            if not (version and kind and name and key.isprintable()) or "/" in f"{kind}{namespace}{name}":
+            if not (version and kind and name and key.isprintable()) or "/" in kind + namespace + name:
                 _refuse_feed_names(feed)
-            needs = shared_requirements[bytes(feed.replica_requirements)]
+            needs = shared_requirements[b"" + feed.replica_requirements]  # twice as fast as bytes()
         except InvalidInput as error:
             raise InvalidInput(f"spec.feeds[{len(feeds)}].{error}") from None
         if key in feeds:
             raise InvalidInput(f"spec.feeds[{len(feeds)}]: {quoted(key)} is listed twice")
         workload = f"{kind}/{namespace or DEFAULT_NAMESPACE}/{name}" if kind in _WORKLOAD_KINDS else ""
         feeds[key] = Feed(key, feed.desired_replicas, needs, workload)
-    return (*feeds.values(),)
+    return tuple(feeds.values())
 
 
 def _refuse_feed_names(feed: wire.Feed) -> None:

@@ -12,8 +12,10 @@ from subsched.model.sharing import SharedValues
 from subsched.model.typed_json import decode_as
 from subsched.model.values import read_flag, read_selector, read_tolerations
 
-# schedulerName, schedulingStrategy, schedulingBySubGroup, and as JSON: dividingScheduling, subscribers, tolerations.
-Written = tuple[str | None, str | None, wire.Flag, bytes, bytes, bytes]
+# schedulerName, schedulingStrategy, schedulingBySubGroup, and the JSON of dividingScheduling, subscribers and
+# clusterTolerations, joined by a byte that JSON cannot hold.
+Written = tuple[str | None, str | None, wire.Flag, bytes]
+PART_SEPARATOR = b"\0"
 
 _DIVIDING = "spec.dividingScheduling"
 _DYNAMIC = f"{_DIVIDING}.dynamicDividing"
@@ -22,7 +24,8 @@ _SUBSCRIBERS = "spec.subscribers"
 
 
 def _read_terms(written: Written) -> Terms:
-    scheduler_name, scheduling_strategy, by_sub_group, dividing_json, subscribers_json, tolerations_json = written
+    scheduler_name, scheduling_strategy, by_sub_group, parts = written
+    dividing_json, subscribers_json, tolerations_json = parts.split(PART_SEPARATOR)
     dividing = decode_as(wire.DividingScheduling | None, dividing_json, _DIVIDING) or wire.DividingScheduling()
     subscribers = decode_as(wire.Subscribers, subscribers_json, _SUBSCRIBERS) or []
     tolerations = read_tolerations(decode_as(wire.Tolerations, tolerations_json, _TOLERATIONS), _TOLERATIONS)
@@ -105,4 +108,4 @@ def _ignored_in_subscribers(subscribers: list[wire.Subscriber], weighted: bool, 
             yield f"{_SUBSCRIBERS}[].clusterAffinity.matchFields"
 
 
-shared_terms = SharedValues(_read_terms, lambda written: sum(map(len, written[3:])))
+shared_terms = SharedValues(_read_terms, lambda written: len(written[-1]))

@@ -309,7 +309,7 @@ Object = (Subscription | ManagedCluster | FeedInventory | Deployment | StatefulS
 
 
 class WatchEvent(Wire):
-    """Also reads a bare object, as one with a `kind` and no `object`."""
+    """A bare object reads as one of these too: it has a `kind`, and no `object`."""
 
     object: Object | None = None
     type: EventType | None = None

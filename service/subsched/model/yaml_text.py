@@ -16,7 +16,7 @@ from subsched.model.errors import InvalidInput
 from subsched.model.limits import MAX_LIST_BYTES, MAX_NESTING, MAX_RECORD_BYTES
 from subsched.model.names import printable, quoted
 
-_JSON_LITERAL = re.compile(r"true|false|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
+_JSON_LITERAL = re.compile(r"true|false|(?!-0$)-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _TEXT_TAGS = frozenset({"!", "tag:yaml.org,2002:str"})
 _BYTES_PER_ANCHOR = 256
@@ -30,7 +30,7 @@ class _Node(NamedTuple):
 
 
 class YamlReader:
-    """Iterating gives each document as JSON, `null` for an empty one. `line` is where reading stands."""
+    """Iterating gives each document that is not empty, as JSON. `line` is where reading stands."""
 
     def __init__(self, read: Callable[[int], bytes]) -> None:
         self.line = 1
@@ -47,12 +47,12 @@ class YamlReader:
                     self._anchors, self._anchored_bytes, first_line = {}, 0, self.line
                     document = self._node(event, 0, may_be_list=True).json
                     self.line = first_line
-                    yield document
+                    if document != b"null":
+                        yield document
         except yaml.MarkedYAMLError as error:
             self.line = error.problem_mark.line + 1 if error.problem_mark else self.line
-            raise InvalidInput(
-                f"not valid YAML: {printable(f'{error.problem} {error.context or str()}'.strip())}"
-            ) from None
+            cause = " ".join(filter(None, (error.problem, error.context)))
+            raise InvalidInput(f"not valid YAML: {printable(cause)}") from None
         except (yaml.YAMLError, UnicodeError) as error:
             raise InvalidInput(f"is not UTF-8 text: {printable(str(error).splitlines()[0])}") from None
 
