@@ -103,6 +103,7 @@ BAD_FIELD = "Node fleet/a/n1: unschedulable: expected bool | str, got int"
         ("a.yaml", "kind: {{ .kind }}", "document 1, line 1: a key must be a single value; is this a template"),
         ("a.yaml", "a: &a [*a]", "document 1, line 1: not valid YAML: the alias 'a' has no finished anchor"),
         ("a.yaml", b"kind: caf\xe9 x", "document 1, line 1: is not UTF-8 text"),
+        ("a.yaml", "spec:\n\ta: b", "document 1, line 2: not valid YAML: found character that cannot start a value"),
         ("a.yaml", "just words", "document 1, line 1: expected object, got str"),
     ],
 )

@@ -61,6 +61,7 @@ def test_at_and_past_each_limit(build, limit, message):
 def test_yaml_nests_as_deep_as_json():
     assert len(events_in("a.yaml", encoded(nested(64)))) == 1
     assert "64 levels" in file_refusal("a.yaml", encoded(nested(65)))
+    assert "64 levels" in file_refusal("a.yaml", "[" * 100_000)
 
 
 def test_aliases_count_towards_nesting():

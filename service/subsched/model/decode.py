@@ -124,7 +124,7 @@ def _decode_in_steps(data: bytes) -> list[Event]:
         if bytes(outer.type) == b'"BOOKMARK"':
             return []
         raise InvalidInput("kind: is required")
-    if (spelling := _KIND_NAMES_BY_LOWER_CASE.get(inner.kind.lower(), inner.kind)) != inner.kind:
+    if (spelling := _KIND_NAMES_BY_LOWER_CASE.get(inner.kind.strip().lower(), inner.kind)) != inner.kind:
         raise InvalidInput(f"kind: {quoted(inner.kind)} must be spelled {spelling}")
     item_kind = inner.kind.removesuffix("List")
     if len(data) > MAX_RECORD_BYTES and item_kind == inner.kind:

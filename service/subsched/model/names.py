@@ -26,7 +26,7 @@ def checked_name(name: str | None, field: str, *, slashes: int = 0) -> str:
     if name.count("/") > slashes:
         raise InvalidInput(f"{field}: {quoted(name)} may hold {'only one' if slashes else 'no'} '/'")
     if not name.isprintable():
-        raise InvalidInput(f"{field}: {quoted(name)} holds a control character")
+        raise InvalidInput(f"{field}: {quoted(name)} holds a control or invisible character")
     return name
 
 

@@ -52,6 +52,9 @@ class YamlReader:
         except yaml.MarkedYAMLError as error:
             self.line = error.problem_mark.line + 1 if error.problem_mark else self.line
             cause = " ".join(filter(None, (error.problem, error.context)))
+            if "maximum nesting depth" in cause:  # the parser looks ahead, so it can meet its own, higher limit first
+                raise InvalidInput(TOO_DEEP) from None
+            cause = cause.replace("any token while scanning for the next token", "a value, such as a tab")
             raise InvalidInput(f"not valid YAML: {printable(cause)}") from None
         except (yaml.YAMLError, UnicodeError) as error:
             raise InvalidInput(f"is not UTF-8 text: {printable(str(error).splitlines()[0])}") from None
