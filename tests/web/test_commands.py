@@ -56,7 +56,7 @@ def test_serve_takes_its_settings_from_variables_logs_json_and_ends_cleanly_on_s
     ("arguments", "status", "cause"),
     [
         ([], 2, "give --kafka HOSTS"),
-        (["--embedded", "--http", "off"], 2, "--http cannot be off"),
+        (["--embedded", "--fleet", "a/b"], 2, "a fleet's name must be"),
         (["--embedded", "--http", "127.0.0.1:{taken}"], 1, "Address already in use"),
     ],
 )

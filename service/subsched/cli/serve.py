@@ -45,17 +45,16 @@ def serve(
 
     from subsched.model.files import load_config
     from subsched.runtime.ports import Broker, Checkpoints
-    from subsched.runtime.settings import KafkaSettings, RedisSettings
+    from subsched.runtime.settings import KafkaSettings, RedisSettings, check_name
 
     if not embedded and not kafka:
         raise InvalidInput("give --kafka HOSTS (or SUBSCHED_KAFKA), or --embedded to run without Kafka and Redis")
-    fleets = list(dict.fromkeys(name for names in fleet or () for name in names.split(",") if name)) or ["default"]
+    given = ",".join(fleet or ()).replace(",", " ").split() or ["default"]
+    fleets = [check_name("a fleet's name", name) for name in dict.fromkeys(given)]
     settings = load_config(config)
     configure_logs(log_format, log_level)
     log = structlog.get_logger()
     host = Host.open(http, instance)
-    if embedded and not host.listener:
-        raise InvalidInput("--embedded takes its events over HTTP, so --http cannot be off")
 
     async def connect(stack: AsyncExitStack) -> tuple[Broker, Checkpoints | None]:
         if embedded or not kafka:
@@ -67,9 +66,10 @@ def serve(
         from subsched.runtime.redis import connect_redis
 
         checkpoints = await stack.enter_async_context(connect_redis(RedisSettings.load(redis))) if redis else None
+        broker = await stack.enter_async_context(connect_kafka(KafkaSettings.load(kafka)))
         if checkpoints is None:
             log.warning("no --redis: there is no checkpoint, so each start reads the topics and backoffs begin anew")
-        return await stack.enter_async_context(connect_kafka(KafkaSettings.load(kafka))), checkpoints
+        return broker, checkpoints
 
     async def main() -> None:
         async with AsyncExitStack() as stack:

@@ -9,7 +9,6 @@ import msgspec
 from starlette.responses import Response, StreamingResponse
 
 from subsched.runtime.fleet_runner import FleetRunner
-from subsched.runtime.ports import Topic
 from subsched.runtime.service import Service
 from subsched.web.fleets import fleet_named, warm_engine
 from subsched.web.paging import KEYS_PER_TURN, in_turns
@@ -88,8 +87,7 @@ class Decisions:
                 async for keys in in_turns(list(engine.decisions), KEYS_PER_TURN):
                     current.update((key, engine.decisions.get(key)) for key in keys)
                 # The engine runs ahead of its commits. Once they have caught up, the backlog is nowhere older.
-                await fleet.committed(await fleet.log.end_offsets(Topic.EVENTS))
-                if backlog.ended or fleet.engine is not engine:
+                if not await fleet.flushed() or backlog.ended or fleet.engine is not engine:
                     return
                 current.update(backlog.take())
                 async for lines in _lines(current.values()):
