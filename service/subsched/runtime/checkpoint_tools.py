@@ -13,7 +13,17 @@ from subsched.engine import Engine
 from subsched.model.config import Config
 from subsched.model.errors import InvalidInput
 from subsched.runtime.ports import CheckpointConflict, CheckpointDamaged, CheckpointStore, Head, Log
-from subsched.runtime.recovery import MAX_LOAD_TRIES, NOTES, STATE_SECTIONS, check_format, check_usable, find_gaps
+from subsched.runtime.recovery import (
+    MAX_LOAD_TRIES,
+    NOTES,
+    STATE_SECTIONS,
+    check_format,
+    check_usable,
+    find_gaps,
+    restore_entries,
+)
+
+SECTIONS = [*STATE_SECTIONS, NOTES]
 
 Line = TypeVar("Line")
 Sections = dict[str, dict[str, bytes]]
@@ -86,7 +96,7 @@ async def _load(store: CheckpointStore) -> tuple[Head, Sections]:
         check_format(head)
         sections: Sections = {}
         try:
-            async with aclosing(store.load(head.version, Engine.SECTIONS)) as chunks:
+            async with aclosing(store.load(head.version, SECTIONS)) as chunks:
                 async for section, entries in chunks:
                     sections.setdefault(section, {}).update(entries)
         except CheckpointConflict:
@@ -108,9 +118,9 @@ def _decode(line: bytes, number: int, kind: type[Line]) -> Line:
 
 def _check_restores(head: Head, sections: Sections, config: Config) -> None:
     check_format(head)
-    if unknown := sections.keys() - Engine.SECTIONS:
+    if unknown := sections.keys() - SECTIONS:
         raise InvalidInput(f"the checkpoint has unknown sections: {sorted(unknown)}")
     engine = Engine(config, time.time, following=True)
     for section in STATE_SECTIONS:
-        engine.restore(section, sections.get(section, {}))
+        restore_entries(engine, {}, section, sections.get(section, {}))
     engine.lead(sections.get(NOTES, {}))

@@ -7,7 +7,7 @@ from subsched.runtime.context import Decisions, FleetContext
 from subsched.runtime.dead_letters import DeadLetter, as_message, size_bytes
 from subsched.runtime.ingest import Ingest
 from subsched.runtime.ports import Changes, Offsets, Writer
-from subsched.runtime.recovery import Replica
+from subsched.runtime.recovery import LETTERS, Replica
 
 MAX_BATCH_STEPS = 10_000  # events, attempts and decisions; the step that passes a bound is still kept whole
 MAX_BATCH_BYTES = 16 << 20
@@ -112,14 +112,18 @@ class Committer:
 
     def _seal(self) -> Batch:
         engine, events = self._replica.engine, self._replica.events
-        snapshot = engine.snapshot() if self._checkpointer.wants_snapshot else None
-        with_offsets = self._letters or snapshot is not None or self._seconds_until_offsets() <= 0.001
+        whole = self._checkpointer.wants_snapshot
+        held = self._ingest.letter_changes(whole=whole)
+        snapshot = (
+            {**engine.snapshot(), LETTERS: {key: value for key, value in held.items() if value}} if whole else None
+        )
+        with_offsets = self._letters or whole or self._seconds_until_offsets() <= 0.001
         batch = Batch(
             decisions=self._decisions,
             letters=self._letters,
             consumed=self._consumed if with_offsets else None,
             produced_millis=self._produced_millis,
-            changes=engine.take_changes(),
+            changes={**engine.take_changes(), LETTERS: held},
             snapshot=snapshot,
             events=dict(events.offsets),
             current_at=events.current_at,

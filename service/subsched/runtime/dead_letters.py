@@ -6,7 +6,7 @@ from subsched.model.dead_letter import DEAD_LETTER_FORMAT, DeadLetter, decode_de
 from subsched.model.errors import InvalidInput
 from subsched.runtime.ports import LogInfo, Message, Record
 
-__all__ = ["DeadLetter", "as_message", "dead_letter", "read_dead_letter", "size_bytes"]
+__all__ = ["DeadLetter", "as_message", "dead_letter", "parse_dead_letter", "read_dead_letter", "size_bytes"]
 
 MAX_CAUSE_BYTES = 2000
 MAX_KEY_BYTES = 1000
@@ -31,7 +31,11 @@ def as_message(letter: DeadLetter) -> Message:
 
 
 def read_dead_letter(record: Record) -> DeadLetter:
+    return parse_dead_letter(record.value or b"", f"the record at offset {record.offset}")
+
+
+def parse_dead_letter(value: bytes, name: str) -> DeadLetter:
     try:
-        return decode_dead_letter(record.value or b"")
+        return decode_dead_letter(value)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InvalidInput(f"the record at offset {record.offset} is not a dead letter: {error}") from None
+        raise InvalidInput(f"{name} is not a dead letter: {error}") from None

@@ -49,7 +49,7 @@ class FleetRunner:
         self._term: Term | None = None
         self._membership: Membership | None = None
         self._assigned = self._stopping = self._prepared = False
-        self._cut_short = anyio.CancelScope()
+        self._running: anyio.CancelScope | None = None
 
     @property
     def engine(self) -> Engine | None:
@@ -100,14 +100,14 @@ class FleetRunner:
 
     def stop(self) -> None:
         self._stopping = True
-        if self._role != "leader":
-            self._cut_short.cancel()
+        if self._running and self._role != "leader":  # only a leader has anything to finish
+            self._running.cancel()
         self._context.conditions.notify()
 
     async def run(self) -> None:
         """Run until stopped. Raises EventsLost if the fleet is to be led from a log with a gap."""
         retry_seconds = MIN_RETRY_SECONDS
-        with self._cut_short:
+        with anyio.CancelScope() as self._running:
             while not self._stopping:
                 started_at = self._context.clock()
                 error = await self._try_term()

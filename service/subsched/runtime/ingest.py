@@ -1,8 +1,10 @@
 """Records of the events topic become engine state or dead letters, on a leader and a standby alike."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Protocol
 
+from subsched.model.dead_letter import encode_dead_letter
 from subsched.model.decode import decode_record
 from subsched.model.errors import InvalidInput
 from subsched.runtime.context import FleetContext
@@ -36,6 +38,10 @@ class Ingest:
         self._replica = replica
         self._letters: list[DeadLetter] = []
         self._letter_bytes = 0
+        self._checkpointed = set(replica.letters)
+        for letter in sorted(replica.letters.values(), key=attrgetter("offset")):
+            self._hold(letter)
+        self.note_committed(committed)
 
     @property
     def holds_letters(self) -> bool:
@@ -78,6 +84,13 @@ class Ingest:
     def take_letters(self) -> list[DeadLetter]:
         letters, self._letters, self._letter_bytes = self._letters, [], 0
         return letters
+
+    def letter_changes(self, *, whole: bool) -> dict[str, bytes | None]:
+        """A checkpoint can pass a record before its letter is committed, and then has to keep the letter."""
+        held = {f"{letter.partition}/{letter.offset}": letter for letter in self._letters}
+        known, self._checkpointed = set() if whole else self._checkpointed, set(held)
+        changes: dict[str, bytes | None] = dict.fromkeys(known - held.keys())
+        return changes | {key: encode_dead_letter(letter) for key, letter in held.items() if key not in known}
 
     def note_committed(self, committed: Offsets) -> None:
         """Forget the letters that a leader has written."""

@@ -1,7 +1,7 @@
 """Where an engine starts from: the checkpoint if it can be trusted, else the beginning of both topics."""
 
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import anyio
 from anyio.lowlevel import checkpoint
@@ -10,10 +10,12 @@ from subsched.engine import Engine
 from subsched.model.errors import InvalidInput
 from subsched.runtime.context import FleetContext
 from subsched.runtime.cursor import Cursor, covers
+from subsched.runtime.dead_letters import DeadLetter, parse_dead_letter
 from subsched.runtime.ports import (
     CheckpointConflict,
     CheckpointDamaged,
     CheckpointStore,
+    Entries,
     Head,
     Log,
     LogInfo,
@@ -24,7 +26,8 @@ from subsched.runtime.ports import (
 
 CHECKPOINT_FORMAT = 1
 NOTES = "notes"
-STATE_SECTIONS = [section for section in Engine.SECTIONS if section != NOTES]
+LETTERS = "letters"  # dead letters that were still owed for records below the head's offsets
+STATE_SECTIONS = [*(section for section in Engine.SECTIONS if section != NOTES), LETTERS]
 STATE_TOPICS = (Topic.EVENTS, Topic.DECISIONS)
 MAX_LOAD_TRIES = 5
 MARKER_WAIT_SECONDS = 0.5
@@ -43,6 +46,7 @@ class Replica:
     events: Cursor
     decisions: Cursor
     version: str | None  # of the checkpoint that it was loaded from
+    letters: dict[str, DeadLetter] = field(default_factory=dict)  # in that checkpoint
 
 
 async def recover(context: FleetContext) -> Replica:
@@ -80,11 +84,11 @@ async def load_notes(context: FleetContext, info: LogInfo) -> dict[str, bytes]:
     return notes
 
 
-async def load_state(store: CheckpointStore, head: Head, engine: Engine) -> None:
-    async with aclosing(store.load(head.version, STATE_SECTIONS)) as chunks:
-        async for section, entries in chunks:
-            engine.restore(section, entries)
-            await checkpoint()
+def restore_entries(engine: Engine, letters: dict[str, DeadLetter], section: str, entries: Entries) -> None:
+    if section == LETTERS:
+        letters.update({key: parse_dead_letter(value, f"the entry {key!r}") for key, value in entries.items()})
+    else:
+        engine.restore(section, entries)
 
 
 def check_format(head: Head) -> None:
@@ -140,7 +144,10 @@ async def _restore(context: FleetContext, store: CheckpointStore, info: LogInfo)
         await check_usable(head, context.log, info, context.clock())
         replica = _replica(context, info, await _resume_offsets(context, head), head)
         try:
-            await load_state(store, head, replica.engine)
+            async with aclosing(store.load(head.version, STATE_SECTIONS)) as chunks:
+                async for section, entries in chunks:
+                    restore_entries(replica.engine, replica.letters, section, entries)
+                    await checkpoint()
         except CheckpointConflict:
             continue  # the leader wrote before the load could hold it off
         context.logger.info("loaded the checkpoint", version=head.version)
