@@ -15,7 +15,7 @@ from subsched.runtime.ingest import Ingest
 from subsched.runtime.ports import Record, Writer
 from subsched.runtime.recovery import NOTES, Replica, load_notes
 
-VERIFY_CHUNK = 200
+VERIFY_CHUNK = 100
 VERIFY_PAUSE_SECONDS = 0.5  # by then most events have their decision, so that one check settles both
 MAX_LOGGED_ORPHANS = 20
 
@@ -28,8 +28,7 @@ class Follower:
         self._ingest = ingest
         self._checkpointer = checkpointer
         self._following = anyio.CancelScope()
-        self._unverified = False
-        self._paused = False
+        self._unverified = True
         ingest.downstream = self
 
     async def start(self, tasks: TaskGroup) -> None:
@@ -41,7 +40,6 @@ class Follower:
         tasks.start_soon(replica.events.follow, self._ingest)
         produced = await replica.events.find_ends()
         await conditions.until(lambda: covers(replica.events.offsets, produced) or self._ingest.full)
-        await self._verify()
         self.warm = True
 
     async def take_over(self, writer: Writer) -> None:
@@ -61,8 +59,6 @@ class Follower:
                 ingest.committed = {part: max(offset, ingest.committed.get(part, 0)) for part, offset in read}
                 await commit(context, writer, [], ingest.take_letters(), ingest.committed)
                 context.conditions.notify()
-        self._paused = True
-        await self._verify()
         # The engine reports the notes that it keeps, so the rest are deleted.
         self._checkpointer.gather({NOTES: dict.fromkeys(notes)})
         replica.engine.lead(notes)
@@ -72,7 +68,7 @@ class Follower:
             )
 
     def wants_events(self) -> bool:
-        return not self._paused
+        return True
 
     def events_applied(self, count: int) -> None:
         self._unverified = True
@@ -104,9 +100,6 @@ class Follower:
                 while True:
                     await self._context.conditions.until(lambda: self.warm and self._unverified)
                     await anyio.sleep(VERIFY_PAUSE_SECONDS)
-                    await self._verify()
-
-    async def _verify(self) -> None:
-        self._unverified = False
-        while self._replica.engine.verify(VERIFY_CHUNK) == VERIFY_CHUNK:
-            await checkpoint()
+                    self._unverified = False
+                    while self._replica.engine.verify(VERIFY_CHUNK) == VERIFY_CHUNK:
+                        await checkpoint()

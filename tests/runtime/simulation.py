@@ -1,0 +1,284 @@
+"""The fault simulation. One seed decides a whole run: the traffic, the faults, and every delay.
+
+python -m tests.runtime.simulation --seeds 10000
+python -m tests.runtime.simulation --replay 1234
+"""
+
+import argparse
+import asyncio
+import logging
+import sys
+import traceback
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from random import Random
+from unittest.mock import patch
+
+import structlog
+
+from subsched.model.config import Config, QueueConfig
+from subsched.runtime import checkpointer, committer, cursor, follower, ingest, leader
+from subsched.runtime.memory.log import TOMBSTONE_RETENTION_SECONDS
+from subsched.runtime.ports import LogError, StoreError, Topic
+from tests.runtime import virtual_time
+from tests.runtime.checker import Checker, Violation, require
+from tests.runtime.traffic import Traffic
+from tests.runtime.world import World
+
+CONFIG = Config(QueueConfig(max_backoff_seconds=2.0), failover_seconds=3.0, preemption_grace_seconds=1.0)
+ROUNDS = 60
+FAULT_SHARE = 0.3
+CALM_SECONDS = 25.0
+RESTART_SECONDS = 8.0
+# A few records must be enough to meet each bound.
+TIGHT_BOUNDS = [
+    (checkpointer, "MAX_PENDING_ENTRIES", 6),
+    (committer, "MAX_BATCH_STEPS", 2),
+    (cursor, "MAX_READ_RECORDS", 2),
+    (cursor, "SLICE_SECONDS", -1),
+    (follower, "VERIFY_CHUNK", 1),
+    (ingest, "MAX_HELD_LETTERS", 1),
+    (leader, "MAX_SLICE_ATTEMPTS", 1),
+    (leader, "MAX_UNANSWERED_EVENTS", 3),
+]
+
+logger = structlog.get_logger()
+
+
+class Faults:
+    """Each public method starts a fault, and arranges its end."""
+
+    def __init__(self, world, checkers):
+        self.world, self.checkers, self.random = world, checkers, world.random
+        self._backups = []
+
+    def crash(self):
+        victim = self._victim()
+        victim.after_steps(self.random.randint(1, 60), victim.kill)
+
+    def terminate(self):
+        self._victim().service.stop()
+
+    def pause(self):
+        victim = self._victim()
+
+        def freeze():
+            victim.pause()
+            self.world.later(self.random.uniform(0.1, 8), victim.resume)
+
+        victim.after_steps(self.random.randint(1, 60), freeze)
+
+    def partition(self):
+        victim = self._victim()
+        victim.partition()
+        self.world.later(self.random.uniform(0.1, 6), victim.resume)
+
+    def kafka_outage(self):
+        self._for_a_while(vars(self.world), "kafka_up", False, True)
+
+    def redis_outage(self):
+        self._for_a_while(vars(self.world), "redis_up", False, True)
+
+    def redis_full(self):
+        self._for_a_while(vars(self.world), "redis_full", True, False)
+
+    def doubtful_commits(self):
+        self._for_a_while(self.world.doubt, LogError, 0.3, 0.0)
+
+    def doubtful_checkpoints(self):
+        self._for_a_while(self.world.doubt, StoreError, 0.5, 0.0)
+
+    def redis_flush(self):
+        self._set_store(self.random.choice(self.world.fleets), (None, {}, {}))
+
+    def redis_rollback(self):
+        if self._backups:
+            self._set_store(*self.random.choice(self._backups))
+
+    def redis_eviction(self):
+        sections = self.world.checkpoints.store(self.random.choice(self.world.fleets)).sections
+        if sections:
+            del sections[self.random.choice(sorted(sections))]
+
+    def compaction(self):
+        now = virtual_time.clock()
+        for fleet, checker in self.checkers.items():
+            log = self.world.broker.log(fleet)
+            for partition in log.topics[Topic.DECISIONS]:
+                partition.compact(now, now - TOMBSTONE_RETENTION_SECONDS)
+            for number, partition in enumerate(log.topics[Topic.EVENTS]):
+                before = {record.offset for record in partition.records}
+                # A delete that expires before any leader has read it leaves an orphan, by design.
+                unread = [record for record in partition.records if record.offset >= log.consumed.get(number, 0)]
+                oldest_unread = min((record.timestamp / 1000 for record in unread), default=now)
+                partition.compact(now, min(now - TOMBSTONE_RETENTION_SECONDS, oldest_unread - 1))
+                gone = before - {record.offset for record in partition.records}
+                checker.compacted_unread |= {(number, offset) for offset in gone}
+
+    def long_sleep(self):
+        self.world.loop.now += 2 * TOMBSTONE_RETENTION_SECONDS
+        self.compaction()
+
+    def _back_up(self):
+        self._backups += [(fleet, self.world.copy_of_store(fleet)) for fleet in self.world.fleets]
+
+    def _set_store(self, fleet, contents):
+        self.world.set_store(contents, fleet)
+        self.checkers[fleet].see_rollback(contents[0])
+
+    def _victim(self):
+        leaders = self.world.leaders(self.random.choice(self.world.fleets))
+        return self.random.choice(leaders if leaders and self.random.random() < 0.7 else self.world.running())
+
+    def _for_a_while(self, settings, name, faulty, normal):
+        settings[name] = faulty
+        self.world.later(self.random.uniform(0.1, 4), settings.__setitem__, name, normal)
+
+
+FAULTS = [name for name in vars(Faults) if not name.startswith("_")]
+
+
+class Run:
+    def __init__(self, world):
+        self.world, self.random = world, world.random
+        self.instances = self.random.randint(1, 3)
+        self.checkers = {fleet: Checker(Traffic(world.broker.log(fleet), self.random)) for fleet in world.fleets}
+        self.faults = Faults(world, self.checkers)
+        self.violations = []
+        self.history = []
+        for fleet, checker in self.checkers.items():
+            log = world.broker.log(fleet)
+            log.append = partial(self._append, log.append, fleet, checker)
+        world.on_stored = self._stored
+
+    async def play(self):
+        world, random = self.world, self.random
+        world.max_delay_seconds = random.choice((0.002, 0.05, 0.2))
+        kinds = random.sample(FAULTS, random.randint(2, len(FAULTS)))  # few kinds meet each other more often
+        for _ in range(ROUNDS):
+            self._keep_instances()
+            if random.random() < FAULT_SHARE:
+                kind = random.choice(kinds)
+                logger.info("FAULT", kind=kind)
+                getattr(self.faults, kind)()
+            if random.random() < 0.1:
+                self.faults._back_up()
+            for _ in range(random.choice((1, 1, 3))):
+                self.checkers[random.choice(world.fleets)].traffic.send_one()
+            await self._wait(random.choice((0.01, 0.1, 0.8)))
+        logger.info("CALM")
+        for process in world.running():
+            process.after_steps(1, lambda: None)
+        for checker in self.checkers.values():
+            checker.traffic.mend()
+        await self._wait(7)  # a service that was told to stop has done so
+        self._keep_instances()
+        await self._wait(CALM_SECONDS)
+        self._check_progress()
+        await self._check_restart_changes_nothing()
+
+    def _check_progress(self):
+        for fleet, checker in self.checkers.items():
+            checker.check_progress()
+            statuses = [process.service.fleets[fleet].status() for process in self.world.running()]
+            require(all(status.ready for status in statuses), f"not ready: {statuses}")
+            leaders = self.world.leaders(fleet)
+            require(len(leaders) == 1, f"{len(leaders)} leaders")
+            state = leaders[0].service.fleets[fleet].engine.snapshot()
+            stored = self.world.checkpoints.store(fleet).sections
+            for section in sorted({*state, *stored}):
+                mine, theirs = state.get(section, {}), stored.get(section, {})
+                require(mine == theirs, f"the checkpoint has not healed: {section}: {mine.items() ^ theirs.items()}")
+
+    async def _check_restart_changes_nothing(self):
+        logger.info("RESTART")
+        seen = len(self.history)
+        for process in self.world.running():
+            process.kill()
+        if self.random.random() < 0.5:
+            self.faults.compaction()
+            self.faults.redis_flush()
+        self.world.start()
+        await self._wait(RESTART_SECONDS)
+        require(all(self.world.leaders(fleet) for fleet in self.checkers), "nobody leads after a restart")
+        require(len(self.history) == seen, f"a restart published {self.history[seen:]}")
+
+    def _keep_instances(self):
+        while len(self.world.running()) < self.instances:
+            self.world.start()
+
+    async def _wait(self, seconds):
+        await asyncio.sleep(seconds)
+        if self.violations:
+            raise self.violations[0]
+
+    def _append(self, append, fleet, checker, topic, messages, **options):
+        messages = list(messages)
+        for message in messages:
+            self.history.append((self.world.loop.now, fleet, topic, message))
+            logger.info(topic.upper(), fleet=fleet, key=message.key, value=message.value)
+        with self._noting_violations():
+            checker.see(topic, messages)
+        return append(topic, messages, **options)
+
+    def _stored(self, fleet, epoch):
+        with self._noting_violations():
+            self.checkers[fleet].see_checkpoint(self.world.checkpoints.store(fleet).stored_head, epoch)
+
+    @contextmanager
+    def _noting_violations(self):
+        """They are found inside a server, which would pass them to the service as its own error."""
+        try:
+            yield
+        except Violation as violation:
+            logger.info("VIOLATION", what=str(violation))
+            self.violations.append(violation)
+
+
+def simulate(seed):
+    """Raise if the run breaks a promise. Returns all that was written to the topics."""
+    random = Random(seed)
+
+    async def main():
+        fleets = ("default", "second") if random.random() < 0.15 else ("default",)
+        async with World(seed, fleets=fleets, partitions=random.choice((1, 3)), config=CONFIG) as world:
+            run = Run(world)
+            await run.play()
+        return run.history
+
+    with ExitStack() as stack:
+        for bound in TIGHT_BOUNDS:
+            if random.random() < 0.3:
+                stack.enter_context(patch.object(*bound))
+        return virtual_time.run(main)
+
+
+def _stamp(_logger, _level, entry):
+    process = virtual_time.PROCESS.get()
+    return {"at": round(asyncio.get_running_loop().time(), 4), "by": process and process.name, **entry}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--seeds", type=int, default=200, help="how many to run")
+    parser.add_argument("--first", type=int, default=0, help="the seed to start from")
+    parser.add_argument("--replay", type=int, metavar="SEED", help="run one seed, and print all that happens")
+    options = parser.parse_args()
+    if options.replay is not None:
+        structlog.configure(processors=[_stamp, structlog.processors.KeyValueRenderer()])
+        simulate(options.replay)
+        return 0
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
+    failures = 0
+    for seed in range(options.first, options.first + options.seeds):
+        try:
+            simulate(seed)
+        except Exception as error:
+            failures += 1
+            print(f"seed {seed}: {traceback.format_exception_only(error)[-1].strip()}", flush=True)
+    print(f"{options.seeds - failures} of {options.seeds} seeds passed")
+    return int(failures > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
