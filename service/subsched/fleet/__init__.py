@@ -1,0 +1,1 @@
+"""Clusters and nodes as columns, the label index, and the reservation ledger."""

@@ -1,0 +1,84 @@
+"""The clusters' labels, taints and readiness, as columns. A cluster keeps its row for the life of the process."""
+
+import math
+
+import numpy as np
+
+from subsched.fleet.compiled import Floats, Ints, Mask
+from subsched.fleet.labels import LabelIndex, stable_hash
+from subsched.model.objects import Cluster, Labels, Taint
+
+UP = math.inf  # in `down_since`
+
+
+class Clusters:
+    """Columns are longer than `names`: a row past the end is neither present nor deleted."""
+
+    def __init__(self) -> None:
+        self.rows: dict[str, int] = {}
+        self.names: list[str] = []
+        self.objects: list[Cluster | None] = []
+        self.labels = LabelIndex()
+        self.tainted_since: dict[Taint, dict[int, float]] = {}  # by taint, then row
+        self.present: Mask = np.zeros(8, np.bool_)
+        self.deleted: Mask = np.zeros(8, np.bool_)  # neither present nor deleted: named in a placement, never seen
+        self.down_since: Floats = np.zeros(8)
+        self.hashes: Ints = np.zeros(8, np.int64)
+        self._by_name: Ints | None = None
+        self._name_rank: Ints | None = None
+
+    def add_row(self, name: str, now: float) -> int:
+        row = self.rows[name] = len(self.names)
+        self.names.append(name)
+        self.objects.append(None)
+        if row == len(self.present):
+            self.present, self.deleted = np.pad(self.present, (0, row)), np.pad(self.deleted, (0, row))
+            self.down_since, self.hashes = np.pad(self.down_since, (0, row)), np.pad(self.hashes, (0, row))
+        self.down_since[row], self.hashes[row] = now, stable_hash(name)
+        self._by_name = self._name_rank = None
+        return row
+
+    def put(self, row: int, new: Cluster | None, now: float) -> bool:
+        """Store or delete a cluster. Returns whether that bears on where subscriptions may be."""
+        old = self.objects[row]
+        self.objects[row] = new
+        if old and new and (old.labels, old.taints, old.ready) == (new.labels, new.taints, new.ready):
+            return False
+        self.labels.relabel(row, old.labels if old else {}, new.labels if new else {})
+        self._retaint(row, set(old.taints if old else ()), set(new.taints if new else ()), now)
+        if not new or new.ready:
+            self.down_since[row] = UP
+        elif self.down_since[row] == UP:
+            self.down_since[row] = now
+        self.present[row], self.deleted[row] = new is not None, new is None
+        return True
+
+    def labels_of(self, row: int) -> Labels | None:
+        cluster = self.objects[row]
+        return cluster.labels if cluster else None
+
+    @property
+    def by_name(self) -> Ints:
+        """All rows, in the order of their names."""
+        if self._by_name is None:
+            self._by_name = np.array(sorted(range(len(self.names)), key=self.names.__getitem__), np.int64)
+        return self._by_name
+
+    @property
+    def name_rank(self) -> Ints:
+        if self._name_rank is None:
+            self._name_rank = np.argsort(self.by_name)
+        return self._name_rank
+
+    def mask(self, rows: list[int]) -> Mask:
+        mask = np.zeros_like(self.present)
+        mask[rows] = True
+        return mask
+
+    def _retaint(self, row: int, old: set[Taint], new: set[Taint], now: float) -> None:
+        for taint in old - new:
+            del self.tainted_since[taint][row]
+            if not self.tainted_since[taint]:
+                del self.tainted_since[taint]
+        for taint in new - old:
+            self.tainted_since.setdefault(taint, {})[row] = now

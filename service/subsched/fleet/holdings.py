@@ -1,0 +1,79 @@
+"""Every booked cell of the fleet in one table, to answer "who is on this cluster?" without an index per cluster."""
+
+import numpy as np
+
+from subsched.fleet.cells import CLUSTER, COUNT, NODE, SLOT, Cells
+from subsched.fleet.compiled import Mask, Rows, kernel
+
+OWNER, PRIORITY, DEMAND = range(3, 6)  # after CLUSTER, NODE and COUNT
+VACANT = -1  # in CLUSTER; a vacant slot's NODE names the next vacant one
+MAX_GROWTH_SLOTS = 1 << 19  # growing touches every new page, and must not stall the caller
+
+
+@kernel("i8(i4[:, ::1], i8, i4[:, ::1], i8, i8, i8)")
+def _enter(table: Rows, vacant: int, cells: Cells, owner: int, priority: int, demand: int) -> int:
+    for at in range(cells.shape[1]):
+        slot, vacant = vacant, table[vacant, NODE]
+        cells[SLOT, at] = slot
+        for field in range(SLOT):
+            table[slot, field] = cells[field, at]
+        table[slot, OWNER], table[slot, PRIORITY], table[slot, DEMAND] = owner, priority, demand
+    return vacant
+
+
+@kernel("i8(i4[:, ::1], i8, i4[:, ::1])")
+def _vacate(table: Rows, vacant: int, cells: Cells) -> int:
+    for at in range(cells.shape[1]):
+        slot = cells[SLOT, at]
+        table[slot, CLUSTER], table[slot, NODE] = VACANT, vacant
+        vacant = slot
+    return vacant
+
+
+@kernel("i4[::1](i4[:, ::1], b1[::1], i8)")
+def _find(table: Rows, clusters: Mask, below_priority: int) -> Rows:
+    slots = np.empty(len(table), np.int32)
+    found = 0
+    for slot in range(len(table)):
+        if table[slot, CLUSTER] != VACANT and clusters[table[slot, CLUSTER]] and table[slot, PRIORITY] < below_priority:
+            slots[found] = slot
+            found += 1
+    return slots[:found]
+
+
+class Holdings:
+    def __init__(self) -> None:
+        self.table: Rows = np.empty((0, 6), np.int32)  # resized in place: keep no view of it
+        self._vacant = 0
+        self._vacancies = 0
+
+    def enter(self, cells: Cells, owner: int, priority: int, demand: int) -> None:
+        size = cells.shape[1]
+        if size > self._vacancies:
+            self._grow(size)
+        self._vacancies -= size
+        self._vacant = _enter(self.table, self._vacant, cells, owner, priority, demand)
+
+    def vacate(self, cells: Cells) -> None:
+        self._vacancies += cells.shape[1]
+        self._vacant = _vacate(self.table, self._vacant, cells)
+
+    def find(self, clusters: Mask, below_priority: int = 1 << 32) -> Rows:
+        """The slots that are booked on these clusters."""
+        return _find(self.table, clusters, below_priority)
+
+    def cells(self, slots: Rows) -> Cells:
+        cells = np.empty((4, len(slots)), np.int32)
+        cells[:SLOT] = self.table[slots, : COUNT + 1].T
+        cells[SLOT] = slots
+        return cells
+
+    def _grow(self, at_least: int) -> None:
+        old = len(self.table)
+        added = max(at_least, 256, min(old // 2, MAX_GROWTH_SLOTS))
+        self.table.resize((old + added, 6), refcheck=False)
+        self.table[old:, CLUSTER] = VACANT
+        self.table[old:, NODE] = np.arange(old + 1, old + added + 1)
+        self.table[-1, NODE] = self._vacant
+        self._vacant = old
+        self._vacancies += added

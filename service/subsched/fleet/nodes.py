@@ -1,0 +1,92 @@
+"""The nodes' labels and membership, as columns. A deleted node's row is used again once nothing is booked on it."""
+
+import numpy as np
+
+from subsched.fleet.compiled import Ints, Mask
+from subsched.fleet.labels import LabelIndex, stable_hash
+from subsched.model.objects import Labels, Node, NodeRules, Requirement
+
+MAX_CACHED_RULES = 1024
+
+
+def _identity(node: Node | None) -> Labels:
+    return {"name": node.name, "label": node.label} if node else {}
+
+
+class Nodes:
+    def __init__(self) -> None:
+        self.rows: dict[tuple[int, str], int] = {}  # by cluster row and node name
+        self.names: list[str] = []
+        self.objects: list[Node | None] = []
+        self.cluster: Ints = np.zeros(8, np.int64)
+        self.hashes: Ints = np.zeros(8, np.int64)
+        self.present: Mask = np.zeros(8, np.bool_)
+        self.schedulable: Mask = np.zeros(8, np.bool_)
+        self.absent: set[int] = set()
+        # The nodes of cluster c are members[starts[c]:starts[c + 1]].
+        self.members: Ints = np.zeros(0, np.int64)
+        self.starts: Ints = np.zeros(1, np.int64)
+        self.reported: Mask = np.zeros(0, np.bool_)  # by cluster: it has nodes
+        self._labels = LabelIndex()
+        self._identities = LabelIndex()
+        self._spare_rows: list[int] = []
+        self._masks: dict[NodeRules, tuple[Mask, Mask]] = {}
+        self._regroup = True
+
+    def add_row(self, cluster: int, name: str) -> int:
+        if self._spare_rows:
+            row = self._spare_rows.pop()
+        else:
+            row = len(self.names)
+            self.names.append(name)
+            self.objects.append(None)
+        if row == len(self.present):
+            self.cluster, self.hashes = np.pad(self.cluster, (0, row)), np.pad(self.hashes, (0, row))
+            self.present, self.schedulable = np.pad(self.present, (0, row)), np.pad(self.schedulable, (0, row))
+            self._masks.clear()
+        self.rows[cluster, name], self.names[row] = row, name
+        self.cluster[row], self.hashes[row] = cluster, stable_hash(name)
+        self.absent.add(row)
+        return row
+
+    def recycle(self, row: int) -> None:
+        self.absent.remove(row)
+        del self.rows[int(self.cluster[row]), self.names[row]]
+        self._spare_rows.append(row)
+
+    def put(self, row: int, new: Node | None) -> bool:
+        """Store or delete a node. Returns whether that bears on which replicas may be on it."""
+        old = self.objects[row]
+        self.objects[row] = new
+        if old and new and (old.label, old.labels, old.unschedulable) == (new.label, new.labels, new.unschedulable):
+            return False
+        self._labels.relabel(row, old.labels if old else {}, new.labels if new else {})
+        self._identities.relabel(row, _identity(old), _identity(new))
+        self.present[row], self.schedulable[row] = new is not None, new is not None and not new.unschedulable
+        (self.absent.discard if new else self.absent.add)(row)
+        self._regroup |= not (old and new)
+        self._masks.clear()
+        return True
+
+    def group(self, cluster_rows: int) -> None:
+        """Bring `members`, `starts` and `reported` up to date."""
+        if self._regroup or len(self.reported) != cluster_rows:
+            rows = np.flatnonzero(self.present)
+            self.members = rows[np.argsort(self.cluster[rows], kind="stable")]
+            self.starts = np.searchsorted(self.cluster[self.members], np.arange(cluster_rows + 1))
+            self.reported = np.diff(self.starts) > 0
+            self._regroup = False
+
+    def of_cluster(self, cluster: int) -> Ints:
+        return self.members[self.starts[cluster] : self.starts[cluster + 1]]
+
+    def masks(self, rules: NodeRules) -> tuple[Mask, Mask]:
+        """The nodes where such replicas may stay, and those that take new ones."""
+        if rules not in self._masks:
+            if len(self._masks) == MAX_CACHED_RULES:
+                self._masks.clear()
+            wanted = {"name": (rules.name,) if rules.name else (), "label": rules.label_in}
+            identity = tuple(Requirement(key, "In", values) for key, values in wanted.items() if values)
+            matches = self._identities.select(identity, self._labels.select(rules.selector, self.present))
+            self._masks[rules] = matches, matches if rules.tolerates_unschedulable else matches & self.schedulable
+        return self._masks[rules]
