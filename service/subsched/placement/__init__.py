@@ -1,0 +1,1 @@
+"""Where replicas go: plugins, division, preemption. It plans, and changes nothing."""

@@ -1,0 +1,146 @@
+"""ResourcesFit again, on a cluster's own view of its nodes: what an agent checks before it accepts a decision."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from msgspec.structs import replace
+
+from subsched.fleet.cells import NO_NODE, NODE, Cells, combine, keep_first, make_cells, select, total
+from subsched.fleet.compiled import Ints
+from subsched.fleet.demands import Demand
+from subsched.fleet.fleet import Fleet
+from subsched.fleet.ledger import Share
+from subsched.model.decision import Decision
+from subsched.model.objects import DEFAULT_NEEDS, Node, Rejection, Subscription
+from subsched.placement.resources_fit import ResourcesFit, ResourcesFitSettings
+from subsched.placement.room import first_conflict, lacking
+from subsched.placement.shares import demand_shown
+
+__all__ = ["NodeChecker", "check_conflicts"]
+
+
+def check_conflicts(node: Node, task: Subscription) -> str | None:
+    """Why a Task cannot run on a node, or None if it can."""
+    fleet = Fleet(failover_seconds=0)
+    fleet.put_node(node.cluster, node.name, node)
+    demand = fleet.demand(task.feeds[0].needs or DEFAULT_NEEDS)
+    matches, usable = fleet.nodes.masks(demand.needs.nodes)
+    if not usable[0]:
+        return f"node {node.name} {'is unschedulable' if matches[0] else 'does not match'}"
+    return _shortage(fleet, make_cells([0], 1, [0]), demand)
+
+
+def _shortage(fleet: Fleet, cells: Cells, demand: Demand) -> str | None:
+    books = fleet.ledger.books
+    at = first_conflict(books.clusters, books.nodes, cells, demand.request)
+    if at < 0:
+        return None
+    _, node, count, _ = cells[:, at].tolist()
+    item = lacking(books.nodes, np.array([node], np.int64), demand.request, count)[0]
+    return f"node {fleet.nodes.names[node]} lacks {list(demand.amounts)[item]}"
+
+
+class NodeChecker:
+    """Keeps the books of one cluster. Only what a decision adds is judged, so what runs already is never rejected."""
+
+    def __init__(self, cluster: str, nodes: Iterable[Node]) -> None:
+        self._name = cluster
+        self._fleet = Fleet(failover_seconds=0)
+        self._row = self._fleet.cluster_row(cluster)
+        self._fit = ResourcesFit(self._fleet, ResourcesFitSettings())
+        self._booked: dict[str, list[Share]] = {}
+        self.set_nodes(nodes)
+
+    def set_nodes(self, nodes: Iterable[Node]) -> None:
+        by_name = {node.name: replace(node, cluster=self._name) for node in nodes}
+        self._fleet.admit(name for node in by_name.values() for name, _ in node.allocatable + node.requested)
+        for name in sorted({name for _, name in self._fleet.nodes.rows} | by_name.keys()):
+            self._fleet.put_node(self._name, name, by_name.get(name))
+        self._fleet.refresh()
+
+    def check(self, decision: Decision) -> Rejection | None:
+        """Book a decision, or keep the last one that was accepted and say why."""
+        accepted = self._booked.get(decision.key, [])
+        problem = self._book(decision, judge=True)
+        if problem is None:
+            return None
+        self.forget(decision.key)
+        for share in accepted:
+            self._add(decision.key, share)
+        # Replicas whose requests grew were not accepted at their new size.
+        shown = {feed: demand_shown(self._fleet, requests) for feed, requests in decision.requests.items()}
+        counts = {s.feed: s.total for s in accepted if s.feed in shown and not shown[s.feed].growth_over(s.demand)}
+        return Rejection(
+            decision.subscription, self._name, decision.revision, decision.uid, problem, decision.kind, counts
+        )
+
+    def adopt(self, decision: Decision) -> None:
+        """Book a decision without judging it."""
+        self._book(decision, judge=False)
+
+    def forget(self, key: str) -> None:
+        for share in self._booked.pop(key, ()):
+            self._fleet.ledger.books.charge(share.cells, share.demand.request, -1)
+
+    def _add(self, key: str, share: Share) -> None:
+        self._fleet.ledger.books.charge(share.cells, share.demand.request, 1)
+        self._booked.setdefault(key, []).append(share)
+
+    def _book(self, decision: Decision, judge: bool) -> str | None:
+        before = {share.feed: share for share in self._booked.get(decision.key, ())}
+        self.forget(decision.key)
+        if self._name not in decision.binding_clusters:
+            return None
+        at, rank = decision.binding_clusters.index(self._name), self._fleet.clusters.name_rank
+        additions = []
+        for feed, counts in decision.replicas.items():
+            if not counts or not counts[at]:
+                continue
+            demand, old = demand_shown(self._fleet, decision.requests[feed]), before.get(feed)
+            named = decision.nodes[feed][at] if decision.nodes and decision.nodes.get(feed) else {}
+            rows = sorted((self._fleet.node_row(self._row, name), count) for name, count in named.items())
+            cells = make_cells([self._row] * len(rows), [count for _, count in rows], [row for row, _ in rows])
+            kept = cells[:, :0].copy()
+            if old is not None and not demand.growth_over(old.demand):
+                kept = (
+                    combine(cells, combine(cells, old.cells, -1, rank), -1, rank)
+                    if rows
+                    else keep_first(old.cells, counts[at])
+                )
+                self._add(decision.key, Share(feed, demand, kept, total(kept)))
+            added = combine(cells, kept, -1, rank)
+            additions.append((feed, demand, added, counts[at] - total(kept) - total(added)))
+        for feed, demand, added, unnamed in additions:
+            if (
+                problem := self._add_named(decision.key, feed, demand, added)
+                or self._add_unnamed(decision.key, feed, demand, unnamed)
+            ) and judge:
+                return problem
+        self._booked[decision.key] = _one_per_feed(self._booked.get(decision.key, []), rank)
+        return None
+
+    def _add_named(self, key: str, feed: str, demand: Demand, cells: Cells) -> str | None:
+        unknown = cells[NODE][~self._fleet.nodes.present[cells[NODE]]]
+        problem = f"node {self._fleet.nodes.names[unknown[0]]} does not exist" if len(unknown) else None
+        problem = problem or _shortage(self._fleet, cells, demand)
+        self._add(key, Share(feed, demand, cells, total(cells)))
+        return problem
+
+    def _add_unnamed(self, key: str, feed: str, demand: Demand, replicas: int) -> str | None:
+        """The scheduler does not know this cluster's nodes, so find some."""
+        cells = self._fit.choose_nodes(
+            self._fleet.ledger.books, make_cells([self._row], replicas), demand, 0, pack=True
+        )
+        self._add(key, Share(feed, demand, cells, replicas))
+        homeless = total(select(cells, cells[NODE] == NO_NODE))
+        return f"no node has room for {homeless} of {replicas} new replicas of {feed}" if homeless else None
+
+
+def _one_per_feed(shares: list[Share], rank: Ints) -> list[Share]:
+    merged: dict[str, Share] = {}
+    for share in shares:
+        if share.feed in merged:
+            cells = combine(merged[share.feed].cells, share.cells, 1, rank)
+            share = Share(share.feed, share.demand, cells, total(cells))
+        merged[share.feed] = share
+    return list(merged.values())

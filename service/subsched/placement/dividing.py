@@ -1,0 +1,204 @@
+"""Static, Spread and Binpack: from what a subscription holds to what it should hold, moving as little as it can."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from subsched.fleet.cells import CLUSTER, NO_CELLS, Cells, keep_first, make_cells, select, total
+from subsched.fleet.compiled import Ints, Mask
+from subsched.fleet.ledger import Share
+from subsched.model.objects import CPU, MEMORY, Strategy
+from subsched.placement.claim import Plan, Reason, Want, same_shares
+from subsched.placement.division import add_replicas, tie_ranks, weigh
+from subsched.placement.draft import Draft
+from subsched.placement.limits import fill, fill_within_limits
+from subsched.placement.sheet import FORMER, LIMIT, PLACED, ROW, TIER
+from subsched.placement.slate import OPEN, OVERDUE, STAY
+
+UNMET = "unmet"  # the basis of a placement that breaks its limits: it is divided afresh until they hold
+
+STATIC, BINPACK = Strategy.STATIC, Strategy.BINPACK
+
+
+def divide(draft: Draft, wants: tuple[Want, ...]) -> Plan:
+    claim, slate = draft.claim, draft.slate
+    if not claim.shares and len(wants) == 1 and wants[0].replicas and not slate.constrained:
+        share, reason = _place(draft, wants[0], None, False, None)  # what all the rest comes to for the usual newcomer
+        if reason is None:
+            return Plan((share,), slate.basis)
+        return Plan((), slate.basis, reason, wants[0], wants[0].replicas)
+    if not any(want.replicas for want in wants):
+        return _bind_only(draft, wants)
+    afresh = claim.basis is not None and claim.basis != slate.basis
+    plan = _pass(draft, wants, afresh)
+    if slate.constrained:
+        plan = _within_limits(draft, wants, plan, afresh)
+    if plan.reason is not Reason.SCHEDULED and not any(share.total for share in claim.shares):
+        missing = plan.short.replicas if plan.short else 0
+        return Plan((), slate.basis, plan.reason, plan.short, missing, detail=plan.detail)
+    return plan
+
+
+def _pass(draft: Draft, wants: tuple[Want, ...], afresh: bool, *, leaving_counts: bool = False) -> Plan:
+    """Divide each feed in turn. All share the room, so those that give some up go first, then the largest."""
+    draft.undo()
+    demands = {want.feed: want.demand for want in wants}
+    shares: dict[str, Share] = {}
+    for share in draft.claim.shares:
+        if share.feed in demands:
+            shares[share.feed] = draft.survivors(share, demands[share.feed])
+        else:
+            draft.swap(share, None)
+    plan = Plan((), draft.slate.basis)
+    done: dict[str, Share] = {}
+    for want in sorted(wants, key=lambda want: _turn(want, shares.get(want.feed))) if len(wants) > 1 else wants:
+        held = shares.pop(want.feed, None)
+        if held is not None:
+            held = draft.resized(held, want.demand)
+        bound = None
+        if draft.slate.constrained:
+            waiting = [*shares.values(), *([held] if held else [])]
+            bound = _bound(draft, done.values(), STAY - leaving_counts) | _bound(
+                draft, waiting, STAY - leaving_counts, STAY
+            )
+            bound |= _bound(draft, () if afresh else shares.values(), OPEN)
+        done[want.feed], reason = _place(draft, want, held, afresh, bound)
+        if len(done) < len(wants):
+            draft.swap(held, done[want.feed])
+        if reason is not None and plan.short is None:
+            plan.short, plan.missing = want, want.replicas - done[want.feed].total
+            plan.reason = reason
+        if held is not None and (stuck := _stuck(draft, done[want.feed].cells)):
+            plan.restless, plan.detail = True, stuck
+    plan.shares = tuple(done[want.feed] for want in wants)
+    return plan
+
+
+def _place(
+    draft: Draft, want: Want, held: Share | None, afresh: bool, bound: Mask | None
+) -> tuple[Share, Reason | None]:
+    """One feed's share, and why it is short if it is."""
+    slate, demand, ceiling = draft.slate, want.demand, want.replicas
+    if draft.headroom:
+        ceiling = min(ceiling, draft.affordable(demand.amounts) + (held.total if held else 0))
+    if held is None or not held.total:
+        sheet = draft.survey(demand)
+        room = weigh(slate.columns, sheet, slate.terms.strategy is STATIC)
+        if bound is not None:
+            placed = fill_within_limits(slate, sheet, ceiling, draft.claim.seed, bound)
+        else:
+            placed = add_replicas(slate.columns, sheet, ceiling, draft.claim.seed, slate.terms.strategy is BINPACK)
+        share = Share(want.feed, demand, draft.locate(sheet, demand), placed)
+    elif held.total == want.replicas and not afresh and slate.standing[held.cells[CLUSTER]].min() >= STAY:
+        return held, None
+    else:
+        cells, room = _adjust(draft, held, ceiling, afresh, bound)
+        share = Share(want.feed, demand, cells, total(cells))
+    if share.total == want.replicas:
+        return share, None
+    if ceiling < want.replicas and slate.size:
+        return share, Reason.QUOTA
+    return share, Reason.CONSTRAINT if room >= want.replicas else draft.shortage()
+
+
+def _adjust(draft: Draft, held: Share, replicas: int, afresh: bool, bound: Mask | None) -> tuple[Cells, int]:
+    """Bring a running share to so many replicas. Also says how many it could hold, limits aside."""
+    slate, seed, cells = draft.slate, draft.claim.seed, held.cells
+    standing = slate.standing[cells[CLUSTER]]
+    before = slate.per_column(cells)
+    eligible = int(before.sum())
+    staying = overdue = NO_CELLS
+    if eligible < held.total:  # what cannot be added to is the first to be given up
+        staying = keep_first(select(cells, standing == STAY), replicas - eligible)
+        overdue, cells = select(cells, standing == OVERDUE), select(cells, standing == OPEN)
+    goal = replicas - total(staying)
+
+    sheet = draft.survey(held.demand)
+    sheet[LIMIT] += before
+    room = weigh(slate.columns, sheet, slate.terms.strategy is STATIC) + total(staying)
+    shrinks = goal < eligible and not afresh
+    if shrinks:
+        sheet[LIMIT] = before
+    sheet[FORMER if afresh or shrinks else PLACED] = before
+    placed = 0 if afresh or shrinks else eligible
+    if bound is None:
+        placed += fill(slate, sheet, goal - placed, seed)
+    else:
+        placed += fill_within_limits(slate, sheet, goal - placed, seed, bound)
+        if shrinks:  # limits that were broken already must not cost it more replicas than it gives up
+            sheet[LIMIT] = before
+            placed += fill(slate, sheet, goal - placed, seed, strict=False)
+
+    if afresh or shrinks:
+        cells = draft.trimmed(cells, sheet[PLACED][slate.position[cells[CLUSTER]]])
+    sheet[PLACED] -= before
+    cells = draft.merge(draft.merge(cells, draft.locate(sheet, held.demand)), staying)
+    return draft.merge(cells, keep_first(overdue, goal - placed)) if overdue.size else cells, room
+
+
+def _within_limits(draft: Draft, wants: tuple[Want, ...], plan: Plan, afresh: bool) -> Plan:
+    """Move replicas to meet `minClusters` or `maxClusters` only if that works, and gives none up."""
+    claim = draft.claim
+    if not afresh and same_shares(plan.shares, claim.shares):
+        return plan
+    if not afresh and not _broken_limit(draft, plan.shares):
+        return plan
+    fresh, gentle = (plan, _pass(draft, wants, False)) if afresh else (_pass(draft, wants, True), plan)
+    keeps_all = all(new.total >= old.total for new, old in zip(fresh.shares, gentle.shares, strict=True))
+    if keeps_all and not _broken_limit(draft, fresh.shares):
+        return fresh
+    if gentle.restless and _broken_limit(draft, gentle.shares):  # replicas that could not leave keep their cluster
+        gentle = _pass(draft, wants, False, leaving_counts=True)
+        if not afresh and not _broken_limit(draft, gentle.shares):
+            return gentle
+    gentle.basis, gentle.restless = UNMET, True
+    gentle.detail = _broken_limit(draft, gentle.shares) or "its topology spread constraints cannot be met"
+    if gentle.short is None:
+        gentle.reason, gentle.short = Reason.CONSTRAINT, max(wants, key=lambda want: want.replicas)
+    return gentle
+
+
+def _broken_limit(draft: Draft, shares: tuple[Share, ...]) -> str:
+    terms, clusters = draft.claim.terms, int(_bound(draft, shares, OVERDUE).sum())
+    if clusters < min(terms.min_clusters, sum(share.total for share in shares)):
+        return f"minClusters is {terms.min_clusters}, and only {clusters} can take it"
+    if 0 < terms.max_clusters < clusters:
+        return f"maxClusters is {terms.max_clusters}, and it needs {clusters}"
+    return ""
+
+
+def _bind_only(draft: Draft, wants: tuple[Want, ...]) -> Plan:
+    """With no replicas it stays bound where it was, or is bound to its best cluster."""
+    slate = draft.slate
+    by_name = draft.fleet.clusters.by_name
+    rows: Ints = by_name[_bound(draft, draft.claim.shares, STAY)[by_name]]
+    if not len(rows):
+        if not slate.size:
+            return Plan((), slate.basis, draft.shortage(), wants[0], restless=True)
+        ranks = tie_ranks(slate.columns, draft.survey(wants[0].demand), draft.claim.seed)
+        rows = slate.columns[ROW, np.lexsort((-ranks, slate.columns[TIER]))[:1]]
+    cells = [make_cells(rows, 0)] + [NO_CELLS] * (len(wants) - 1)
+    return Plan(
+        tuple(Share(want.feed, want.demand, own, 0) for want, own in zip(wants, cells, strict=True)), slate.basis
+    )
+
+
+def _bound(draft: Draft, shares: Iterable[Share], lowest: int, highest: int = OPEN) -> Mask:
+    """The clusters of these shares whose standing is in a range, by row."""
+    standing = draft.slate.standing
+    bound = np.zeros(len(standing), np.bool_)
+    for share in shares:
+        bound[share.cells[CLUSTER]] = True
+    return bound & (standing >= lowest) & (standing <= highest)
+
+
+def _stuck(draft: Draft, cells: Cells) -> str:
+    if cells.size and draft.slate.standing[cells[CLUSTER]].min() == OVERDUE:
+        return "some replicas should leave their cluster, and wait for room elsewhere"
+    return "" if draft.without_node(cells) is None else "some replicas fit none of their cluster's nodes"
+
+
+def _turn(want: Want, held: Share | None) -> tuple[bool, int, int, int]:
+    amounts = want.demand.amounts
+    gives_up = held is not None and (held.total > want.replicas or bool(held.demand.growth_over(want.demand)))
+    return not gives_up, -len(amounts), -amounts.get(CPU, 0), -amounts.get(MEMORY, 0)

@@ -1,0 +1,138 @@
+"""The planner: Filter, Score, Assign and CheckConflicts for one subscription. It leaves the books as it found them."""
+
+import numpy as np
+
+from subsched.fleet.books import Books
+from subsched.fleet.cells import CLUSTER, COUNT, select, total
+from subsched.fleet.fleet import Fleet
+from subsched.fleet.ledger import Share
+from subsched.model.config import ProfileConfig
+from subsched.model.errors import InvalidInput
+from subsched.model.objects import Strategy
+from subsched.placement.claim import Claim, Plan, Reason, Want
+from subsched.placement.dividing import divide
+from subsched.placement.draft import REJECTED, Draft
+from subsched.placement.profile import PluginFailed, Profile
+from subsched.placement.replication import replicate
+from subsched.placement.sheet import ROW
+from subsched.placement.slate import LEAVE, Slate
+from subsched.placement.subgroups import choose_subgroups
+
+REPLICATION = Strategy.REPLICATION
+MAX_NAMED_FEEDS = 3
+
+
+class Planner:
+    def __init__(self, fleet: Fleet, profiles: list[ProfileConfig]) -> None:
+        self.fleet = fleet
+        self.profiles = {config.scheduler_name: Profile(fleet, config) for config in profiles}
+        if len(self.profiles) < len(profiles):
+            raise InvalidInput("profiles: two have the same schedulerName")
+
+    def slate(self, claim: Claim) -> Slate:
+        return self.profiles[claim.terms.scheduler_name].slate(claim.terms)
+
+    def draft(self, claim: Claim, books: Books) -> Draft:
+        """A draft on the clusters that pass every filter but those for room. Raises PluginFailed."""
+        profile = self.profiles[claim.terms.scheduler_name]
+        slate = profile.slate(claim.terms)
+        if claim.avoided:
+            slate = slate.narrowed(~np.isin(slate.columns[ROW], list(claim.avoided)), REJECTED)
+        if profile.extensions:
+            slate, _ = profile.extend(slate, claim, books)
+        return Draft(self.fleet, profile.fit, books, claim, slate)
+
+    def plan(self, claim: Claim, books: Books) -> Plan:
+        try:
+            draft = self.draft(claim, books)
+        except PluginFailed as failure:
+            plan = self.plan_without_growth(claim)
+            if plan.waiting:
+                plan.reason, plan.short, plan.detail = Reason.PLUGIN, None, str(failure)
+            return plan
+        plan = _by_subgroups(draft) if draft.slate.groups else _assign(draft)
+        if claim.basis is None and self._holds_unseen_cluster(claim):
+            plan.basis = None  # an adopted placement is not judged against half a fleet
+        return plan
+
+    def plan_without_growth(self, claim: Claim) -> Plan:
+        """Give up what must go, and take nothing."""
+        profile = self.profiles[claim.terms.scheduler_name]
+        draft = Draft(self.fleet, profile.fit, self.fleet.ledger.books, claim, profile.slate(claim.terms))
+        draft.frozen = True
+        plan = _assign(draft)
+        plan.basis = claim.basis
+        return plan
+
+    def _holds_unseen_cluster(self, claim: Claim) -> bool:
+        seen = self.fleet.clusters.present | self.fleet.clusters.deleted
+        return not all(seen[share.cells[CLUSTER]].all() for share in claim.shares)
+
+
+def _by_subgroups(draft: Draft) -> Plan:
+    whole = draft.slate
+    for by_room in False, True:
+        draft.slate = whole
+        draft.slate, problem = choose_subgroups(draft, by_room)
+        plan = _assign(draft)
+        if plan.reason is Reason.SCHEDULED:
+            break
+    if problem and plan.reason is Reason.SCHEDULED:
+        plan.reason, plan.restless, plan.detail = Reason.CONSTRAINT, True, problem
+    return plan
+
+
+def _assign(draft: Draft) -> Plan:
+    claim = draft.claim
+    wants = claim.wants
+    if claim.uncounted:
+        if claim.terms.strategy is not REPLICATION:
+            return _wait_for_feeds(draft)
+        wants += tuple(_as_held(share) for share in claim.shares if share.feed in claim.uncounted)
+    strategy = divide if wants and claim.terms.strategy is not REPLICATION else replicate
+    try:
+        plan = strategy(draft, wants)
+        if plan.reason is not Reason.SCHEDULED and claim.shares and (old_wants := _too_large(draft, wants, plan)):
+            draft.undo()
+            frozen, draft.frozen = draft.frozen, True
+            standing = strategy(draft, old_wants)
+            draft.frozen = frozen
+            plan.shares, plan.basis, plan.restless = standing.shares, claim.basis, True
+            plan.detail = "the larger requests do not fit, so the old ones stand"
+        return plan
+    finally:
+        draft.undo()
+
+
+def _too_large(draft: Draft, wants: tuple[Want, ...], plan: Plan) -> tuple[Want, ...] | None:
+    """If larger requests would cost the subscription replicas that it holds: its wants with the old requests."""
+    held = {share.feed: share for share in draft.claim.shares if share.total}
+    grown = {want.feed for want in wants if want.feed in held and want.demand.growth_over(held[want.feed].demand)}
+    if not grown:
+        return None
+    draft.undo()
+    planned = {share.feed: share.total for share in plan.shares}
+    if all(
+        planned.get(want.feed, -1) >= min(want.replicas, draft.survivors(held[want.feed], want.demand).total)
+        for want in wants
+        if want.feed in grown
+    ):
+        return None
+    return tuple(
+        Want(want.feed, held[want.feed].demand, want.replicas) if want.feed in grown else want for want in wants
+    )
+
+
+def _wait_for_feeds(draft: Draft) -> Plan:
+    claim, shares = draft.claim, []
+    for share in claim.shares:
+        cells = select(share.cells, draft.slate.standing[share.cells[CLUSTER]] != LEAVE)
+        shares.append(Share(share.feed, share.demand, cells, total(cells)))
+    feeds = ", ".join(claim.uncounted[:MAX_NAMED_FEEDS] + ("...",) * (len(claim.uncounted) > MAX_NAMED_FEEDS))
+    return Plan(tuple(shares), claim.basis, Reason.FEEDS, detail=f"the replica count of {feeds} is not known yet")
+
+
+def _as_held(share: Share) -> Want:
+    """A replicated feed whose count is no longer known goes on as it is."""
+    replicas = np.bincount(share.cells[CLUSTER], share.cells[COUNT]).max(initial=0)
+    return Want(share.feed, share.demand, int(replicas))

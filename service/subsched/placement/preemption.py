@@ -1,0 +1,201 @@
+"""Choosing victims (PostFilter). Evicting them is the engine's work.
+
+Victims are taken on trial, lowest priority first and where the fewest are hit, until the subscription fits in full.
+Then each is given back all that the subscription can do without, highest priority first. Every victim has a strictly
+lower priority, so a chain of preemptions ends.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from subsched.fleet.cells import CLUSTER, COUNT, NO_NODE, NODE, SLOT, Cells
+from subsched.fleet.compiled import Ints, Rows
+from subsched.fleet.holdings import OWNER, PRIORITY
+from subsched.fleet.ledger import Share
+from subsched.model.objects import Strategy
+from subsched.placement.claim import Claim, Plan, Reason, Want
+from subsched.placement.evictions import GAIN, SIZE, VICTIMS, price_places
+from subsched.placement.planner import Planner
+from subsched.placement.sheet import LIMIT, ROW
+from subsched.placement.slate import LEAVE, OPEN
+
+HELPED_BY_ROOM = Reason.CAPACITY, Reason.CONSTRAINT, Reason.REJECTED
+
+
+class Holder(Claim, eq=False, gc=False):
+    """A claim that may also hold room by nomination."""
+
+    nominated: tuple[Share, ...] = ()
+
+
+class Bite(Struct, eq=False):
+    """What one victim loses in one place. Under Replication that is all it has on a cluster, or nothing."""
+
+    victim: Holder
+    pieces: list[tuple[Share, Cells]]  # each a share, and those of its cells that are hit
+    size: int  # the replicas of its one cell; 1 where it is all or nothing
+    taken: int = 0
+
+    def lost(self, taken: int) -> list[tuple[Share, Cells]]:
+        if taken in (0, self.size):
+            return self.pieces if taken else []
+        share, cells = self.pieces[0][0], self.pieces[0][1].copy()
+        cells[COUNT] = taken
+        return [(share, cells)]
+
+
+def fits_by_preempting(planner: Planner, claim: Claim, plan: Plan) -> bool:
+    """Whether a subscription that is short would fit in full with everything of lower priority gone."""
+    if plan.reason not in HELPED_BY_ROOM or plan.short is None:
+        return False
+    ledger = planner.fleet.ledger
+    books = ledger.without_lower(claim.priority)
+    return books is not ledger.books and planner.plan(claim, books).reason is Reason.SCHEDULED
+
+
+class VictimSearch:
+    def __init__(self, planner: Planner, claim: Claim, holders: Sequence[Holder | None], seeds: Ints) -> None:
+        """`holders` and their `seeds` are indexed by the owner numbers in the ledger."""
+        self._planner, self._claim, self._holders, self._seeds = planner, claim, holders, seeds
+        self._fleet, self._ledger = planner.fleet, planner.fleet.ledger
+        self._bites: dict[int, Bite] = {}  # by slot; the slots of a replicated cluster share one
+
+    def run(self, plan: Plan) -> tuple[Plan, list[Bite]] | None:
+        """The whole plan and what it costs others, or None. The books are left as they were."""
+        try:
+            appetite = 1
+            while plan.reason is not Reason.SCHEDULED:
+                if plan.short is None or not (
+                    self._take_cheapest(plan.short, max(1, plan.missing) * appetite) or self._take_all()
+                ):
+                    return None
+                plan = self._replan()
+                appetite = min(2 * appetite, 1 << 20)
+            bites = sorted(
+                dict.fromkeys(self._bites.values()), key=lambda bite: (-bite.victim.priority, bite.victim.key)
+            )
+            for bite in bites:
+                plan = self._spare(bite, plan)
+            return plan, [Bite(bite.victim, bite.lost(bite.taken), 1, 1) for bite in bites if bite.taken]
+        finally:
+            for bite in self._bites.values():
+                self._set(bite, 0)
+
+    def _replan(self) -> Plan:
+        return self._planner.plan(self._claim, self._ledger.books)
+
+    def _spare(self, bite: Bite, plan: Plan) -> Plan:
+        """Give back as much of a bite as leaves the subscription whole. Mostly that is all or none, so try those first."""
+        too_few, enough = -1, bite.taken
+        while enough - too_few > 1:
+            trial = (
+                0 if too_few < 0 else enough - 1 if enough == bite.taken and not too_few else (too_few + enough) // 2
+            )
+            taken = bite.taken
+            self._set(bite, trial)
+            attempt = self._replan()
+            if attempt.reason is Reason.SCHEDULED:
+                plan, enough = attempt, trial
+            else:
+                too_few = trial
+            self._set(bite, taken)
+        self._set(bite, enough)
+        return plan
+
+    def _evictable(self, standing: int, below_priority: int) -> tuple[Rows, Rows]:
+        """The slots that can still be taken from, and their holdings with what is left of each."""
+        draft = self._planner.draft(self._claim, self._ledger.books)
+        slots = self._ledger.holdings.find(draft.slate.standing >= standing, below_priority)
+        held = self._ledger.holdings.table[slots]
+        for slot, bite in self._bites.items():
+            at = np.searchsorted(slots, slot)
+            if at < len(slots) and slots[at] == slot:
+                held[at, COUNT] = bite.size - bite.taken if bite.size > 1 else 0
+        left = held[:, COUNT] > 0
+        return slots[left], held[left]
+
+    def _take_cheapest(self, want: Want, replicas: int) -> bool:
+        """Make room for so many replicas at the lowest priority that gives any. Says whether there was one."""
+        needed = self._needed_by_cluster(want) if self._claim.terms.strategy is Strategy.REPLICATION else None
+        usable = np.append(self._fleet.nodes.masks(want.demand.needs.nodes)[1], True)  # NO_NODE indexes the last
+        slots, held = self._evictable(OPEN, self._claim.priority)
+        wanted = usable[held[:, NODE]] if needed is None else usable[held[:, NODE]] & (needed[held[:, CLUSTER]] > 0)
+        slots, held = slots[wanted], held[wanted]
+        places = np.where(held[:, NODE] == NO_NODE, -1 - held[:, CLUSTER], held[:, NODE])
+        order = np.argsort(places)
+        slots, held, places = slots[order], held[order], places[order]
+        for ceiling in np.unique(held[:, PRIORITY]):
+            low = held[:, PRIORITY] <= ceiling
+            most = replicas if needed is None else int(needed.max())
+            if self._take_best_places(slots[low], held[low], places[low], want, most, needed):
+                return True
+        return False
+
+    def _take_best_places(
+        self, slots: Rows, held: Rows, places: Rows, want: Want, replicas: int, needed: Ints | None
+    ) -> bool:
+        books, fleet = self._ledger.books, self._fleet
+        starts = np.append(np.flatnonzero(np.append(True, places[1:] != places[:-1])), len(places))
+        taken, ties = np.zeros(len(slots), np.int64), self._seeds[held[:, OWNER]]
+        request, amounts = want.demand.request, fleet.demands.amounts
+        prices = price_places(books.clusters, books.nodes, held, ties, starts, amounts, request, replicas, taken)
+        useful = np.flatnonzero(prices[VICTIMS])
+        clusters, nodes = held[starts[useful], CLUSTER], held[starts[useful], NODE]
+        hashes = fleet.clusters.hashes[clusters] ^ fleet.nodes.hashes[nodes] * (nodes != NO_NODE)
+        gains = prices[GAIN, useful]
+        gained: Counter[int] = Counter()
+        for at in np.lexsort((hashes, prices[SIZE, useful] / gains, prices[VICTIMS, useful] / gains)).tolist():
+            cluster, place = 0 if needed is None else int(clusters[at]), useful[at]
+            if needed is None and gained[0] >= replicas:
+                break
+            if needed is None or gained[cluster] < needed[cluster]:
+                gained[cluster] += int(gains[at])
+                for hit in starts[place] + np.flatnonzero(taken[starts[place] : starts[place + 1]]):
+                    self._take(int(slots[hit]), int(taken[hit]))
+        return bool(len(useful))
+
+    def _needed_by_cluster(self, want: Want) -> Ints:
+        """Under Replication: how many replicas each cluster has no room for."""
+        draft = self._planner.draft(self._claim, self._ledger.books)
+        gaps = want.replicas - draft.survey(want.demand)[LIMIT]
+        for share in self._claim.shares:
+            if share.feed == want.feed and share.demand is want.demand:
+                gaps -= draft.slate.per_column(share.cells)
+        needed = np.zeros(len(draft.slate.standing), np.int64)
+        needed[draft.slate.columns[ROW]] = gaps.clip(0)
+        return needed
+
+    def _take_all(self) -> bool:
+        """Where no one place gains a whole replica (feeds that compete, requests that grow): take the lowest priority."""
+        slots, held = self._evictable(LEAVE + 1, self._claim.priority)
+        lowest = held[:, PRIORITY] == held[:, PRIORITY].min(initial=self._claim.priority)
+        for slot, count in zip(slots[lowest].tolist(), held[lowest, COUNT].tolist(), strict=True):
+            self._take(slot, count)
+        return bool(len(slots))
+
+    def _take(self, slot: int, replicas: int) -> None:
+        if slot not in self._bites:
+            bite = self._bite(slot)
+            self._bites |= {hit: bite for _, cells in bite.pieces for hit in cells[SLOT].tolist()}
+        bite = self._bites[slot]
+        self._set(bite, min(bite.size, bite.taken + replicas))
+
+    def _bite(self, slot: int) -> Bite:
+        cluster, _, count, owner, *_ = self._ledger.holdings.table[slot].tolist()
+        victim = self._holders[owner]
+        assert victim is not None
+        shares = victim.nominated if any(slot in share.cells[SLOT] for share in victim.nominated) else victim.shares
+        whole = victim.terms.strategy is Strategy.REPLICATION
+        hits = [(share, share.cells[CLUSTER] == cluster if whole else share.cells[SLOT] == slot) for share in shares]
+        pieces = [(share, share.cells.compress(hit, axis=1)) for share, hit in hits if hit.any()]
+        return Bite(victim, pieces, 1 if whole else count)
+
+    def _set(self, bite: Bite, taken: int) -> None:
+        if taken != bite.taken:
+            for amount, sign in (bite.taken, 1), (taken, -1):
+                for share, cells in bite.lost(amount):
+                    self._ledger.books.charge(cells, share.demand.request, sign)
+            bite.taken = taken

@@ -1,0 +1,155 @@
+"""The kernels of ResourcesFit: how many replicas fit a place, how used it is, and which nodes take them."""
+
+import numpy as np
+
+from subsched.fleet.books import AMOUNT, CAPACITY, FREE, FULL_LOAD, LOAD, PODS_ID, RESERVED, RESOURCE, UNLIMITED
+from subsched.fleet.cells import CLUSTER, COUNT, NO_NODE, NODE, SLOT, Cells
+from subsched.fleet.compiled import Ints, Mask, kernel, subroutine
+from subsched.placement.sheet import BONUS, LIMIT, MAX_ROOM, ROW, SCORE
+
+# The rows of `weights`, which has a column for each scored resource. RESOURCE comes first, as in a request.
+SCORE_WEIGHT, SCORED_AMOUNT = 1, 2
+
+
+@subroutine
+def _room(table: Ints, row: int, request: Ints) -> int:
+    room = MAX_ROOM
+    for item in range(request.shape[1]):
+        free = table[FREE, request[RESOURCE, item], row]
+        if free != UNLIMITED:
+            room = min(room, np.int64(np.uint64(free) // np.uint64(request[AMOUNT, item])))
+    return room
+
+
+@subroutine
+def _used_percent(table: Ints, row: int, weights: Ints, added: int) -> int:
+    """The weighted mean load of the resources that bind there, with `added` more replicas."""
+    load = weight = 0
+    for item in range(weights.shape[1]):
+        resource = weights[RESOURCE, item]
+        fraction = table[LOAD, resource, row]
+        if fraction != UNLIMITED:
+            if added and weights[SCORED_AMOUNT, item]:
+                fraction += int(added * weights[SCORED_AMOUNT, item] / table[CAPACITY, resource, row] * FULL_LOAD) + 1
+            load += fraction * weights[SCORE_WEIGHT, item]
+            weight += weights[SCORE_WEIGHT, item]
+    return np.int64(np.uint32(load * 100 // FULL_LOAD) // np.uint32(weight)) if weight else 0  # type: ignore[return-value]
+
+
+@kernel("i8[:, ::1](i8[:, :, ::1], i8[:, ::1], i8[:, ::1], i8[:, ::1], i8, i8)")
+def survey(table: Ints, columns: Ints, request: Ints, weights: Ints, idle_score: int, score_per_percent: int) -> Ints:
+    """A fresh sheet with each cluster's room and score."""
+    sheet = np.zeros((5, columns.shape[1]), np.int64)
+    for at in range(columns.shape[1]):
+        row = columns[ROW, at]
+        sheet[LIMIT, at] = _room(table, row, request)
+        sheet[SCORE, at] = columns[BONUS, at] + idle_score + score_per_percent * _used_percent(table, row, weights, 0)
+    return sheet
+
+
+@kernel("void(i8[:, :, ::1], i8[:, :, ::1], i8[::1], i8[::1], b1[::1], i8[:, ::1], i8[:, ::1], i8[:, ::1])")
+def survey_nodes(
+    clusters: Ints, nodes: Ints, starts: Ints, members: Ints, usable: Mask, columns: Ints, request: Ints, sheet: Ints
+) -> None:
+    """Where a cluster reports nodes, its room is theirs."""
+    for at in range(columns.shape[1]):
+        row = columns[ROW, at]
+        if starts[row] == starts[row + 1]:
+            continue
+        room = on_nodes = 0
+        for member in range(starts[row], starts[row + 1]):
+            on_nodes += nodes[RESERVED, PODS_ID, members[member]]
+            if usable[members[member]]:
+                room = min(room + _room(nodes, members[member], request), MAX_ROOM)
+        # Replicas that no node is charged for still take room somewhere, which only the cluster's total knows.
+        sheet[LIMIT, at] = min(room, sheet[LIMIT, at]) if clusters[RESERVED, PODS_ID, row] > on_nodes else room
+
+
+@kernel("i4[::1](i8[:, :, ::1], i8[:, :, ::1], i4[:, ::1], i8[:, ::1])")
+def fitting_counts(clusters: Ints, nodes: Ints, cells: Cells, request: Ints) -> Cells:
+    """How many of each cell's replicas its place has room for."""
+    counts = np.empty(cells.shape[1], np.int32)
+    for at in range(cells.shape[1]):
+        table, row = (clusters, cells[CLUSTER, at]) if cells[NODE, at] == NO_NODE else (nodes, cells[NODE, at])
+        counts[at] = min(cells[COUNT, at], _room(table, row, request))
+    return counts
+
+
+@kernel("i8(i8[:, :, ::1], i8[:, :, ::1], i4[:, ::1], i8[:, ::1])")
+def first_conflict(clusters: Ints, nodes: Ints, cells: Cells, request: Ints) -> int:
+    """The first cell that does not fit, or -1."""
+    for at in range(cells.shape[1]):
+        table, row = (clusters, cells[CLUSTER, at]) if cells[NODE, at] == NO_NODE else (nodes, cells[NODE, at])
+        if cells[COUNT, at] > _room(table, row, request):
+            return at
+    return -1
+
+
+@kernel("i8[::1](i8[:, :, ::1], i8[::1], i8[:, ::1], i8)")
+def lacking(table: Ints, rows: Ints, request: Ints, replicas: int) -> Ints:
+    """For each row, the first item of the request that is too scarce for so many replicas, or the number of items."""
+    items = np.empty(len(rows), np.int64)
+    for at in range(len(rows)):
+        items[at] = request.shape[1]
+        for item in range(request.shape[1] - 1, -1, -1):
+            free = table[FREE, request[RESOURCE, item], rows[at]]
+            if free != UNLIMITED and free // request[AMOUNT, item] < replicas:
+                items[at] = item
+    return items
+
+
+@subroutine
+def _node_rank(nodes: Ints, row: int, weights: Ints, added: int, pack: bool, tie: int) -> int:
+    used = _used_percent(nodes, row, weights, added)
+    mixed = np.uint64(tie) * np.uint64(0x9E3779B97F4A7C15)
+    return ((used if pack else 200 - used) << 40) + int(np.int64(mixed >> np.uint64(24)))
+
+
+@kernel("i4[:, ::1](i8[:, :, ::1], i8[::1], i8[::1], b1[::1], i8[::1], i4[:, ::1], i8[:, ::1], i8[:, ::1], i8, b1)")
+def choose_nodes(
+    nodes: Ints,
+    starts: Ints,
+    members: Ints,
+    usable: Mask,
+    hashes: Ints,
+    wanted: Cells,
+    request: Ints,
+    weights: Ints,
+    seed: int,
+    pack: bool,
+) -> Cells:
+    """Put each cluster's replicas on its nodes, the fullest or the emptiest first. What fits none keeps NO_NODE."""
+    chosen = np.empty((4, wanted.shape[1] + len(members)), np.int32)
+    size = 0
+    for at in range(wanted.shape[1]):
+        cluster, left = wanted[CLUSTER, at], np.int64(wanted[COUNT, at])
+        rows = members[starts[cluster] : starts[cluster + 1]]
+        room, added, rank = np.zeros((3, len(rows)), np.int64)
+        for i in range(len(rows)):
+            room[i] = _room(nodes, rows[i], request) if usable[rows[i]] else 0
+            rank[i] = _node_rank(nodes, rows[i], weights, 0, pack, seed ^ hashes[rows[i]]) if room[i] else -1
+        while left and len(rows):
+            best = 0
+            for i in range(len(rows)):
+                if rank[i] > rank[best]:
+                    best = i
+            if rank[best] < 0:
+                break
+            # Long strides while much is left keep the cost from growing with the replica count.
+            step = min(room[best] - added[best], left if pack else max(1, left // (2 * len(rows))))
+            added[best] += step
+            left -= step
+            tie = seed ^ hashes[rows[best]]
+            rank[best] = (
+                _node_rank(nodes, rows[best], weights, added[best], pack, tie) if added[best] < room[best] else -1
+            )
+        for i in range(-1, len(rows)):
+            node, count = (NO_NODE, left) if i < 0 else (rows[i], added[i])
+            if count:
+                chosen[CLUSTER, size], chosen[NODE, size], chosen[COUNT, size] = cluster, node, count
+                size += 1
+    cells = np.empty((4, size), np.int32)
+    for field in range(SLOT):
+        for at in range(size):
+            cells[field, at] = chosen[field, at]
+    return cells
