@@ -937,6 +937,8 @@ components:
       description: Room for a number of equal replicas, by cluster and by node.
       type: object
       properties:
+        feed:
+          type: string
         requests:
           type: object
           additionalProperties:
@@ -953,6 +955,7 @@ components:
               type: integer
           default: {}
       required:
+      - feed
       - requests
       - clusters
     DividingScheduling:

@@ -83,7 +83,7 @@ def test_decisions_of_format_1_read():
     assert scheduled.replicas == {"apps/v1/Deployment/shop/web": [2, 4], "v1/Namespace/shop": []}
     assert scheduled.nodes == {"apps/v1/Deployment/shop/web": [{"n1": 2}, {}]}
     assert nominated.nomination.room == [
-        HeldRoom({"cpu": "2", "memory": "1Gi"}, {"fleet/a": 1}, {"fleet/a": {"n1": 1}})
+        HeldRoom("Task/default/job", {"cpu": "2", "memory": "1Gi"}, {"fleet/a": 1}, {"fleet/a": {"n1": 1}})
     ]
     assert (deleted.phase, deleted.binding_clusters) == ("Deleted", [])
 

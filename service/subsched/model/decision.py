@@ -13,6 +13,7 @@ Phase = Literal["Scheduled", "Partial", "Unschedulable", "Deleted"]
 class HeldRoom(Struct, rename="camel", omit_defaults=True, gc=False):
     """Room for a number of equal replicas, by cluster and by node."""
 
+    feed: str
     requests: dict[str, str]
     clusters: dict[str, int]
     nodes: dict[str, dict[str, int]] = {}

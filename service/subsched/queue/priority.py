@@ -174,6 +174,15 @@ class PriorityQueue(Places[Item]):
             return
         self._enter_backoff(entry, self._clock() + wait_seconds, wait_seconds, insist)
 
+    def park(self, item: Item) -> None:
+        """Put an item that is known not to fit straight in the pool, as if its backoff had run its course."""
+        self._rank(item)  # refuse it now, and not when it wakes
+        key = self._key(item)
+        entry = self._entries.get(key) or self._admit(key, item)
+        self._leave(entry)
+        entry.item, entry.attempts = item, max(entry.attempts, len(self._ladder))
+        self._park(entry)
+
     def next_deadline(self) -> float | None:
         return self._backoff.peek()[0] if self._backoff.live_count else None
 

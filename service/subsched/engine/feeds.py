@@ -1,0 +1,65 @@
+"""Where a feed's count and needs come from: the subscription itself, its FeedInventory, or the manifest it names."""
+
+from subsched.fleet.fleet import Fleet
+from subsched.model.objects import DEFAULT_NEEDS, Feed, FeedInventory, Needs, Subscription, Workload
+from subsched.placement.claim import Want
+
+
+def _inventory_key(subscription_key: str) -> str:
+    return "FeedInventory/" + subscription_key.partition("/")[2]
+
+
+class FeedSources:
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+        self._inventories: dict[str, dict[str, Feed]] = {}
+        self._workloads: dict[str, Workload] = {}
+        self._readers: dict[str, set[str]] = {}  # by a workload's key: the subscriptions that may read it
+
+    def put(self, key: str, source: FeedInventory | Workload | None) -> list[str]:
+        """Store or delete a source. Returns the keys of the subscriptions that may read it."""
+        if isinstance(source, FeedInventory):
+            self._admit([feed.needs for feed in source.feeds])
+            self._inventories[key] = {feed.key: feed for feed in source.feeds}
+        elif isinstance(source, Workload):
+            self._admit([source.needs])
+            self._workloads[key] = source
+        else:
+            self._inventories.pop(key, None)
+            self._workloads.pop(key, None)
+        kind, _, name = key.partition("/")
+        return [f"Subscription/{name}"] if kind == "FeedInventory" else sorted(self._readers.get(key, ()))
+
+    def resolve(self, key: str, spec: Subscription) -> tuple[tuple[Want, ...], tuple[str, ...]]:
+        """The feeds that have a count, and the workloads whose count is not known."""
+        if len(spec.feeds) > 1:
+            self._admit([feed.needs for feed in spec.feeds])
+        wants: tuple[Want, ...] = ()
+        uncounted: tuple[str, ...] = ()
+        for feed in spec.feeds:
+            replicas, needs = feed.replicas, feed.needs
+            if replicas is None or needs is None:
+                for source in (
+                    self._inventories.get(_inventory_key(key), {}).get(feed.key),
+                    self._workloads.get(feed.workload),
+                ):
+                    if source is not None:
+                        replicas, needs = source.replicas if replicas is None else replicas, needs or source.needs
+            if replicas is not None:
+                wants += (Want(feed.key, self._fleet.demand(needs or DEFAULT_NEEDS), replicas),)
+            elif feed.workload:
+                uncounted += (feed.key,)
+        return wants, uncounted
+
+    def refile(self, key: str, old: Subscription | None, new: Subscription | None) -> None:
+        for feed in old.feeds if old else ():
+            if readers := self._readers.get(feed.workload):
+                readers.discard(key)
+                if not readers:
+                    del self._readers[feed.workload]
+        for feed in new.feeds if new else ():
+            if (feed.replicas is None or feed.needs is None) and feed.workload:
+                self._readers.setdefault(feed.workload, set()).add(key)
+
+    def _admit(self, needs: list[Needs | None]) -> None:
+        self._fleet.admit(name for one in needs if one for name, _ in one.requests)

@@ -1,0 +1,160 @@
+"""Applying events. Nothing is placed here: what an event concerns is marked, and queued."""
+
+import math
+
+from subsched.engine.entry import UNTOUCHABLE, Entry, is_older, same_identity
+from subsched.engine.feeds import FeedSources
+from subsched.engine.state import State
+from subsched.model.objects import Cluster, Event, FeedInventory, Node, Quota, Rejection, Subscription, Workload
+from subsched.placement.claim import Want
+
+DELETES_REMEMBERED_SECONDS = 3600  # far longer than a standby can lag behind the decisions and still take over
+
+
+class Intake:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._sources = FeedSources(state.fleet)
+        self.to_adopt: list[Entry] = []
+        self.rejections: dict[str, dict[str, Rejection]] = {}  # by subscription, then by cluster
+        # While following: deletes that the leader may not have acted on, as uid and time, oldest first.
+        self.deletes_seen: dict[str, tuple[str | None, float]] = {}
+        self.clusters_seen_changing: set[int] = set()
+        self.clusters_restored: set[int] = set()  # and not reported since
+
+    def apply(self, event: Event) -> None:
+        state, key, new = self._state, event.key, event.object
+        known = state.events.get(key)
+        if known is not None and _is_stale(event, known.uid, known.generation):
+            state.stats.stale_events += 1
+            return
+        if isinstance(new, Subscription):
+            if not self._put_subscription(event, new):
+                state.stats.stale_events += 1
+                return
+        else:
+            self._put_other(event, known)
+        if new is None:
+            state.events.pop(key, None)
+            state.store.objects.remove(key)
+        elif not isinstance(new, Rejection):
+            state.events[key] = event
+            state.store.objects.put(key, event.source)
+
+    def disown(self, entry: Entry) -> None:
+        """Keep the entry's placement, if it has one, and never move it."""
+        state = self._state
+        self._sources.refile(entry.key, entry.spec, None)
+        state.withdraw(entry)
+        entry.spec, entry.wants = None, ()
+        if entry.revision:
+            state.registry.set_priority(entry, UNTOUCHABLE)
+            if state.following:
+                state.touch(entry)
+        else:
+            state.registry.drop(entry)
+
+    def _put_other(self, event: Event, known: Event | None) -> None:
+        state, new = self._state, event.object
+        kind, _, name = event.key.partition("/")
+        if kind in ("Subscription", "Task"):
+            self._delete_subscription(event)
+        elif kind == "ManagedCluster":
+            self._put_cluster(name, new if isinstance(new, Cluster) else None)
+        elif kind == "Node":
+            cluster, _, node = name.rpartition("/")
+            state.fleet.advance(state.clock())
+            if new or known:
+                state.fleet.put_node(cluster, node, new if isinstance(new, Node) else None)
+        elif kind == "FleetQuota":
+            namespace = name.partition("/")[0]
+            if new and namespace not in state.fleet.quotas.by_namespace:
+                state.wakeups.quota_appeared(namespace)
+            state.fleet.quotas.put(namespace, event.key, new.hard if isinstance(new, Quota) else None)
+        elif isinstance(new, Rejection):
+            self.rejections.setdefault(new.subscription, {})[new.cluster] = new
+        elif kind != "Rejection":
+            for key in self._sources.put(event.key, new if isinstance(new, FeedInventory | Workload) else None):
+                entry = state.registry.entries.get(key)
+                if (
+                    entry
+                    and entry.spec
+                    and (feeds := self._sources.resolve(key, entry.spec)) != (entry.wants, entry.uncounted)
+                ):
+                    self._update(entry, feeds)
+
+    def _put_cluster(self, name: str, cluster: Cluster | None) -> None:
+        fleet = self._state.fleet
+        fleet.advance(self._state.clock())
+        row = fleet.clusters.rows.get(name)
+        old = None if row is None else fleet.clusters.objects[row]
+        fleet.put_cluster(name, cluster)
+        if self._state.following and row is not None and old is not None:
+            self.clusters_restored.discard(row)
+            if cluster is None or (old.ready, old.taints) != (cluster.ready, cluster.taints):
+                self.clusters_seen_changing.add(row)
+
+    def _put_subscription(self, event: Event, spec: Subscription) -> bool:
+        state, key = self._state, event.key
+        entry = state.registry.entries.get(key)
+        ours = spec.terms.scheduler_name in state.planner.profiles
+        feeds = self._sources.resolve(key, spec) if ours else ((), ())
+        if entry is None:
+            if not ours:
+                return True
+            entry = state.registry.create(key, spec.namespace)
+        elif not state.following:
+            if key in state.orphans and _is_stale(event, entry.decided_uid, entry.decided_generation):
+                return False
+            state.orphans.discard(key)
+            if not same_identity(event.uid, entry.uid if entry.spec else entry.decided_uid):
+                state.retire(entry)
+            elif (spec, event.uid, event.generation) == (entry.spec, entry.uid, entry.generation):
+                return True
+        if not ours:
+            self.disown(entry)
+            return True
+        self._sources.refile(key, entry.spec, spec)
+        entry.spec, entry.terms, entry.uid, entry.generation = spec, spec.terms, event.uid, event.generation
+        if entry.priority != spec.priority:
+            state.registry.set_priority(entry, spec.priority)
+        if spec.adopted and not entry.revision and not state.following:
+            self.to_adopt.append(entry)
+        self._update(entry, feeds)
+        return True
+
+    def _update(self, entry: Entry, feeds: tuple[tuple[Want, ...], tuple[str, ...]]) -> None:
+        entry.wants, entry.uncounted = feeds
+        entry.updated = True
+        self._state.touch(entry)
+
+    def _delete_subscription(self, event: Event) -> None:
+        state, key = self._state, event.key
+        entry = state.registry.entries.get(key)
+        if state.following:
+            self._remember_delete(event)
+        elif entry is not None:
+            if entry.spec is None and key in state.orphans and not same_identity(event.uid, entry.decided_uid):
+                return
+            state.retire(entry)
+        self.rejections.pop(key.partition("/")[2], None)
+        if entry is not None:
+            self.disown(entry)
+
+    def _remember_delete(self, event: Event) -> None:
+        now, seen = self._state.clock(), self.deletes_seen
+        # Deleting twice, or the successor too, still deletes what was decided first.
+        uid = event.uid if seen.pop(event.key, None) is None and event.key not in self._state.events else None
+        seen[event.key] = uid, now
+        while next(iter(seen.values()), (None, math.inf))[1] < now - DELETES_REMEMBERED_SECONDS:
+            key = next(iter(seen))
+            if key in self._state.registry.entries and key not in self._state.events:
+                seen[key] = seen.pop(key)[0], now  # still owed its Deleted decision
+            else:
+                del seen[key]
+
+
+def _is_stale(event: Event, uid: str | None, generation: int | None) -> bool:
+    if event.object is None:
+        return not same_identity(event.uid, uid)
+    return same_identity(event.uid, uid) and is_older(event.generation, generation)

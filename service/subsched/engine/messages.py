@@ -1,0 +1,30 @@
+"""A decision's message: why something is missing, and which settings had no effect."""
+
+from subsched.engine.entry import Entry
+from subsched.engine.state import State
+from subsched.fleet.cells import CLUSTER
+from subsched.placement.claim import Plan
+from subsched.placement.diagnosis import diagnose
+from subsched.placement.profile import PluginFailed
+
+MAX_NAMED_FIELDS = 8
+
+
+def message(state: State, entry: Entry, plan: Plan) -> str:
+    text = plan.detail
+    if plan.short is not None:
+        try:
+            text = diagnose(state.planner.draft(entry, state.fleet.ledger.books), plan)
+        except PluginFailed as failure:
+            text = str(failure)
+    ignored = entry.terms.ignored
+    for want in entry.wants:
+        needs = want.demand.needs
+        ignored += needs.ignored
+        if needs.nodes.selector and not all(state.fleet.nodes.reported[s.cells[CLUSTER]].all() for s in entry.shares):
+            ignored += ("nodeSelector on clusters that report no nodes",)
+    if not ignored:
+        return text
+    fields = list(dict.fromkeys(ignored))
+    named = ", ".join(fields[:MAX_NAMED_FIELDS] + ["..."] * (len(fields) > MAX_NAMED_FIELDS))
+    return f"{text}{'; ' if text else ''}not supported, and without effect: {named}"

@@ -1,0 +1,42 @@
+"""The queue, and what its orders need to know of the fleet."""
+
+from collections.abc import Callable
+
+from subsched.engine.entry import Entry
+from subsched.engine.registry import Registry
+from subsched.fleet.fleet import Fleet
+from subsched.model.config import QueueConfig
+from subsched.model.objects import CPU, MEMORY
+from subsched.queue import PriorityQueue, orders
+
+
+class Ordering:
+    def __init__(self, config: QueueConfig, clock: Callable[[], float], fleet: Fleet, registry: Registry) -> None:
+        names = [config.order] if isinstance(config.order, str) else config.order
+        self.by_namespace = "fair" in names
+        self._reads_totals = self.by_namespace or "greed" in names
+        self._fleet = fleet
+        self._totals = fleet.totals()
+        self._shares: dict[str, float] = {}
+        order = orders.named(names, totals=lambda: (self._totals[CPU], self._totals[MEMORY]), share_of=self._share_of)
+        self.queue = PriorityQueue[Entry](order, clock, config.initial_backoff_seconds, config.max_backoff_seconds)
+        if self.by_namespace:
+            registry.on_booking = self._share_changed
+
+    def fleet_changed(self) -> None:
+        if self._reads_totals and (totals := self._fleet.totals()) != self._totals:
+            self._totals = totals
+            self._shares.clear()
+            self.queue.reorder(self.queue.order)
+
+    def _share_of(self, namespace: str) -> float:
+        """Its dominant share: the largest part that it holds of any resource that the fleet states."""
+        if namespace not in self._shares:
+            reserved = self._fleet.ledger.reserved_by
+            shares = (reserved(namespace, resource) / total for resource, total in self._totals.items() if total)
+            self._shares[namespace] = max(shares, default=0.0)
+        return self._shares[namespace]
+
+    def _share_changed(self, namespace: str) -> None:
+        self._shares.pop(namespace, None)
+        self.queue.share_changed(namespace)

@@ -1,0 +1,57 @@
+"""Numbering, encoding and remembering decisions."""
+
+from subsched.engine.entry import Entry
+from subsched.engine.records import read_basis, same_content
+from subsched.engine.stats import Stats
+from subsched.engine.store import Store
+from subsched.model.decision import DECISION_FORMAT, Decision, encode_decision
+from subsched.placement.claim import Reason
+
+SIZE_MARGIN_BYTES = 4096  # a placement that was published once must still fit with another reason and message
+
+
+class Publisher:
+    def __init__(self, store: Store, stats: Stats, max_decision_bytes: int) -> None:
+        self.outbox: list[tuple[str, bytes | None]] = []
+        self.phase_counts = {"Scheduled": 0, "Partial": 0, "Unschedulable": 0}
+        self.max_placement_bytes = max(max_decision_bytes - SIZE_MARGIN_BYTES, max_decision_bytes // 2)
+        self._store, self._stats = store, stats
+
+    def is_news(self, entry: Entry, decision: Decision) -> bool:
+        return entry.reason != decision.reason or not same_content(decision, self._store.decisions.entries[entry.key])
+
+    def publish(self, entry: Entry, decision: Decision, encoded: bytes | None = None) -> None:
+        encoded = encoded or encode_decision(decision)
+        self._stats.decisions += 1
+        self.outbox.append((entry.key, encoded))
+        self.remember(entry, decision, encoded)
+
+    def publish_deletion(self, entry: Entry, now: float) -> None:
+        if entry.revision:
+            kind, _, name = entry.key.partition("/")
+            about = kind, name, entry.decided_uid, entry.decided_generation, entry.revision + 1
+            decision = Decision(DECISION_FORMAT, *about, now, "Deleted", Reason.DELETED, "", [], {}, {})
+            self._stats.decisions += 1
+            self.outbox += (entry.key, encode_decision(decision)), (entry.key, None)
+            self.forget(entry)
+
+    def remember(self, entry: Entry, decision: Decision, encoded: bytes) -> None:
+        if entry.revision:
+            self.phase_counts[entry.phase] -= 1
+            if decision.revision != entry.revision + 1:  # compaction took the one before
+                self._store.previous.remove(entry.key)
+            elif decision.reason != Reason.REJECTED:  # another cluster may yet reject the same addition
+                self._store.previous.put(entry.key, self._store.decisions.entries[entry.key])
+        self._store.decisions.put(entry.key, encoded)
+        self.phase_counts[decision.phase] += 1
+        entry.revision, entry.phase, entry.reason = decision.revision, decision.phase, decision.reason
+        entry.decided_uid, entry.decided_generation = decision.uid, decision.observed_generation
+        entry.decided_basis = read_basis(decision.basis)
+
+    def forget(self, entry: Entry) -> None:
+        if entry.revision:
+            self.phase_counts[entry.phase] -= 1
+        self._store.decisions.remove(entry.key)
+        self._store.previous.remove(entry.key)
+        entry.revision, entry.phase, entry.reason = 0, "", ""
+        entry.basis = entry.decided_basis = ""

@@ -1,0 +1,114 @@
+"""Which placed subscriptions a change in the fleet concerns."""
+
+import numpy as np
+from msgspec import Struct
+
+from subsched.engine.entry import Entry
+from subsched.engine.registry import Registry
+from subsched.fleet.cells import CLUSTER, COUNT, NO_NODE, NODE
+from subsched.fleet.fleet import FleetChanges
+from subsched.fleet.holdings import OWNER
+from subsched.model.objects import Labels, Strategy, Terms
+from subsched.placement.planner import Planner
+from subsched.placement.slate import STAY
+
+FEW_CLUSTERS = 16  # up to here, matching their labels one by one is cheaper than building a slate
+DYNAMIC = Strategy.SPREAD, Strategy.BINPACK
+
+
+class Watch(Struct):
+    """Subscriptions that follow the set of eligible clusters, and the digest of that set when they last looked."""
+
+    digest: str
+    members: set[Entry] = set()
+
+
+class Watchers:
+    def __init__(self, planner: Planner, registry: Registry) -> None:
+        self._planner, self._registry, self._fleet = planner, registry, planner.fleet
+        self._watches: dict[Terms, Watch] = {}
+        self._avoiders: dict[int, set[Entry]] = {}  # by cluster row
+
+    def watch(self, entry: Entry) -> None:
+        """Replication, Static and sub-groups depend on clusters that they do not hold, too."""
+        if entry.watched is not None:
+            self.unwatch(entry)
+        terms = entry.terms
+        watch = self._watches.get(terms)
+        if watch is None:
+            slate = self._planner.slate(entry)
+            if terms.strategy in DYNAMIC and not slate.groups:
+                return
+            watch = self._watches[terms] = Watch(slate.digest)
+        watch.members.add(entry)
+        entry.watched = terms
+
+    def unwatch(self, entry: Entry) -> None:
+        if entry.watched is not None:
+            members = self._watches[entry.watched].members
+            members.remove(entry)
+            if not members:
+                del self._watches[entry.watched]
+            entry.watched = None
+
+    def avoid(self, entry: Entry, rows: frozenset[int]) -> None:
+        for row in entry.avoided - rows:
+            self._avoiders[row].remove(entry)
+        for row in rows:
+            self._avoiders.setdefault(row, set()).add(entry)
+        entry.avoided = rows
+
+    def forgive(self, changes: FleetChanges) -> set[Entry]:
+        """A cluster that changes is no longer avoided. Returns those that avoided it."""
+        forgiving = {entry for row in changes.altered for entry in self._avoiders.get(row, ())}
+        for entry in forgiving:
+            self.avoid(entry, entry.avoided - changes.altered)
+        return forgiving
+
+    def concerned(self, changes: FleetChanges) -> set[Entry]:
+        if not changes.standing and not changes.nodes:
+            return set()
+        return self._followers(changes.standing) | self._holders(changes)
+
+    def is_disturbed(self, entry: Entry) -> bool:
+        """Whether it has replicas that should not stay where they are, or that lack a node."""
+        standing, nodes = self._planner.slate(entry).standing, self._fleet.nodes
+        for share in entry.shares:
+            cells = share.cells
+            if standing[cells[CLUSTER]].min() < STAY:
+                return True
+            if nodes.names:
+                on_node = nodes.masks(share.demand.needs.nodes)[0][cells[NODE]]
+                if not np.where(
+                    cells[NODE] == NO_NODE, ~nodes.reported[cells[CLUSTER]] | (cells[COUNT] == 0), on_node
+                ).all():
+                    return True
+        return False
+
+    def _followers(self, labels_before: dict[int, Labels | None]) -> set[Entry]:
+        found: set[Entry] = set()
+        labels = [*labels_before.values(), *map(self._fleet.clusters.labels_of, labels_before)]
+        for terms, watch in self._watches.items():
+            if len(labels_before) > FEW_CLUSTERS or any(_matches(terms, one) for one in labels if one is not None):
+                digest = self._planner.profiles[terms.scheduler_name].slate(terms).digest
+                if digest != watch.digest:
+                    watch.digest = digest
+                    found |= {entry for entry in watch.members if entry.shares}  # the others wait for room
+        return found
+
+    def _holders(self, changes: FleetChanges) -> set[Entry]:
+        clusters, holdings = self._fleet.clusters, self._fleet.ledger.holdings
+        held = holdings.table[holdings.find(clusters.mask([*changes.standing, *changes.nodes]))]
+        on_changed_node = np.isin(held[:, NODE], [NO_NODE, *changes.node_rows])
+        suspects = clusters.mask([*changes.standing])[held[:, CLUSTER]] | on_changed_node
+        certain = set(held[clusters.mask([*changes.switched])[held[:, CLUSTER]], OWNER].tolist())
+        entries = (self._registry.by_number[number] for number in certain.union(held[suspects, OWNER].tolist()))
+        return {
+            entry
+            for entry in entries
+            if entry and entry.spec and (entry.number in certain or entry.basis is None or self.is_disturbed(entry))
+        }
+
+
+def _matches(terms: Terms, labels: Labels) -> bool:
+    return any(all(rule.admits(labels) for rule in subscriber.selector) for subscriber in terms.subscribers)
