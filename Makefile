@@ -6,6 +6,7 @@ PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.1
 	$$name $(NEW_ENOUGH) 2>/dev/null && echo $$name && break; done)
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PIN := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-annotate --no-header
+ASYNCAPI_PARSER := $(if $(shell command -v npm),schemas/node_modules/.package-lock.json)
 
 .PHONY: help install demo test lint infra-up infra-down chaos bench pin servers
 .NOTPARALLEL:
@@ -20,7 +21,7 @@ install: .venv/.runtime ## install .venv/bin/subsched, and compile its kernels
 demo: install ## watch a sample fleet being scheduled, without Kafka or Redis
 	$(BIN)/subsched demo $(or $(ARGS),--seconds 25)
 
-test: .venv/.dev install servers ## run every test, on real Kafka and Redis too
+test: .venv/.dev install servers $(ASYNCAPI_PARSER) ## run every test, on real Kafka and Redis too
 	$(BIN)/python -m pytest $(ARGS)
 
 lint: .venv/.dev ## check style, types and layers
@@ -45,9 +46,12 @@ pin: .venv/.dev ## rewrite the requirements files from pyproject.toml; ARGS=--up
 	$(PIN) --extra dev --output-file requirements-dev.txt $(ARGS)
 	$(PIN) --constraint requirements-dev.txt --output-file requirements.txt
 
-# A failure is let through: whatever needs a missing server says so itself, and the rest can still run.
+# These two may fail: whatever needs a missing program says so itself, and the rest can still run.
 servers: .venv/.runtime
 	-$(BIN)/python -m infra install
+
+schemas/node_modules/.package-lock.json: schemas/package-lock.json
+	-npm ci --ignore-scripts --no-audit --no-fund --loglevel error --prefix schemas
 
 $(BIN)/python:
 	@$(or $(PYTHON),false) $(NEW_ENOUGH) || { echo "Python 3.11 or later is needed: make PYTHON=/path/to/it" >&2; exit 1; }
