@@ -57,7 +57,7 @@ class Faults:
         victim.after_steps(self.random.randint(1, 60), victim.kill)
 
     def terminate(self):
-        self._victim().service.stop()
+        self._victim().terminate()
 
     def pause(self):
         victim = self._victim()

@@ -2,8 +2,9 @@
 
 import asyncio
 import copy
+from collections import deque
 from contextlib import aclosing, asynccontextmanager, suppress
-from contextvars import Context, copy_context
+from contextvars import Context
 from functools import partial
 from random import Random
 from types import SimpleNamespace
@@ -137,6 +138,9 @@ class Process:
                 action, self._fuse = self._fuse[1], None
                 action()
 
+    def terminate(self):
+        self._inside(0, self.service.stop)
+
     def kill(self):
         self.ended = self.cut_off = True  # so its clean-up reaches nobody
         self.world.loop.thaw(self)
@@ -166,11 +170,12 @@ class Process:
 
     @asynccontextmanager
     async def join(self, fleets, instance, on_assignment):
-        context = copy_context()
+        on_the_way = deque()
 
         def tell(assigned):
             if not self.cut_off:
-                self.world.loop.call_later(self.world.max_delay_seconds, on_assignment, assigned, context=context)
+                on_the_way.append(assigned)
+                self._inside(self.world.delay(), lambda: on_assignment(on_the_way.popleft()))
 
         self._member = member = Member(self.world.broker, fleets, instance, tell)
         self._update_membership()
@@ -180,6 +185,11 @@ class Process:
             if not self.cut_off:
                 self.ended = True
                 self._update_membership()
+
+    def _inside(self, seconds, action):
+        context = Context()
+        context.run(PROCESS.set, self)
+        self.world.loop.call_later(seconds, action, context=context)
 
     def _fall_silent(self):
         self.world.later(SESSION_SECONDS, self._update_membership)

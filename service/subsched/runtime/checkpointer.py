@@ -4,7 +4,7 @@ Changes gather here, and are written on top of the version that they follow from
 (it was flushed or rolled back, or another instance wrote), or too much has gathered, the whole state is written anew.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from uuid import uuid4
 
 import anyio
@@ -22,7 +22,7 @@ from subsched.runtime.ports import (
     StoreBusy,
     StoreError,
 )
-from subsched.runtime.recovery import CHECKPOINT_FORMAT, Replica
+from subsched.runtime.recovery import CHECKPOINT_FORMAT, NOTES, Replica
 
 MAX_PENDING_ENTRIES = 100_000
 WRITE_INTERVAL_SECONDS = 0.2
@@ -62,6 +62,12 @@ class Checkpointer:
             self._pending.setdefault(section, {}).update(entries)
         if sum(map(len, self._pending.values())) > MAX_PENDING_ENTRIES:
             self._pending = None
+
+    def forget_notes(self, keys: Iterable[str], version: str | None) -> None:
+        """Delete the notes of a stored version: a new leader's engine reports those that it keeps."""
+        if version != self._version:
+            self._pending = None
+        self.gather({NOTES: dict.fromkeys(keys)})
 
     def advance(self, position: Position, changes: Changes, snapshot: Snapshot | None) -> None:
         """Take a committed batch, and the whole state after it if that was wanted."""

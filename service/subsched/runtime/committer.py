@@ -13,7 +13,7 @@ MAX_BATCH_STEPS = 10_000  # events, attempts and decisions; the step that passes
 MAX_BATCH_BYTES = 16 << 20
 OFFSETS_INTERVAL_SECONDS = 0.25  # offsets cost a transaction two more round trips, so most go without
 # Even an idle leader commits its offsets: neither they nor its transactional id expire, and it learns of a fence.
-KEEP_ALIVE_SECONDS = 30.0
+KEEP_ALIVE_SECONDS = 10.0
 
 
 class Batch(Struct):

@@ -111,6 +111,8 @@ class FleetRunner:
             while not self._stopping:
                 started_at = self._context.clock()
                 error = await self._try_term()
+                if self._stopping:
+                    break
                 if isinstance(error, EventsLost | StoreError):
                     self._prepared = True
                 if isinstance(error, EventsLost) and self._assigned:

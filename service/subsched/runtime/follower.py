@@ -13,7 +13,7 @@ from subsched.runtime.context import FleetContext
 from subsched.runtime.cursor import covers
 from subsched.runtime.ingest import Ingest
 from subsched.runtime.ports import Record, Writer
-from subsched.runtime.recovery import NOTES, Replica, load_notes
+from subsched.runtime.recovery import Replica, load_notes
 
 VERIFY_CHUNK = 100
 VERIFY_PAUSE_SECONDS = 0.5  # by then most events have their decision, so that one check settles both
@@ -49,7 +49,7 @@ class Follower:
         decided, produced = await replica.decisions.find_ends(), await replica.events.find_ends()
         # Offsets past the end were committed on an earlier topic of this name.
         ingest.note_committed(committed if covers(produced, committed) else {})
-        notes = await load_notes(context, replica.info)
+        notes, version = await load_notes(context, replica.info)
         await context.conditions.until(lambda: covers(replica.decisions.offsets, decided))
         self._following.cancel()
         while not covers(replica.events.offsets, produced):
@@ -59,8 +59,7 @@ class Follower:
                 ingest.committed = {part: max(offset, ingest.committed.get(part, 0)) for part, offset in read}
                 await commit(context, writer, [], ingest.take_letters(), ingest.committed)
                 context.conditions.notify()
-        # The engine reports the notes that it keeps, so the rest are deleted.
-        self._checkpointer.gather({NOTES: dict.fromkeys(notes)})
+        self._checkpointer.forget_notes(notes, version)
         replica.engine.lead(notes)
         if orphans := replica.engine.orphans():
             context.logger.warning(

@@ -70,8 +70,8 @@ async def recover(context: FleetContext) -> Replica:
     return _replica(context, info, offsets, None)
 
 
-async def load_notes(context: FleetContext, info: LogInfo) -> dict[str, bytes]:
-    """The queue's state and the timers, as far as they can be had. The engine checks each, so any age will do."""
+async def load_notes(context: FleetContext, info: LogInfo) -> tuple[dict[str, bytes], str | None]:
+    """The queue's state and the timers, with their version if whole. The engine checks each, so any will do."""
     notes: dict[str, bytes] = {}
     try:
         head = await context.store.head() if context.store else None
@@ -79,9 +79,10 @@ async def load_notes(context: FleetContext, info: LogInfo) -> dict[str, bytes]:
             async with aclosing(context.store.load(head.version, [NOTES])) as chunks:
                 async for _, entries in chunks:
                     notes.update(entries)
+            return notes, head.version
     except (StoreError, CheckpointDamaged, CheckpointConflict) as error:
         context.logger.warning("attempts and timers may start afresh", cause=str(error))
-    return notes
+    return notes, None
 
 
 def restore_entries(engine: Engine, letters: dict[str, DeadLetter], section: str, entries: Entries) -> None:
