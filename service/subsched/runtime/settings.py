@@ -22,7 +22,10 @@ CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
 TOPIC_ROLES = ("events", "decisions", "dead-letters", "leader")
 
 _NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")  # what Kafka allows in a topic's name
-_HOST = re.compile(r"(?:\[(?P<ipv6>[0-9A-Fa-f:.]+)\]|(?P<name>(?:[\w-]{1,63}\.?)++))(?::(?P<port>\d{1,5}))?", re.ASCII)
+_HOST = re.compile(
+    r"(?:\[(?P<ipv6>[0-9A-Fa-f:]+:[0-9A-Fa-f]*)\]|(?P<name>(?:[\w-]{1,63}(?:\.|(?=:)|$))+))(?::(?P<port>\d{1,5}))?",
+    re.ASCII,
+)
 _REDIS_URL = re.compile(
     r"redis(?P<tls>s)?(?P<sentinel>\+sentinel)?://(?:(?P<username>[^:@]*)(?::(?P<password>.*))?@)?(?P<place>"
     r"(?P<hosts>[^/@]+)(?(sentinel)/(?P<service>[\w.-]+))(?:/(?P<database>\d{0,9}))?)",

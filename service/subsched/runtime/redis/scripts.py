@@ -10,7 +10,7 @@ All of a fleet's keys start with `<prefix>:{<fleet>}:`, so they share a hash tag
 Eviction takes whole keys, so a checkpoint is whole if every section has the size that `meta` gives it.
 Lua cannot roll back. The `#!lua` line has a full Redis refuse a script before it starts; and a script removes the head
 first and sets it last, so that one which fails half-way (on an ACL, say) leaves a checkpoint that reads as damaged.
-A refusal is an error reply that starts with CONFLICT, DAMAGED or LOADING-HOLD.
+A refusal is an error reply that starts with CONFLICT, DAMAGED, LOADING-HOLD or INCOMPLETE.
 """
 
 # KEYS[1] is `meta`.
@@ -149,7 +149,7 @@ check_version(fields, expected)
 check_no_load()
 for i = 5, #ARGV, 2 do
     if redis.call('HLEN', staged .. ARGV[i]) ~= tonumber(ARGV[i + 1]) then
-        refuse('OOM the new checkpoint was evicted, or expired, while it was being written')
+        refuse('INCOMPLETE the new checkpoint was evicted, or expired, while it was being written')
     end
 end
 redis.call('UNLINK', meta)

@@ -31,7 +31,12 @@ STAGED_LIFETIME_MS = 60_000
 CHUNK_ENTRIES = 1000  # Lua's `unpack` fails at 8,000 values
 CHUNK_BYTES = 4 << 20
 
-_ERROR_BY_REFUSAL = {"CONFLICT": CheckpointConflict, "DAMAGED": CheckpointDamaged, "LOADING-HOLD": StoreBusy}
+_ERROR_BY_REFUSAL = {
+    "CONFLICT": CheckpointConflict,
+    "DAMAGED": CheckpointDamaged,
+    "LOADING-HOLD": StoreBusy,
+    "INCOMPLETE": StoreError,
+}
 
 
 class RedisStore:
@@ -136,6 +141,8 @@ class RedisStore:
 def _explain(error: Exception, reply: str) -> str:
     if isinstance(error, TimeoutError):
         return "no answer in time"
+    if isinstance(error.__context__, ConnectionRefusedError):
+        return "connection refused"
     if isinstance(error, OutOfMemoryError):
         return "it is full (maxmemory)"
     if "AuthenticationError" in reply:  # as Sentinel's client reports it

@@ -1,0 +1,58 @@
+"""A real broker that freezes or crashes: calls end, nothing is written later, and everything resumes."""
+
+import asyncio
+import signal
+
+import anyio
+import pytest
+
+from subsched.runtime.kafka import writer as writer_module
+from subsched.runtime.ports import LogError, Message, Topic
+from tests.integration.helpers import PATIENCE_SECONDS, eventually, kafka_at, read_all
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_a_commit_that_timed_out_does_not_finish_when_the_broker_wakes(own_kafka, fleet_name, monkeypatch):
+    tasks_before = asyncio.all_tasks()
+    async with kafka_at(own_kafka.address) as broker:
+        log = broker.log(fleet_name)
+        await log.prepare()
+        try:
+            async with log.writer() as writer, log.reader(Topic.EVENTS, {0: 0}):
+                await writer.commit([("a", b"in time")], [], None)
+                own_kafka.send_signal(signal.SIGSTOP)
+                with monkeypatch.context() as patch, pytest.raises(LogError, match="no answer in time"):
+                    patch.setattr(writer_module, "STEP_SECONDS", 0.5)
+                    await writer.commit([("a", b"late")], [], None)
+        finally:
+            own_kafka.send_signal(signal.SIGCONT)
+        async with log.writer():
+            assert await read_all(log, Topic.DECISIONS) == [(b"a", b"in time")]
+    assert not [task for task in asyncio.all_tasks() - tasks_before if "aiokafka" in repr(task)]
+
+
+async def test_queries_fail_while_the_broker_is_down_and_all_resumes_after(own_kafka, fleet_name):
+    async with kafka_at(own_kafka.address, SUBSCHED_KAFKA_GROUP=fleet_name) as broker:
+        log = broker.log(fleet_name)
+        info = await log.prepare()
+        async with (
+            broker.join([fleet_name], "one", lambda _: None) as membership,
+            log.reader(Topic.EVENTS, {0: 0}) as reader,
+        ):
+            await eventually(lambda: membership.confirm(fleet_name))
+            own_kafka.kill()
+            try:
+                with pytest.raises(LogError, match="connection refused"):
+                    await log.end_offsets(Topic.EVENTS)
+                assert not await membership.confirm(fleet_name)
+                assert await reader.read(1, 0.1) == []
+            finally:
+                await anyio.to_thread.run_sync(own_kafka.start)
+
+            await eventually(lambda: membership.confirm(fleet_name))
+            assert await eventually(log.describe, LogError) == info
+            async with log.producer() as producer:
+                await producer.send([Message(b"a", b"after")])
+            (fetched,) = await reader.read(1, PATIENCE_SECONDS)
+            assert fetched.records[0].value == b"after"
