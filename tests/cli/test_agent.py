@@ -90,7 +90,7 @@ def test_what_it_accepts_takes_room_until_it_leaves(cluster):
     assert cluster.run_agent(later=later) == ["Accepted web", "Rejected db", "Released web", "Accepted db"]
     [rejection] = cluster.script.rejections
     assert (rejection.subscription, rejection.cluster, rejection.revision) == ("shop/db", "shop/a", 7)
-    assert "cpu" in rejection.message
+    assert "room" in rejection.message
 
 
 def test_a_changed_node_file_counts_at_once_and_a_broken_one_does_not(cluster):

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import TYPE_CHECKING, TypeVar
@@ -43,6 +44,11 @@ def open_client(kafka: str | None, server: str | None, fleet: str | None) -> Abs
     server_was_typed = server and server != os.environ.get("SUBSCHED_SERVER")
     if server_was_typed and kafka == os.environ.get("SUBSCHED_KAFKA"):
         kafka = None
+    if kafka:
+        import structlog
+
+        # A warning about a topic's settings would otherwise land on standard output, among the results.
+        structlog.configure(logger_factory=lambda *_: structlog.PrintLogger(sys.stderr))
     return connect(kafka=kafka, server=server, fleet=fleet)
 
 

@@ -54,7 +54,7 @@ class KafkaTransport:
         async with self._sending:
             with _as_client_error():
                 if self._producer is None:  # only now, so that a client that only reads creates no topic
-                    await self._log.create_topics()
+                    await self._log.prepare()
                     self._producer = await self._resources.enter_async_context(self._log.producer())
                 if self._unsettled is None:
                     ends = [await self._log.end_offsets(topic) for topic in (Topic.EVENTS, Topic.DEAD_LETTERS)]

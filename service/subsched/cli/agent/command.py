@@ -11,6 +11,7 @@ from subsched.cli.connection import open_client, run_until_stopped
 from subsched.cli.decisions import display_name
 from subsched.cli.options import Fleet, Kafka, Output, Server, option
 from subsched.cli.output import Format, clock_time, count, note, say, write_object
+from subsched.cli.progress import LOADING_ENGINE, progress
 
 
 def agent(
@@ -26,7 +27,6 @@ def agent(
     fleet: Fleet = None,
 ) -> None:
     """Check each placement on a cluster against its nodes, and reject what does not fit."""
-    from subsched.cli.agent.loop import Agent, Verdict
     from subsched.cli.agent.node_file import NodeFile
     from subsched.cli.agent.state import AcceptedDecisions
     from subsched.client.transport import DEFAULT_FLEET
@@ -34,6 +34,9 @@ def agent(
 
     cluster = qualified_name(cluster, "--cluster")
     node_file = NodeFile(nodes, cluster)
+    with progress() as bar:
+        bar.show(LOADING_ENGINE)
+        from subsched.cli.agent.loop import Agent, Verdict
 
     def show(verdict: Verdict) -> None:
         if output is not Format.TABLE:
