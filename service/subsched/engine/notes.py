@@ -150,7 +150,7 @@ class Notes:
         if queued is None and not entry.avoided and entry.basis == entry.decided_basis:
             return None
         avoided = sorted(self._state.fleet.clusters.names[row] for row in entry.avoided)
-        queue = queued and QueueNote(*msgspec.structs.astuple(queued))
+        queue = QueueNote(*msgspec.structs.astuple(queued)) if queued else None
         return SubscriptionNote(
             self._digest(entry.key), entry.revision, write_basis(entry.basis), queue, entry.updated, avoided
         )

@@ -72,7 +72,7 @@ class Recovery:
             if not is_current(entry) and entry.key not in state.queue:
                 state.touch(entry)
         # The last in are verified first, and room that was freed must still go by priority.
-        for entry in sorted([*doubtful.values()][::-1], key=lambda entry: entry.priority):
+        for entry in reversed(sorted(doubtful.values(), key=lambda entry: -entry.priority)):  # noqa: C413
             if entry.spec is not None:
                 state.unverified.pop(entry.key, None)
                 state.unverified[entry.key] = entry
@@ -103,7 +103,7 @@ class Recovery:
             self._intake.clusters_restored.add(self._state.fleet.clusters.rows[cluster.name])
 
     def _reconcile(self, entry: Entry) -> None:
-        """A placement is withdrawn only by a delete or a successor that was seen. Otherwise it is kept, as an orphan."""
+        """A placement is withdrawn only by a delete or a successor that was seen. Else it is kept, as an orphan."""
         state, key = self._state, entry.key
         if not entry.revision:
             return

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from subsched.model.decision import Decision
 
+Change = Literal["Placed", "Scaled", "Moved", "Preempted", "Waiting", "Deleted"]
 QueueName = Literal["active", "backoff", "unschedulable"]
 
 
@@ -72,7 +73,7 @@ class Explanation(Report):
 class Difference(Report):
     kind: str
     subscription: str
-    change: Literal["Placed", "Scaled", "Moved", "Preempted", "Waiting", "Deleted"]
+    change: Change
     phase_before: str | None
     phase_after: str
     message: str

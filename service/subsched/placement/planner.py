@@ -39,7 +39,7 @@ class Planner:
         if claim.avoided:
             slate = slate.narrowed(~np.isin(slate.columns[ROW], list(claim.avoided)), REJECTED)
         if profile.extensions:
-            slate, _ = profile.extend(slate, claim, books)
+            slate = profile.extend(slate, claim, books)
         return Draft(self.fleet, profile.fit, books, claim, slate)
 
     def plan(self, claim: Claim, books: Books) -> Plan:

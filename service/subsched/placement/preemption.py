@@ -88,7 +88,7 @@ class VictimSearch:
         return self._planner.plan(self._claim, self._ledger.books)
 
     def _spare(self, bite: Bite, plan: Plan) -> Plan:
-        """Give back as much of a bite as leaves the subscription whole. Mostly that is all or none, so try those first."""
+        """Give back as much of a bite as leaves the subscription whole: mostly all or none, so those come first."""
         too_few, enough = -1, bite.taken
         while enough - too_few > 1:
             trial = (
@@ -169,7 +169,7 @@ class VictimSearch:
         return needed
 
     def _take_all(self) -> bool:
-        """Where no one place gains a whole replica (feeds that compete, requests that grow): take the lowest priority."""
+        """Take the whole lowest priority, where no one place gains a replica: feeds compete, or requests grow."""
         slots, held = self._evictable(LEAVE + 1, self._claim.priority)
         lowest = held[:, PRIORITY] == held[:, PRIORITY].min(initial=self._claim.priority)
         for slot, count in zip(slots[lowest].tolist(), held[lowest, COUNT].tolist(), strict=True):

@@ -8,7 +8,6 @@ import msgspec
 import numpy as np
 
 from subsched.fleet.books import Books
-from subsched.fleet.compiled import Ints
 from subsched.fleet.fleet import Fleet
 from subsched.model.config import ProfileConfig
 from subsched.model.errors import InvalidInput
@@ -41,7 +40,7 @@ class Profile:
             fleet, self._checked("ResourcesFit", plugins.pop("ResourcesFit", {}), ResourcesFitSettings)
         )
         self.weights: dict[str, int] = {
-            name: self._checked(f"{name}.weight", settings.pop("weight", 1), PluginWeight)  # type: ignore[arg-type]
+            name: self._checked(f"{name}.weight", settings.pop("weight", 1), PluginWeight)
             for name, settings in plugins.items()
         }
         self.extensions = {name: self._load(name, settings) for name, settings in plugins.items()}
@@ -59,12 +58,11 @@ class Profile:
             slate = self._slates[terms] = build_slate(self._fleet, terms, self.taints)
         return slate
 
-    def extend(self, slate: Slate, claim: Claim, books: Books) -> tuple[Slate, dict[str, Ints]]:
-        """Apply other packages' filters and scores. Also gives each one's scores."""
+    def extend(self, slate: Slate, claim: Claim, books: Books) -> Slate:
+        """Apply other packages' filters and scores."""
         kind, _, name = claim.key.split("/")
         feeds = tuple(FeedRequest(want.feed, want.replicas, dict(want.demand.needs.requests)) for want in claim.wants)
         request = Request(kind, claim.namespace, name, claim.priority, claim.terms.strategy.value, feeds)
-        scores: dict[str, Ints] = {}
         for name, plugin in self.extensions.items():
             if isinstance(plugin, FilterPlugin) and slate.size:
                 with _contained(name):
@@ -79,9 +77,8 @@ class Profile:
                     score = np.asarray(plugin.score(request, Candidates(self._fleet, books, slate.columns[ROW])))
                     if score.shape != (slate.size,) or not np.isin(score, np.arange(101)).all():
                         raise ValueError(f"a scorer must give {slate.size} integers from 0 to 100")
-                    scores[name] = score.astype(np.int64)
-                slate = slate.with_bonus(self.weights[name] * scores[name])
-        return slate, scores
+                slate = slate.scored(name, score.astype(np.int64), self.weights[name])
+        return slate
 
     def _checked(self, plugin: str, settings: object, kind: type[Settings]) -> Settings:
         try:

@@ -17,9 +17,9 @@ def replicate(draft: Draft, wants: tuple[Want, ...]) -> Plan:
     wants = wants or (Want("", draft.fleet.demands.nothing, 0),)
     held, staying = _retain(draft, wants) if draft.claim.shares else ({}, None)
     if any(share.total < before for share, before in held.values()):
-        short = next(want for want in wants if want.feed in held and held[want.feed][0].total < held[want.feed][1])
-        reason = Reason.QUOTA if draft.headroom and not draft.affordable(short.demand.amounts) else Reason.CAPACITY
-        return Plan((), slate.basis, reason, short, short.replicas)
+        grown = next(want for want in wants if want.feed in held and held[want.feed][0].total < held[want.feed][1])
+        reason = Reason.QUOTA if draft.headroom and not draft.affordable(grown.demand.amounts) else Reason.CAPACITY
+        return Plan((), slate.basis, reason, grown, grown.replicas)
     kept = [held[want.feed][0] if want.feed in held else None for want in wants]
     gaps = [
         want.replicas - slate.per_column(share.cells) if share else want.replicas
@@ -59,7 +59,7 @@ def replicate(draft: Draft, wants: tuple[Want, ...]) -> Plan:
 
 
 def _retain(draft: Draft, wants: tuple[Want, ...]) -> tuple[dict[str, tuple[Share, int]], Mask | None]:
-    """By feed: what it keeps, and how many it would keep but for larger requests. Also the bound, ineligible clusters."""
+    """By feed: what it keeps, and how many it would but for larger requests. Also the bound, ineligible clusters."""
     by_feed = {want.feed: want for want in wants}
     bound = np.zeros(len(draft.slate.standing), np.bool_)
     kept = []
@@ -103,7 +103,7 @@ def _affordable(draft: Draft, wants: tuple[Want, ...], gaps: list[Ints | int], f
     columns = draft.slate.columns
     ranks = tie_ranks(columns, draft.survey(wants[0].demand), draft.claim.seed)
     missing = [(gap * fits).astype(object) for gap in gaps]  # Python's integers, which cannot overflow
-    order = np.lexsort((-ranks, sum(gap * fits for gap in gaps)))
+    order = np.lexsort((-ranks, np.sum([gap * fits for gap in gaps], axis=0)))
     affordable = fits.copy()
     for name, left in draft.headroom.items():
         costs = np.sum(

@@ -46,6 +46,7 @@ class Slate(Struct, eq=False, gc=False):
     digest: str  # of the eligible clusters, their weights and their sub-groups
     basis: str  # a placement is divided afresh when this changes
     constrained: bool
+    plugin_scores: dict[str, Ints] = {}  # other packages' scores, by column
 
     @property
     def size(self) -> int:
@@ -75,10 +76,10 @@ class Slate(Struct, eq=False, gc=False):
         narrow.standing[dropped], narrow.refused_by[dropped] = standing, len(self.refusals)
         return narrow
 
-    def with_bonus(self, bonus: Ints) -> "Slate":
+    def scored(self, plugin: str, scores: Ints, weight: int) -> "Slate":
         columns = self.columns.copy()
-        columns[BONUS] += bonus
-        return msgspec.structs.replace(self, columns=columns)
+        columns[BONUS] += weight * scores
+        return msgspec.structs.replace(self, columns=columns, plugin_scores=self.plugin_scores | {plugin: scores})
 
 
 def build_slate(fleet: Fleet, terms: Terms, scorer: TaintToleration) -> Slate:
