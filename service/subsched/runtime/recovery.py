@@ -90,6 +90,7 @@ def restore_entries(engine: Engine, letters: dict[str, DeadLetter], section: str
         letters.update({key: parse_dead_letter(value, f"the entry {key!r}") for key, value in entries.items()})
     else:
         engine.restore(section, entries)
+        engine.settle()  # chunk by chunk: left to the end, it would hold the loop
 
 
 def check_format(head: Head) -> None:
