@@ -81,7 +81,7 @@ def test_text_logs_keep_users_text_on_its_line():
 
 
 def test_the_demo_shows_placing_backing_off_and_waking_and_ends_by_itself():
-    with started("demo", "--seconds", "14", "--http", "127.0.0.1:0") as process:
+    with started("demo", "--seconds", "12", "--http", "127.0.0.1:0") as process:
         address = next(line.split()[-1] for line in process.stdout if line.startswith("Dashboard:"))
         assert "<title>subsched</title>" in httpx.get(address, timeout=60, trust_env=False).text
         story = process.stdout.read()

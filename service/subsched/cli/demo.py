@@ -25,7 +25,7 @@ def demo(
     host = _open_host(http)
     say("subsched demo: the real service, on in-process stand-ins for Kafka and Redis. Nothing is kept.")
     with progress() as bar:
-        bar.show("Loading the engine")
+        bar.show("Loading the engine (the first run compiles it)")
         import anyio
 
         from subsched.cli.demo_story import CONFIG, Story

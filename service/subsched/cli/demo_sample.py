@@ -13,7 +13,7 @@ GPU = "nvidia.com/gpu"
 TEAMS = ("ads", "billing", "maps", "media", "search")
 APPS = ("api", "cache", "etl", "indexer", "worker")
 TRAFFIC_SUBSCRIPTIONS = 50
-OVERSIZED_EVERY = 35
+OVERSIZED_EVERY = 24
 
 SPREAD = {"type": "Dynamic", "dynamicDividing": {"strategy": "Spread"}}
 BINPACK = {"type": "Dynamic", "dynamicDividing": {"strategy": "Binpack"}}
@@ -32,7 +32,7 @@ def cluster(name: str, cpus: int, *, gpus: int = 0, ready: bool = True) -> Manif
 CPUS_BY_CLUSTER = {f"{region}-{number}": cpus for region in REGIONS for number, cpus in enumerate(CLUSTER_CPUS, 1)}
 
 
-def among(weight: int = 1, **labels: str) -> Manifest:
+def among(weight: int | None = None, **labels: str) -> Manifest:
     return {"clusterAffinity": {"matchLabels": labels}, "weight": weight}
 
 
@@ -65,11 +65,11 @@ def traffic() -> Iterator[Manifest]:
         if len(live) >= TRAFFIC_SUBSCRIPTIONS:
             name = random.choice(list(live))
             yield {"type": "DELETED", "object": subscription(name, 0, *live.pop(name))}
-        if live and serial % 3 == 0:
+        if len(live) >= TRAFFIC_SUBSCRIPTIONS // 2 and serial % 3:
             name = random.choice(list(live))
         else:
             name = f"{random.choice(TEAMS)}/{random.choice(APPS)}-{serial}"
-            cpus = 2 * max(CLUSTER_CPUS) if serial % OVERSIZED_EVERY == 0 else random.choice((1, 1, 2, 2, 3))
+            cpus = max(CLUSTER_CPUS) + 2 if serial % OVERSIZED_EVERY == 0 else random.choice((1, 1, 2, 2, 3))
             requests = {"cpu": cpus, "memory": f"{random.randint(1, 8)}Gi"}
             live[name] = requests, random.choice((SPREAD, SPREAD, BINPACK)), among(region=random.choice(REGIONS))
         yield subscription(name, random.randint(1, 7), *live[name])

@@ -1,5 +1,6 @@
 """The demo's story. It sends events, and prints what the service is then seen to do: no outcome is scripted."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from itertools import islice
@@ -87,8 +88,8 @@ class Story:
             state = self._fleet.engine.queue.state(key)
             if state and state.deadline and state.attempts > seen:
                 seen = state.attempts
-                wait_seconds = state.deadline - time.time()
-                self._line(f"attempt {seen} failed: backing off for {wait_seconds:.0f} s", "ml/training")
+                wait_seconds = math.ceil(state.deadline - time.time())
+                self._line(f"attempt {seen} failed: backing off for {wait_seconds} s", "ml/training")
             await anyio.sleep(WATCH_SECONDS)
         if self._fleet.engine and (explanation := explain(self._fleet.engine, key, limit=1)):
             for fix in explanation.fixes[:1]:

@@ -2,19 +2,17 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from math import inf
 
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
-from prometheus_client.utils import floatToGoString
 
 from subsched.engine import inspect
 from subsched.runtime.fleet_runner import FleetRunner
 from subsched.runtime.service import Service
 from subsched.web.reading import queue_depths
 
-LATENCY_BOUNDS_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, inf)
+LATENCY_BOUNDS_SECONDS = ("0.005", "0.01", "0.025", "0.05", "0.1", "0.25", "0.5", "1.0", "5.0", "15.0", "60.0", "+Inf")
 
 # By name: what it counts, then its label besides `fleet`, if it has one.
 FAMILIES = {
@@ -38,7 +36,7 @@ FAMILIES = {
     "orphaned_subscriptions": ("Placements whose subscription cannot be found.",),
     "clusters": ("Clusters by readiness.", "ready"),
     "attempts_total": ("Scheduling attempts by result.", "result"),
-    "preemptions_total": ("Preemptions.",),
+    "preemptions_total": ("Times that a subscription lost replicas to one of higher priority.",),
     "rejections_total": ("Placements taken back after an agent's rejection.",),
     "missed_wakeups_total": ("Parked subscriptions that only the periodic sweep placed.",),
 }
@@ -54,7 +52,7 @@ class _Latencies:
     def observe(self, seconds: list[float]) -> None:
         ordered = sorted(seconds)
         for bound in LATENCY_BOUNDS_SECONDS:
-            self.count_by_bound[bound] += bisect_right(ordered, bound)
+            self.count_by_bound[bound] += bisect_right(ordered, float(bound))
         self.sum_seconds += sum(ordered)
 
 
@@ -82,8 +80,7 @@ class _ServiceCollector(Collector):
             "subsched_decision_latency_seconds", "From an event to the commit of its decision.", labels=["fleet"]
         )
         for fleet, latencies in self._latencies_by_fleet.items():
-            buckets = [(floatToGoString(bound), count) for bound, count in latencies.count_by_bound.items()]
-            histogram.add_metric([fleet], buckets, latencies.sum_seconds)
+            histogram.add_metric([fleet], list(latencies.count_by_bound.items()), latencies.sum_seconds)
         yield histogram
 
 

@@ -37,7 +37,7 @@ const CLUSTERS_NAMED = 4;
 
 /** Where a decision puts its replicas, or why it cannot. */
 export function outcome(decision) {
-  if (!decision) return "";
+  if (!decision || decision.phase === "Deleted") return "";
   if (decision.phase !== "Scheduled") return decision.message || decision.reason;
   const feeds = Object.values(decision.replicas).filter((replicas) => replicas.length);
   const named = decision.bindingClusters
