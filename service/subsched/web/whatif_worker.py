@@ -22,7 +22,7 @@ from subsched.model.objects import Event
 from subsched.model.reports import WhatIf
 
 REFUSED = 3
-NICENESS = 10  # where cores are short, the scheduler goes first
+NICENESS = 5  # where cores are short, the scheduler goes first
 
 
 class Question(msgspec.Struct):

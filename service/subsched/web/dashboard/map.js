@@ -9,8 +9,9 @@ let fleet = { names: [], loads: [], ready: [] };
 let grid = { columns: 1, width: 1, height: 1 };
 let chosen = -1;
 
-// Darker is fuller, so that the map reads without colour vision too. No lightness leaves a label unreadable.
-const fillOf = (load) => `oklch(${0.95 - 0.53 * load} ${0.03 + 0.17 * load} ${225 + 55 * load})`;
+// Darker is fuller, so that the map reads without colour vision too.
+const shade = (load) => `oklch(${0.95 - 0.53 * load} ${0.03 + 0.17 * load} ${225 + 55 * load})`;
+const FILL_BY_PERCENT = Array.from({ length: 101 }, (_, full) => shade(full / 100));
 const inkOf = (load) => (load > 0.7 ? "#fff" : "#000");
 const loadText = (index) => (fleet.loads[index] === null ? "unlimited" : percent(fleet.loads[index]));
 
@@ -32,21 +33,20 @@ function drawLabel(pen, index, width, height) {
 
 function drawTile(pen, index, width, height) {
   const load = fleet.ready[index] ? Math.min(fleet.loads[index] ?? 0, 1) : 0;
-  pen.fillStyle = fleet.ready[index] ? fillOf(load) : "#ffb4ab";
+  pen.fillStyle = fleet.ready[index] ? FILL_BY_PERCENT[Math.round(100 * load)] : "#ffb4ab";
+  if (fleet.names.length > LABELLED_CLUSTERS) {
+    pen.fillRect(0, 0, width, height);
+    if (!fleet.ready[index]) pen.stroke(new Path2D(`M0 0L${width} ${height}M0 ${height}L${width} 0`));
+    return;
+  }
   pen.beginPath();
-  pen.roundRect(0, 0, width, height, Math.min(6, height / 6));
+  pen.roundRect(0, 0, width, height, 6);
   pen.fill();
   pen.fillStyle = inkOf(load);
-  if (fleet.names.length <= LABELLED_CLUSTERS) drawLabel(pen, index, width, height);
-  else if (!fleet.ready[index]) {
-    pen.strokeStyle = "#b3261e";
-    pen.stroke(new Path2D(`M0 0L${width} ${height}M0 ${height}L${width} 0`));
-  }
-  if (index === chosen) {
-    pen.strokeStyle = getComputedStyle(canvas).color;
-    pen.stroke();
-  }
+  drawLabel(pen, index, width, height);
 }
+
+const cornerOf = (index) => [(index % grid.columns) * grid.width, Math.floor(index / grid.columns) * grid.height];
 
 function draw() {
   const { clientWidth, clientHeight } = canvas;
@@ -57,20 +57,22 @@ function draw() {
   const gap = Math.min(5, grid.height / 7);
   const pen = canvas.getContext("2d");
   pen.lineWidth = 1.5;
+  pen.strokeStyle = "#b3261e";
   fleet.names.forEach((_, index) => {
-    const x = (index % grid.columns) * grid.width + gap / 2;
-    const y = Math.floor(index / grid.columns) * grid.height + gap / 2;
-    pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, x * devicePixelRatio, y * devicePixelRatio);
+    const [x, y] = cornerOf(index).map((offset) => (offset + gap / 2) * devicePixelRatio);
+    pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, x, y);
     drawTile(pen, index, grid.width - gap, grid.height - gap);
   });
-  const state = fleet.ready[chosen] ? "" : ", not ready";
-  say("map-caption", chosen in fleet.names ? `${fleet.names[chosen]}: ${loadText(chosen)}${state}` : "");
+  choose(chosen);
 }
 
 function choose(index) {
-  if (index === chosen) return;
   chosen = index;
-  draw();
+  const [x, y] = cornerOf(index);
+  byId("marker").hidden = !(chosen in fleet.names);
+  Object.assign(byId("marker").style, { translate: `${x}px ${y}px`, width: `${grid.width}px`, height: `${grid.height}px` });
+  const state = fleet.ready[chosen] ? "" : ", not ready";
+  say("map-caption", chosen in fleet.names ? `${fleet.names[chosen]}: ${loadText(chosen)}${state}` : "");
 }
 
 function open(index) {
@@ -93,10 +95,10 @@ canvas.onkeydown = (event) => {
 new ResizeObserver(draw).observe(canvas);
 
 const ramp = byId("ramp").getContext("2d");
-for (let x = 0; x < ramp.canvas.width; x++) {
-  ramp.fillStyle = fillOf(x / ramp.canvas.width);
+FILL_BY_PERCENT.forEach((fill, x) => {
+  ramp.fillStyle = fill;
   ramp.fillRect(x, 0, 1, 1);
-}
+});
 
 export function showMap(latest) {
   fleet = latest;
