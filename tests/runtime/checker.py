@@ -98,7 +98,7 @@ class Checker:
 
     def _check_cause(self, decision, had, held):
         wish = self.traffic.history[decision["uid"], decision["observedGeneration"]]
-        if wish.strategy == "Static" or decision["reason"] == "Preempted":
+        if wish.strategy == "Static" or decision["reason"] in ("Preempted", "Rejected"):
             return
         for cluster in STEADY_CLUSTERS:
             scaled_down = wish.replicas < (had[cluster] if wish.strategy == "Replication" else had.total())

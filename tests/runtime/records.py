@@ -25,6 +25,13 @@ def subscription(name, replicas, *, cpu=1, strategy="Spread", priority=0, uid=No
     return message("Subscription", "default", name, {"uid": uid, "generation": generation}, spec=spec)
 
 
+def rejection(decision, cluster):
+    body = {"kind": "Rejection", "cluster": cluster} | {
+        name: decision[name] for name in ("subscription", "uid", "revision")
+    }
+    return Message(f"Rejection/{decision['subscription']}/{cluster}".encode(), json.dumps(body).encode())
+
+
 def deletion(of):
     return Message(of.key, None)
 

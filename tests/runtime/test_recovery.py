@@ -7,7 +7,7 @@ from subsched.runtime.committer import Committer
 from subsched.runtime.memory.log import TOMBSTONE_RETENTION_SECONDS, Partition
 from subsched.runtime.ports import Message, Topic
 from subsched.runtime.recovery import STATE_SECTIONS
-from tests.runtime.records import cluster, deletion, garbled, subscription
+from tests.runtime.records import cluster, deletion, garbled, rejection, subscription
 from tests.runtime.topics import decided, logged, send, stored
 from tests.runtime.virtual_time import clock
 from tests.runtime.world import SESSION_SECONDS, World
@@ -86,6 +86,21 @@ async def test_a_bad_or_stale_record_that_compaction_leaves_alone_makes_an_orpha
         assert logged(logs, "orphaned decisions keep their placement")[0]["first"] == [WEB]
         await send(world, FLEET[1])
         assert (second.fleet.engine.orphans(), len(decided(world))) == ([], 2)
+
+
+async def test_a_rejection_is_not_answered_again_by_a_rebuild():
+    async with World() as world:
+        first = world.start()
+        await send(world, *FLEET)
+        await send(world, subscription("web", 2, uid="u", generation=3))
+        await send(world, rejection(stored(world, Topic.DECISIONS)[-1], "fleet/a"))
+        await stop(first)
+        world.log.topics[Topic.DECISIONS][0].compact(clock())
+        world.set_store()
+        before = decided(world)
+        world.start()
+        await asyncio.sleep(2)
+        assert decided(world) == before
 
 
 async def test_lost_events_stop_the_service_unless_the_gap_is_accepted():

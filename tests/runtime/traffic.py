@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from subsched.runtime.ports import Topic
-from tests.runtime.records import cluster, deletion, garbled, subscription
+from tests.runtime.records import cluster, deletion, garbled, rejection, subscription
 
 STEADY_CLUSTERS = ("a", "b")  # these only grow, so nothing has cause to leave them
 FICKLE_CLUSTERS = ("x", "y")
@@ -37,6 +37,17 @@ class Traffic:
     def send_one(self):
         actions = (self._wish, self._withdraw, self._change_cluster, self._repeat, self._send_stale, self._send_bad)
         self.random.choices(actions, weights=(10, 3, 4, 2, 1, 2))[0]()
+
+    def reject(self, decision):
+        """As an agent would."""
+        if decision["bindingClusters"]:
+            self.log.append(Topic.EVENTS, [rejection(decision, self.random.choice(decision["bindingClusters"]))])
+
+    def grow_clusters(self):
+        """A cluster that rejected a subscription is avoided until it changes."""
+        for name, state in self.cluster_states.items():
+            self.cpu[name] += 1
+            self._set_cluster(name, state)
 
     def mend(self):
         """What a producer owes after a bad or stale record: compaction may have left only that one."""

@@ -7,6 +7,7 @@ from typing import Protocol
 from subsched.model.dead_letter import encode_dead_letter
 from subsched.model.decode import decode_record
 from subsched.model.errors import InvalidInput
+from subsched.model.objects import Rejection
 from subsched.runtime.context import FleetContext
 from subsched.runtime.dead_letters import DeadLetter, dead_letter, size_bytes
 from subsched.runtime.ports import Offsets, Record
@@ -67,6 +68,9 @@ class Ingest:
                 self._context.counters.skipped += 1
             cause = None
             for event in events:
+                # Every other event states what is. This one asks for something, and must not be answered twice.
+                if isinstance(event.object, Rejection) and not self._is_owed(partition, record.offset):
+                    continue
                 try:
                     apply(event)
                 except InvalidInput as error:

@@ -1,0 +1,98 @@
+"""What goes wrong in the fault simulation."""
+
+from subsched.runtime.memory.log import TOMBSTONE_RETENTION_SECONDS
+from subsched.runtime.ports import LogError, StoreError, Topic
+from tests.runtime import virtual_time
+
+
+class Faults:
+    """Each method that `FAULTS` names starts a fault, and arranges its end."""
+
+    def __init__(self, world, checkers):
+        self.world, self.checkers, self.random = world, checkers, world.random
+        self._backups = []
+
+    def crash(self):
+        victim = self._victim()
+        victim.after_steps(self.random.randint(1, 60), victim.kill)
+
+    def terminate(self):
+        self._victim().terminate()
+
+    def pause(self):
+        victim = self._victim()
+
+        def freeze():
+            victim.pause()
+            self.world.later(self.random.uniform(0.1, 8), victim.resume)
+
+        victim.after_steps(self.random.randint(1, 60), freeze)
+
+    def partition(self):
+        victim = self._victim()
+        victim.partition()
+        self.world.later(self.random.uniform(0.1, 6), victim.resume)
+
+    def kafka_outage(self):
+        self._for_a_while(vars(self.world), "kafka_up", False, True)
+
+    def redis_outage(self):
+        self._for_a_while(vars(self.world), "redis_up", False, True)
+
+    def redis_full(self):
+        self._for_a_while(vars(self.world), "redis_full", True, False)
+
+    def doubtful_commits(self):
+        self._for_a_while(self.world.doubt, LogError, 0.3, 0.0)
+
+    def doubtful_checkpoints(self):
+        self._for_a_while(self.world.doubt, StoreError, 0.5, 0.0)
+
+    def redis_flush(self):
+        self._set_store(self.random.choice(self.world.fleets), (None, {}, {}))
+
+    def redis_rollback(self):
+        if self._backups:
+            self._set_store(*self.random.choice(self._backups))
+
+    def redis_eviction(self):
+        sections = self.world.checkpoints.store(self.random.choice(self.world.fleets)).sections
+        if sections:
+            del sections[self.random.choice(sorted(sections))]
+
+    def compaction(self):
+        now = virtual_time.clock()
+        for fleet, checker in self.checkers.items():
+            log = self.world.broker.log(fleet)
+            for partition in log.topics[Topic.DECISIONS]:
+                partition.compact(now, now - TOMBSTONE_RETENTION_SECONDS)
+            for number, partition in enumerate(log.topics[Topic.EVENTS]):
+                before = {record.offset for record in partition.records}
+                # A delete that expires before any leader has read it leaves an orphan, by design.
+                unread = [record for record in partition.records if record.offset >= log.consumed.get(number, 0)]
+                oldest_unread = min((record.timestamp / 1000 for record in unread), default=now)
+                partition.compact(now, min(now - TOMBSTONE_RETENTION_SECONDS, oldest_unread - 1))
+                gone = before - {record.offset for record in partition.records}
+                checker.compacted_unread |= {(number, offset) for offset in gone}
+
+    def long_sleep(self):
+        self.world.loop.now += 2 * TOMBSTONE_RETENTION_SECONDS
+        self.compaction()
+
+    def back_up(self):
+        self._backups += [(fleet, self.world.copy_of_store(fleet)) for fleet in self.world.fleets]
+
+    def _set_store(self, fleet, contents):
+        self.world.set_store(contents, fleet)
+        self.checkers[fleet].see_rollback(contents[0])
+
+    def _victim(self):
+        leaders = self.world.leaders(self.random.choice(self.world.fleets))
+        return self.random.choice(leaders if leaders and self.random.random() < 0.7 else self.world.running())
+
+    def _for_a_while(self, settings, name, faulty, normal):
+        settings[name] = faulty
+        self.world.later(self.random.uniform(0.1, 4), settings.__setitem__, name, normal)
+
+
+FAULTS = [name for name in vars(Faults) if not name.startswith("_") and name != "back_up"]
