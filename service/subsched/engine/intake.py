@@ -5,7 +5,18 @@ import math
 from subsched.engine.entry import UNTOUCHABLE, Entry, is_older, same_identity
 from subsched.engine.feeds import FeedSources
 from subsched.engine.state import State
-from subsched.model.objects import Cluster, Event, FeedInventory, Node, Quota, Rejection, Subscription, Workload
+from subsched.model.objects import (
+    Cluster,
+    Event,
+    FeedInventory,
+    Node,
+    Quota,
+    Rejection,
+    Strategy,
+    Subscription,
+    Terms,
+    Workload,
+)
 from subsched.placement.claim import Want
 
 DELETES_REMEMBERED_SECONDS = 3600  # far longer than a standby can lag behind the decisions and still take over
@@ -115,7 +126,7 @@ class Intake:
             self.disown(entry)
             return True
         self._sources.refile(key, entry.spec, spec)
-        entry.spec, entry.terms, entry.uid, entry.generation = spec, spec.terms, event.uid, event.generation
+        entry.spec, entry.uid, entry.generation = spec, event.uid, event.generation
         if entry.priority != spec.priority:
             state.registry.set_priority(entry, spec.priority)
         if spec.adopted and not entry.revision and not state.following:
@@ -124,7 +135,9 @@ class Intake:
         return True
 
     def _update(self, entry: Entry, feeds: tuple[tuple[Want, ...], tuple[str, ...]]) -> None:
+        assert entry.spec is not None
         entry.wants, entry.uncounted = feeds
+        entry.terms = entry.spec.terms if entry.wants or entry.uncounted else _as_replication(entry.spec.terms)
         entry.updated = True
         self._state.touch(entry)
 
@@ -152,6 +165,13 @@ class Intake:
                 seen[key] = seen.pop(key)[0], now  # still owed its Deleted decision
             else:
                 del seen[key]
+
+
+def _as_replication(terms: Terms) -> Terms:
+    """With no countable feed there is nothing to divide."""
+    return Terms(
+        Strategy.REPLICATION, terms.subscribers, terms.tolerations, terms.scheduler_name, ignored=terms.ignored
+    )
 
 
 def _is_stale(event: Event, uid: str | None, generation: int | None) -> bool:

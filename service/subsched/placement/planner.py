@@ -1,6 +1,7 @@
 """The planner: Filter, Score, Assign and CheckConflicts for one subscription. It leaves the books as it found them."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from subsched.fleet.books import Books
 from subsched.fleet.cells import CLUSTER, COUNT, select, total
@@ -51,7 +52,7 @@ class Planner:
                 plan.reason, plan.short, plan.detail = Reason.PLUGIN, None, str(failure)
             return plan
         plan = _by_subgroups(draft) if draft.slate.groups else _assign(draft)
-        if claim.basis is None and self._holds_unseen_cluster(claim):
+        if claim.basis is None and self._holds_unseen_cluster(plan):
             plan.basis = None  # an adopted placement is not judged against half a fleet
         return plan
 
@@ -64,9 +65,9 @@ class Planner:
         plan.basis = claim.basis
         return plan
 
-    def _holds_unseen_cluster(self, claim: Claim) -> bool:
+    def _holds_unseen_cluster(self, plan: Plan) -> bool:
         seen = self.fleet.clusters.present | self.fleet.clusters.deleted
-        return not all(seen[share.cells[CLUSTER]].all() for share in claim.shares)
+        return not all(seen[share.cells[CLUSTER]].all() for share in plan.shares)
 
 
 def _by_subgroups(draft: Draft) -> Plan:
@@ -89,7 +90,7 @@ def _assign(draft: Draft) -> Plan:
         if claim.terms.strategy is not REPLICATION:
             return _wait_for_feeds(draft)
         wants += tuple(_as_held(share) for share in claim.shares if share.feed in claim.uncounted)
-    strategy = divide if wants and claim.terms.strategy is not REPLICATION else replicate
+    strategy = divide if claim.terms.strategy is not REPLICATION else replicate
     try:
         plan = strategy(draft, wants)
         if plan.reason is not Reason.SCHEDULED and claim.shares and (old_wants := _too_large(draft, wants, plan)):
@@ -118,9 +119,13 @@ def _too_large(draft: Draft, wants: tuple[Want, ...], plan: Plan) -> tuple[Want,
         if want.feed in grown
     ):
         return None
-    return tuple(
-        Want(want.feed, held[want.feed].demand, want.replicas) if want.feed in grown else want for want in wants
-    )
+    return tuple(_with_old_requests(draft, want, held[want.feed]) if want.feed in grown else want for want in wants)
+
+
+def _with_old_requests(draft: Draft, want: Want, held: Share) -> Want:
+    """Its node rules are the present ones, since a decision does not keep the old."""
+    needs = replace(want.demand.needs, requests=held.demand.needs.requests)
+    return Want(want.feed, draft.fleet.demand(needs), want.replicas)
 
 
 def _wait_for_feeds(draft: Draft) -> Plan:

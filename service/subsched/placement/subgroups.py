@@ -15,7 +15,7 @@ NOT_CHOSEN = Refusal("SubGroup", "is not among its sub-group's best", "are not a
 def choose_subgroups(draft: Draft, by_room: bool) -> tuple[Slate, str]:
     """The slate with the chosen clusters alone, and what is wrong if a group has too few."""
     slate, claim = draft.slate, draft.claim
-    rows, replicates = slate.columns[ROW], claim.terms.strategy is Strategy.REPLICATION or not claim.wants
+    rows, replicates = slate.columns[ROW], claim.terms.strategy is Strategy.REPLICATION
     held = np.zeros(len(slate.standing), np.int64)
     for share in claim.shares:
         np.add.at(held, share.cells[CLUSTER], share.cells[COUNT] + 1)
