@@ -1,0 +1,92 @@
+"""A broker, a Redis and several instances of a run's own, under load."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+
+from chaos.topics import Topics
+from chaos.traffic import Traffic
+from chaos.waiting import Failure, wait_for
+from infra import KafkaServer, RedisServer
+from infra.instance import Instance
+
+FLEETS = ("north", "south")  # two, so that an instance that comes back can be handed one by a working leader
+GROUP = "chaos"
+CONFIG = "preemptionGraceSeconds: 2\n"
+
+
+@dataclass
+class World:
+    random: Random
+    kafka: KafkaServer
+    redis: RedisServer
+    instances: list[Instance]
+    traffic_by_topics: dict[Topics, Traffic]
+
+    def leader(self) -> Instance:
+        fleet = self.random.choice(FLEETS)
+        return wait_for(f"a leader of {fleet}", lambda: next((i for i in self.instances if fleet in i.leads()), None))
+
+    def await_decisions(self) -> float:
+        """The time at which every fleet has answered an event that is sent now."""
+        probes = [(topics, traffic.probe()) for topics, traffic in self.traffic_by_topics.items()]
+        wait_for("the next decisions", lambda: all(topics.decision(key) for topics, key in probes))
+        return time.time()
+
+    def await_health(self) -> None:
+        """Wait until all are ready, and agree on the leaders. None may have ended or met a bug."""
+
+        def healthy() -> bool:
+            for instance in self.instances:
+                if instance.exit_status is not None or b"Traceback" in instance.log.read_bytes():
+                    raise Failure(f"an instance ended or raised: see {instance.log}")
+            statuses = [instance.fleets() for instance in self.instances]
+            views = [view for status in statuses for view in status.values()]
+            return (
+                all(statuses)
+                and all(view["ready"] and view["leader"] for view in views)
+                and len({(view["name"], view["leader"]) for view in views}) == len(FLEETS)
+                and sorted(view["name"] for view in views if view["role"] == "leader") == sorted(FLEETS)
+            )
+
+        wait_for("every instance to be ready", healthy)
+
+    def await_checkpoints(self) -> None:
+        verify = [sys.executable, "-m", "subsched", "checkpoint", "verify", "--kafka", self.kafka.address]
+        commands = [[*verify, "--redis", self.redis.url, "--fleet", fleet] for fleet in FLEETS]
+        wait_for(
+            "whole checkpoints",
+            lambda: not any(subprocess.run(command, capture_output=True, env={}).returncode for command in commands),
+        )
+
+    @contextmanager
+    def under_load(self, events_per_second: float) -> Iterator[None]:
+        with ExitStack() as stack:
+            for traffic in self.traffic_by_topics.values():
+                stack.enter_context(traffic.flowing(events_per_second / len(FLEETS)))
+            yield
+
+
+@contextmanager
+def open_world(folder: Path, kafka: KafkaServer, redis: RedisServer, instance_count: int, seed: int) -> Iterator[World]:
+    with ExitStack() as stack:
+        config = folder.resolve() / "config.yaml"
+        config.write_text(CONFIG)
+        flags = ["--config", str(config)]
+        instances = [
+            stack.enter_context(
+                Instance(folder / f"instance-{number}", kafka.address, redis.url, FLEETS, group=GROUP, flags=flags)
+            )
+            for number in range(instance_count)
+        ]
+        world = World(Random(seed), kafka, redis, instances, {})
+        world.await_health()
+        for fleet in FLEETS:
+            topics = stack.enter_context(closing(Topics(kafka.address, fleet, GROUP)))
+            world.traffic_by_topics[topics] = Traffic(topics.send, f"{seed}/{fleet}")
+        yield world
