@@ -10,6 +10,8 @@ from subsched.fleet.ledger import Share
 from subsched.model.decision import encode_decision
 from subsched.placement.claim import SCHEDULED, Plan, Reason, same_shares
 
+MAX_REPLANS = 4
+
 
 def attempt(state: State, entry: Entry) -> None:
     """The entry is in flight in the queue, and is no longer when this returns."""
@@ -32,6 +34,8 @@ def attempt(state: State, entry: Entry) -> None:
         _leave_queue(state, entry, "nominated")
         return
     _reserve(state, entry, plan)
+    if held and entry.shares is not held:
+        plan = _replan(state, entry, plan)
     if plan.reason is not SCHEDULED:
         plan = preempt(state, entry, plan)
         if entry.nominated_until is not None:
@@ -57,6 +61,18 @@ def _reserve(state: State, entry: Entry, plan: Plan) -> None:
     entry.basis = plan.basis
     if not entry.shares or not same_shares(plan.shares, entry.shares):
         state.registry.hold(entry, plan.shares)
+
+
+def _replan(state: State, entry: Entry, plan: Plan) -> Plan:
+    """What it has just given up may let it take more, and nothing would wake it for room that it freed itself."""
+    for _ in range(MAX_REPLANS):
+        if not plan.waiting:
+            break
+        before, plan = entry.shares, state.planner.plan(entry, state.fleet.ledger.books)
+        _reserve(state, entry, plan)
+        if entry.shares is before:
+            break
+    return plan
 
 
 def _publish(state: State, entry: Entry, plan: Plan, now: float) -> bool:

@@ -121,6 +121,7 @@ class Intake:
             if not same_identity(event.uid, entry.uid if entry.spec else entry.decided_uid):
                 state.retire(entry)
             elif (spec, event.uid, event.generation) == (entry.spec, entry.uid, entry.generation):
+                state.to_note.add(key)  # its note has a digest of the event's bytes
                 return True
         if not ours:
             self.disown(entry)

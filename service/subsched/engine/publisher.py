@@ -1,7 +1,7 @@
 """Numbering, encoding and remembering decisions."""
 
 from subsched.engine.entry import Entry
-from subsched.engine.records import read_basis, same_content
+from subsched.engine.records import adds_to, read_basis, same_content
 from subsched.engine.stats import Stats
 from subsched.engine.store import Store
 from subsched.model.decision import DECISION_FORMAT, Decision, encode_decision
@@ -38,10 +38,12 @@ class Publisher:
     def remember(self, entry: Entry, decision: Decision, encoded: bytes) -> None:
         if entry.revision:
             self.phase_counts[entry.phase] -= 1
+            last = self._store.decisions.entries[entry.key]
             if decision.revision != entry.revision + 1:  # compaction took the one before
                 self._store.previous.remove(entry.key)
-            elif decision.reason != Reason.REJECTED:  # another cluster may yet reject the same addition
-                self._store.previous.put(entry.key, self._store.decisions.entries[entry.key])
+            # After a take-back, another cluster may yet reject the same addition.
+            elif decision.reason != Reason.REJECTED or adds_to(decision, last):
+                self._store.previous.put(entry.key, last)
         self._store.decisions.put(entry.key, encoded)
         self.phase_counts[decision.phase] += 1
         entry.revision, entry.phase, entry.reason = decision.revision, decision.phase, decision.reason

@@ -79,6 +79,18 @@ def same_content(new: Decision, encoded: bytes) -> bool:
     return old == new
 
 
+def adds_to(new: Decision, encoded: bytes) -> bool:
+    """Whether a decision has other requests than a published one, or more replicas on any cluster."""
+    old = decode_decision(encoded)
+    for feed, counts in new.replicas.items():
+        before = dict(zip(old.binding_clusters, old.replicas.get(feed, ()), strict=False))
+        if any(count > before.get(name, 0) for name, count in zip(new.binding_clusters, counts, strict=False)):
+            return True
+        if any(counts) and new.requests[feed] != old.requests[feed]:
+            return True
+    return False
+
+
 def read_decision(key: str, encoded: bytes) -> Decision:
     try:
         decision = decode_decision(encoded)

@@ -9,6 +9,8 @@ from subsched.fleet.books import (
     BIND_IF_LISTED,
     CAPACITY,
     FOREIGN,
+    FULL_LOAD,
+    LOAD,
     UNLIMITED,
     Books,
     refund,
@@ -133,4 +135,5 @@ def _resized(table: Ints, resources: int, rows: int) -> Ints:
     limited: Mask = np.zeros(rows, np.bool_)
     limited[:old_rows] = (table[CAPACITY] != UNLIMITED).any(axis=0)
     larger[:, old_resources:, limited] = 0
+    larger[LOAD, old_resources:, limited] = FULL_LOAD
     return larger

@@ -1,6 +1,7 @@
 """A draft: the steps that every strategy takes, tried out on the books and undone together."""
 
 import numpy as np
+from msgspec import structs
 
 from subsched.fleet.books import Books
 from subsched.fleet.cells import CLUSTER, COUNT, NO_NODE, NODE, Cells, combine, recount, select, total
@@ -73,11 +74,16 @@ class Draft:
         if not stays.all():
             share = self.replace(share, select(cells, stays))
         if (loose := self.without_node(share.cells)) is not None:
+            as_held = self.with_requests_of(share, demand)
             located = self.fit.choose_nodes(
-                self.books, select(share.cells, loose), share.demand, self.claim.seed, self._packs_nodes()
+                self.books, select(share.cells, loose), as_held, self.claim.seed, self._packs_nodes()
             )
             share = self.replace(share, self.merge(select(share.cells, ~loose), located))
         return share
+
+    def with_requests_of(self, share: Share, demand: Demand) -> Demand:
+        """The requests that a share holds, with the present node rules: a decision does not keep the old ones."""
+        return self.fleet.demand(structs.replace(demand.needs, requests=share.demand.needs.requests))
 
     def without_node(self, cells: Cells) -> Mask | None:
         """The cells that name no node although their cluster reports nodes, if there are any."""

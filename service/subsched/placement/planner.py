@@ -1,7 +1,6 @@
 """The planner: Filter, Score, Assign and CheckConflicts for one subscription. It leaves the books as it found them."""
 
 import numpy as np
-from msgspec.structs import replace
 
 from subsched.fleet.books import Books
 from subsched.fleet.cells import CLUSTER, COUNT, select, total
@@ -119,13 +118,12 @@ def _too_large(draft: Draft, wants: tuple[Want, ...], plan: Plan) -> tuple[Want,
         if want.feed in grown
     ):
         return None
-    return tuple(_with_old_requests(draft, want, held[want.feed]) if want.feed in grown else want for want in wants)
-
-
-def _with_old_requests(draft: Draft, want: Want, held: Share) -> Want:
-    """Its node rules are the present ones, since a decision does not keep the old."""
-    needs = replace(want.demand.needs, requests=held.demand.needs.requests)
-    return Want(want.feed, draft.fleet.demand(needs), want.replicas)
+    return tuple(
+        Want(want.feed, draft.with_requests_of(held[want.feed], want.demand), want.replicas)
+        if want.feed in grown
+        else want
+        for want in wants
+    )
 
 
 def _wait_for_feeds(draft: Draft) -> Plan:
