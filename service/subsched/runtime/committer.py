@@ -114,6 +114,7 @@ class Committer:
         engine, events = self._replica.engine, self._replica.events
         whole = self._checkpointer.wants_snapshot
         held = self._ingest.letter_changes(whole=whole)
+        changes = {**engine.take_changes(), LETTERS: held}  # first: a snapshot stands in for the changes before it
         snapshot = (
             {**engine.snapshot(), LETTERS: {key: value for key, value in held.items() if value}} if whole else None
         )
@@ -123,7 +124,7 @@ class Committer:
             letters=self._letters,
             consumed=self._consumed if with_offsets else None,
             produced_millis=self._produced_millis,
-            changes={**engine.take_changes(), LETTERS: held},
+            changes=changes,
             snapshot=snapshot,
             events=dict(events.offsets),
             current_at=events.current_at,

@@ -1,0 +1,104 @@
+"""Replay a failing seed with `python -m tests.runtime.simulation --replay SEED`."""
+
+import math
+
+import pytest
+from msgspec.structs import replace
+
+from subsched.runtime import follower, recovery
+from subsched.runtime.checkpointer import Position
+from subsched.runtime.committer import Committer
+from subsched.runtime.ingest import Ingest
+from subsched.runtime.memory.log import MemoryWriter
+from subsched.runtime.memory.store import MemoryStore
+from subsched.runtime.ports import Fenced, LogError
+from tests.runtime import world
+from tests.runtime.checker import Violation
+from tests.runtime.simulation import simulate
+
+SEEDS = range(200)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_promises_hold_through_faults(seed):
+    simulate(seed)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_seed_replays(seed):
+    history = simulate(seed)
+    assert simulate(seed) == history
+    assert simulate(seed + 1) != history
+
+
+def no_fence(monkeypatch):
+    commit = MemoryWriter.commit
+
+    def commit_as_the_newest(writer, *batch):
+        writer._epoch = writer._log.epoch
+        return commit(writer, *batch)
+
+    monkeypatch.setattr(MemoryWriter, "commit", commit_as_the_newest)
+
+
+def checkpoint_before_commit(monkeypatch):
+    publish = Committer._publish
+
+    def checkpoint_first(committer, batch):
+        position = Position(batch.events, dict(committer._replica.decisions.offsets), batch.current_at)
+        committer._checkpointer.advance(position, batch.changes, None)
+        committer._context.conditions.notify()
+        return publish(committer, batch)
+
+    monkeypatch.setattr(Committer, "_publish", checkpoint_first)
+
+
+def commit_retried_after_an_unknown_outcome(monkeypatch):
+    change = world.Process.change
+
+    async def change_twice(process, error, request):
+        try:
+            return await change(process, error, request)
+        except Fenced:
+            raise
+        except LogError:
+            return await change(process, error, request)
+
+    monkeypatch.setattr(world.Process, "change", change_twice)
+
+
+def leading_before_the_log_is_read(monkeypatch):
+    monkeypatch.setattr(follower, "covers", lambda offsets, ends: True)
+
+
+def checkpoint_written_on_any_version(monkeypatch):
+    monkeypatch.setattr(MemoryStore, "_check_version", lambda store, expected: None)
+
+
+def dead_letters_sent_again_on_replay(monkeypatch):
+    monkeypatch.setattr(Ingest, "_is_owed", lambda ingest, partition, offset: True)
+
+
+def checkpoint_trusted_after_tombstones_expire(monkeypatch):
+    check = recovery.check_usable
+    monkeypatch.setattr("subsched.runtime.cursor.MIN_CATCH_UP_SECONDS", math.inf)
+    monkeypatch.setattr(recovery, "check_usable", lambda head, *rest: check(replace(head, time=math.inf), *rest))
+
+
+@pytest.mark.parametrize(
+    "plant",
+    [
+        no_fence,
+        checkpoint_before_commit,
+        commit_retried_after_an_unknown_outcome,
+        leading_before_the_log_is_read,
+        checkpoint_written_on_any_version,
+        dead_letters_sent_again_on_replay,
+        checkpoint_trusted_after_tombstones_expire,
+    ],
+)
+def test_a_planted_fault_is_caught(plant, monkeypatch):
+    plant(monkeypatch)
+    with pytest.raises(Violation):
+        for seed in SEEDS:
+            simulate(seed)
