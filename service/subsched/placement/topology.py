@@ -69,7 +69,8 @@ def add_across_domains(
         repeats = left // (2 * (size + run_length))
         for at in range(size):
             if run[at]:
-                ceiling = sheet[FORMER, at] if placed[at] <= sheet[FORMER, at] else MAX_ROOM
+                most = MAX_ROOM if pack else 2 * placed[at]  # so that a light cluster stays near its share
+                ceiling = sheet[FORMER, at] if placed[at] <= sheet[FORMER, at] else most
                 repeats = min(repeats, (min(ceiling, sheet[LIMIT, at]) - placed[at]) // run[at])
         for at in range(size):
             ahead[at] = placed[at] + repeats * run[at]

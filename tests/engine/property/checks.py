@@ -1,0 +1,216 @@
+"""What must hold of each decision and each attempt, judged by the events and the decisions alone."""
+
+from collections import Counter
+
+from msgspec.structs import replace
+
+from subsched.model.objects import Strategy
+from tests.engine.property.holdings import Holding, Ledger, by_cluster, grows
+from tests.engine.property.outlook import ELIGIBLE, LEAVE, OVERDUE, STAY, Outlook, takes_new
+from tests.engine.property.reference import expected, is_growing, surely_gains
+
+
+def check_record(world, decision):
+    last, holding = world.decisions.get(decision.key), Holding.of(decision)
+    assert decision.revision == (last.revision if last else 0) + 1, "revisions have a gap or a repeat"
+    assert decision.time == world.now
+    assert decision.uid == world.events[decision.key].uid
+    assert decision.binding_clusters == sorted(set(decision.binding_clusters))
+    assert (decision.phase == "Scheduled") == (decision.reason == "Scheduled")
+    assert (decision.reason == "Nominated") == (decision.nomination is not None)
+    assert decision.phase != "Unschedulable" or not holding.total(), "Unschedulable, and it holds replicas"
+    assert decision.phase != "Partial" or holding.bound, "Partial, and it holds nothing"
+    if last:
+        incidental = {name: getattr(last, name) for name in ("revision", "time", "message", "basis")}
+        assert replace(decision, **incidental) != last, "a decision says nothing new"
+
+
+def check_room(view, before):
+    """Whatever grew since the ledger `before` is within its capacity or its quota."""
+    world, reused = view.world, Ledger()
+    holding = world.holding(view.key)
+    if any(takes != view.wants[f].takes for f, takes in holding.takes.items() if f in view.wants) and holding.nominated:
+        reused.book(
+            view.key, holding.running()
+        )  # larger replicas may be promised room that its smaller ones will leave
+    for (account, resource), amount in world.ledger.items():
+        if amount <= before[account, resource]:
+            continue
+        amount -= reused[account, resource]
+        if isinstance(account, str):
+            assert amount <= world.quota(account, resource), f"{account} is past its quota of {resource}"
+        elif account[0] in world.clusters and (account[1] or not world.nodes[account[0]]):
+            capacity, foreign = world.limits(account, resource)
+            assert amount <= capacity - foreign, f"{account} is over-committed in {resource}"
+
+
+def check_changes(view, after):
+    """A subscription's own attempt adds only where it may, and moves nothing without a cause."""
+    for feed, want in view.wants.items():
+        kept, new = view.survivors(feed), after.places(feed)
+        for cluster in by_cluster(new) - by_cluster(kept):
+            assert view.standing[cluster] == ELIGIBLE or _is_resized(view, feed), f"{cluster} is not eligible"
+        for cluster, node in new - view.held.places(feed):
+            assert node is None or takes_new(view.world.nodes[cluster][node], want.rules), f"{node} does not take it"
+            assert node or not view.world.nodes[cluster], "a new replica names no node"
+        if view.uncounted and view.divides:
+            continue
+        if is_growing(view):
+            assert new.total() >= min(kept.total(), want.replicas), "larger requests cost it replicas"
+        elif view.divides:
+            _check_divided(view, want, kept, new)
+        elif not view.grouped:
+            for cluster, count in by_cluster(kept).items():
+                assert by_cluster(new)[cluster] >= min(count, want.replicas), f"a replica left {cluster}"
+        if not view.held.total() and new.total() == 1 == len(view.wants):
+            _check_node_choice(view, want, *next(iter(new)))
+
+
+def check_outcome(view, decision, after):
+    """The phase is true, and what is Scheduled keeps its limits."""
+    counts, wants = after.counts(), view.wants
+    for name in after.bound:
+        assert view.standing[name] != LEAVE, f"it is still on {name}"
+    if view.divides and not view.uncounted:
+        totals = {feed: counts.get(feed, Counter()).total() for feed in wants}
+        assert decision.nomination or all(totals[f] <= want.replicas for f, want in wants.items()), "it holds too many"
+        complete = all(totals[feed] == want.replicas for feed, want in wants.items())
+        assert complete or decision.phase != "Scheduled", "Scheduled, and replicas are missing"
+        assert complete or view.held.total() or not after.total(), "a first placement is all or nothing"
+        assert not after.total() or after.bound == set().union(*counts.values()), "it is bound to an idle cluster"
+    if decision.phase != "Scheduled":
+        return
+    assert after.bound
+    assert all(after.takes[feed] == wants[feed].takes for feed in counts if feed in wants), "the old requests stand"
+    if not view.divides:
+        assert all(counts.get(f, Counter())[name] == wants[f].replicas for f in wants for name in after.bound)
+        assert view.grouped or after.bound >= set(view.unavoided), "an eligible cluster is left out"
+    if view.grouped and not view.held.bound:
+        _check_groups(view, after)
+    if view.divides and view.constrained and after.total():
+        _check_constraints(view, after)
+
+
+def check_rejection(world, key, clusters, after):
+    now, before = world.holding(key), world.before_revision[key]
+    for feed, places in now.replicas.items():
+        grew = feed in before.takes and grows(before.takes[feed], now.takes[feed])
+        accepted = Counter() if grew else before.places(feed)
+        kept = Counter({p: min(n, accepted[p]) if p[0] in clusters else n for p, n in places.items()})
+        assert after.places(feed) == +kept, "a rejection takes back what that revision added there, and no more"
+
+
+def check_preemption(world, key, holdings):
+    """`holdings` is what each victim held before the attempt that nominated `key`."""
+    before = Ledger(world.ledger)
+    for victim, held in holdings.items():
+        before.book(victim, world.holding(victim), -1).book(victim, held)
+    spec, nominee = world.spec(key), world.holding(key)
+    assert spec.preempts and nominee.until == world.now + world.config.preemption_grace_seconds
+    priorities = [world.spec(victim).priority for victim in holdings]
+    assert max(priorities) < spec.priority, "a victim is not of lower priority"
+    assert not is_whole(Outlook(world, key, before)), "it fitted without victims"
+    spared_level = without_lower(world, max(priorities), before, holdings)
+    assert not is_whole(Outlook(world, key, spared_level)), "victims of lower priority were enough"
+    for victim, held in holdings.items():
+        left = world.holding(victim)
+        assert all(not places - held.places(feed) for feed, places in left.replicas.items())
+        for piece in _smallest_pieces(world.spec(victim), held, left):
+            assert not is_whole(Outlook(world, key, Ledger(world.ledger).book(victim, piece))), (
+                f"{victim} could be spared"
+            )
+
+
+def why_not_at_rest(world, key):
+    """What an attempt would change, if the rules say that it would."""
+    view, decision = Outlook(world, key), world.decisions.get(key)
+    if decision is None:
+        return "it has no decision"
+    if any(view.standing[name] == LEAVE for name in view.held.bound):
+        return "it is on a cluster that it must leave"
+    if decision.nomination:
+        return "its grace period is over" if decision.nomination.until <= world.now else None
+    if not view.uncounted and any(view.survivors(feed) != places for feed, places in view.held.replicas.items()):
+        return "it is on a node that it must leave"
+    if (due := expected(view)) is None:
+        if surely_gains(Outlook(world, key)):
+            return "it fits"
+    elif due != (view.held.counts(), view.held.bound, decision.phase == "Scheduled"):
+        return f"it is due {due}"
+    if decision.phase != "Scheduled" and view.spec.preempts:
+        emptied = without_lower(world, view.spec.priority, world.ledger, {})
+        if emptied != world.ledger and is_whole(Outlook(world, key, emptied)):
+            return "it fits by preempting"
+    return None
+
+
+def is_whole(view):
+    due = expected(view)
+    return due is not None and due.whole
+
+
+def without_lower(world, priority, ledger, holdings):
+    """Preemption makes room, and never quota, so the namespaces stay charged."""
+    ledger = Ledger(ledger)
+    for key, holding in (world.holdings | holdings).items():
+        if world.spec(key) and world.spec(key).priority < priority:
+            for takes, places in holding.charges():
+                ledger.charge(None, takes, places, -1)
+    return ledger
+
+
+def _is_resized(view, feed):
+    return view.held.takes.get(feed) != view.wants[feed].takes and is_growing(view)
+
+
+def _check_divided(view, want, kept, new):
+    assert new.total() >= min(kept.total(), want.replicas), "it gave up more replicas than it was asked to"
+    clusters = {name for feed in view.wants for name, _ in view.survivors(feed)}
+    limits_broken = not view.limits_hold(len(clusters), sum(want.replicas for want in view.wants.values()))
+    unsettled = view.world.decisions.get(view.key) and view.world.decisions[view.key].phase != "Scheduled"
+    if (view.afresh() and (view.constrained or view.grouped or view.terms.strategy is Strategy.STATIC)) or (
+        view.constrained and (limits_broken or unsettled)
+    ):
+        return
+    settled = Counter({place: count for place, count in kept.items() if view.standing[place[0]] != OVERDUE})
+    lost = by_cluster(settled) - by_cluster(new) if view.lacks_nodes() else settled - new
+    assert lost.total() <= max(0, settled.total() - want.replicas), f"replicas moved without a cause: {lost}"
+
+
+def _check_node_choice(view, want, cluster, chosen):
+    nodes = view.world.nodes[cluster]
+    usable = [name for name in nodes if takes_new(nodes[name], want.rules)]
+    used = {n: view.used_percent((cluster, n), want.takes) for n in usable if view.room_at((cluster, n), want.takes)}
+    packs = view.terms.strategy is Strategy.BINPACK or view.settings("ResourcesFit")["scoringMode"] == "MostAllocated"
+    assert not nodes or used[chosen] == (max if packs else min)(used.values()), "another node scores better"
+
+
+def _check_groups(view, after):
+    groups = [(set(view.members(one)), one.keep_clusters) for one in view.terms.subscribers]
+    assert len(after.bound) <= sum(keep for _, keep in groups), "it is on more clusters than its sub-groups keep"
+    assert view.divides or all(len(members & after.bound) >= keep for members, keep in groups)
+
+
+def _check_constraints(view, after):
+    """What was adopted stands, and so does a skew that the fleet made by changing under a running placement."""
+    was_whole = all(view.survivors(feed) == after.places(feed) for feed in view.wants)
+    if (was_whole and not view.afresh()) or not after.bound <= view.world.seen:
+        return
+    if all(view.standing[name] >= STAY for name in after.bound):
+        assert view.limits_hold(len(after.bound), after.total()), "minClusters or maxClusters does not hold"
+    for feed, counts in after.counts().items():
+        if not view.grouped and view.skew_holds(by_cluster(view.survivors(feed))):
+            assert view.skew_holds(counts), "maxSkew does not hold"
+
+
+def _smallest_pieces(spec, held, left):
+    """The least that a victim could have been spared: a replica, or under Replication a cluster."""
+    lost = {feed: places - left.places(feed) for feed, places in held.replicas.items()}
+    if spec.terms.strategy is not Strategy.REPLICATION:
+        pieces = [{feed: Counter([place])} for feed, places in lost.items() for place in places]
+    else:
+        pieces = [
+            {feed: Counter({p: n for p, n in places.items() if p[0] == name}) for feed, places in lost.items()}
+            for name in {name for places in lost.values() for name, _ in places}
+        ]
+    return [Holding(replicas=piece, takes=held.takes) for piece in pieces]

@@ -1,0 +1,190 @@
+"""The fleet as one subscription sees it: where it may be, what room there is, and which cluster is better."""
+
+import math
+from collections import Counter
+from fractions import Fraction
+
+from subsched.model.objects import Strategy, Terms
+from tests.engine.property.holdings import Ledger
+from tests.engine.property.methods import skew, tie_hash
+from tests.engine.property.world import AS_ADOPTED
+
+LEAVE, OVERDUE, STAY, ELIGIBLE = range(4)
+
+
+def selects(selector, labels):
+    def holds(rule):
+        value = labels.get(rule.key)
+        return {
+            "In": value in rule.values,
+            "NotIn": value not in rule.values,
+            "Exists": value is not None,
+            "DoesNotExist": value is None,
+        }[rule.operator]
+
+    return all(map(holds, selector))
+
+
+def may_run_on(node, rules):
+    named = rules.name in ("", node.name) and (not rules.label_in or node.label in rules.label_in)
+    return named and selects(rules.selector, node.labels)
+
+
+def takes_new(node, rules):
+    return may_run_on(node, rules) and (rules.tolerates_unschedulable or not node.unschedulable)
+
+
+class Outlook:
+    """Its ledger has what the subscription runs, and not the room that it is nominated for."""
+
+    def __init__(self, world, key, ledger=None):
+        self.world, self.key, self.spec = world, key, world.spec(key)
+        self.terms, self.held = self.spec.terms, world.holding(key).running()
+        self.wants, self.uncounted = world.wants(key)
+        if not self.wants and not self.uncounted:
+            self.terms = Terms(Strategy.REPLICATION, self.terms.subscribers, self.terms.tolerations)
+        self.ledger = Ledger(world.ledger if ledger is None else ledger)
+        for _, takes, places in world.holding(key).nominated:
+            self.ledger.charge(self.spec.namespace, takes, places, -1)
+        self.divides = self.terms.strategy is not Strategy.REPLICATION
+        self.grouped = any(subscriber.keep_clusters for subscriber in self.terms.subscribers)
+        self.constrained = bool(self.terms.min_clusters or self.terms.max_clusters or self.terms.topology)
+        self.standing = {name: self._standing(name) for name in sorted(world.seen | set(world.down_since))}
+        self.unavoided = [name for name, standing in self.standing.items() if standing == ELIGIBLE]
+        self.standing |= {name: STAY for name in self.unavoided if name in world.avoided[key]}
+        self.eligible = [name for name in self.unavoided if self.standing[name] == ELIGIBLE]
+
+    def basis(self):
+        """What may move replicas when it changes."""
+        terms, static = self.terms, self.terms.strategy is Strategy.STATIC
+        groups = [(s.keep_clusters, self.members(s) if static else None) for s in terms.subscribers if self.grouped]
+        weights = {name: self.weight(name) for name in self.unavoided} if static else None
+        return weights, terms.min_clusters, terms.max_clusters, {c for c in terms.topology if c.required}, groups
+
+    def afresh(self):
+        return self.world.divided_by.get(self.key) not in (AS_ADOPTED, self.basis())
+
+    def members(self, subscriber):
+        return [name for name in self.unavoided if selects(subscriber.selector, self.world.clusters[name].labels)]
+
+    def weight(self, name):
+        subscribers, labels = self.terms.subscribers, self.world.clusters[name].labels
+        if self.terms.strategy is not Strategy.STATIC or not any(one.weight for one in subscribers):
+            return 1
+        return sum(one.weight for one in subscribers if selects(one.selector, labels))
+
+    def survivors(self, feed):
+        """The replicas that have not lost their cluster or their node."""
+        kept = Counter()
+        for (cluster, name), count in self.held.places(feed).items():
+            node = self.world.nodes[cluster].get(name)
+            on_node = name is None or feed not in self.wants or (node and may_run_on(node, self.wants[feed].rules))
+            if on_node and self.standing[cluster] != LEAVE:
+                kept[cluster, name] = count
+        return kept
+
+    def lacks_nodes(self):
+        places = (place for feed in self.held.replicas for place in self.survivors(feed))
+        return any(name is None and self.world.nodes[cluster] for cluster, name in places)
+
+    def free(self, place, resource):
+        capacity, foreign = self.world.limits(place, resource)
+        return max(0, capacity - foreign - self.ledger[place, resource])
+
+    def room_at(self, place, takes):
+        return _fitting((self.free(place, resource), amount) for resource, amount in takes.items())
+
+    def room(self, cluster, want):
+        nodes, rules = self.world.nodes[cluster], want.rules
+        if not nodes:
+            return 0 if rules.name or rules.label_in else self.room_at((cluster, None), want.takes)
+        room = sum(self.room_at((cluster, name), want.takes) for name in nodes if takes_new(nodes[name], rules))
+        unnamed = self.ledger[(cluster, None), "pods"] > sum(self.ledger[(cluster, name), "pods"] for name in nodes)
+        return min(room, self.room_at((cluster, None), want.takes)) if unnamed else room
+
+    def headroom(self, resource):
+        return max(0, self.world.quota(self.spec.namespace, resource) - self.ledger[self.spec.namespace, resource])
+
+    def affordable(self, takes):
+        return _fitting((self.headroom(resource), amount) for resource, amount in takes.items())
+
+    def used_percent(self, place, takes):
+        weights, load, total = self.settings("ResourcesFit")["resourceWeights"], 0, 0
+        for resource in {"cpu", "memory", *takes} - {"pods"}:
+            capacity, weight = self.world.limits(place, resource)[0], weights.get(resource, 1)
+            if capacity != math.inf:
+                load += weight * (1 - Fraction(self.free(place, resource), capacity) if capacity else 1)
+                total += weight
+        return 100 * load // total if total else 0
+
+    def settings(self, plugin):
+        return self.world.config.profiles[0].plugins[plugin]
+
+    def ties(self, takes):
+        """By eligible cluster: its score, then the hash."""
+        fit, worst = self.settings("ResourcesFit"), max([1, *map(self._disliked, self.unavoided)])
+        ties = {}
+        for name in self.eligible:
+            used = self.used_percent((name, None), takes)
+            score = fit["weight"] * (used if fit["scoringMode"] == "MostAllocated" else 100 - used)
+            score += self.settings("TaintToleration")["weight"] * (100 - 100 * self._disliked(name) // worst)
+            ties[name] = score, tie_hash(self.key, name)
+        return ties
+
+    def tiers(self):
+        """By eligible cluster; the higher is filled first."""
+        if self.terms.strategy not in (Strategy.SPREAD, Strategy.BINPACK):
+            return dict.fromkeys(self.eligible, 0)
+        liked = self.terms.preferences
+        labels = {name: self.world.clusters[name].labels for name in self.eligible}
+        return {
+            name: (sum(one.weight for one in liked if selects(one.selector, labels[name])), -self._disliked(name))
+            for name in self.eligible
+        }
+
+    def skew_holds(self, counts):
+        labels = {name: self.world.clusters[name].labels for name in self.eligible}
+        return all(
+            skew(counts, {name: labels[name][rule.label] for name in labels}) <= rule.max_skew
+            for rule in self.terms.topology
+            if rule.required
+        )
+
+    def limits_hold(self, clusters, replicas):
+        return min(self.terms.min_clusters, replicas) <= clusters <= (self.terms.max_clusters or math.inf)
+
+    def tolerated_seconds(self, taint):
+        """None if it is not tolerated at all."""
+        seconds = [
+            toleration.seconds
+            for toleration in self.terms.tolerations
+            if toleration.key in ("", taint.key)
+            and toleration.value in (None, taint.value)
+            and toleration.effect in (None, taint.effect)
+        ]
+        return math.inf if None in seconds else min(seconds, default=None)
+
+    def _disliked(self, name):
+        taints = self.world.clusters[name].taints
+        return sum(taint.effect == "PreferNoSchedule" and self.tolerated_seconds(taint) is None for taint in taints)
+
+    def _standing(self, name):
+        world, terms, cluster = self.world, self.terms, self.world.clusters.get(name)
+        if name in world.seen and not (cluster and any(selects(s.selector, cluster.labels) for s in terms.subscribers)):
+            return LEAVE
+        barred = False
+        for taint, since in world.tainted_since.get(name, {}).items():
+            seconds = self.tolerated_seconds(taint)
+            if taint.effect == "NoExecute" and since + (seconds or 0) <= world.now:
+                return LEAVE
+            barred |= taint.effect == "NoSchedule" and seconds is None
+        if name in world.down_since:
+            overdue = world.down_since[name] + world.config.failover_seconds <= world.now
+            return OVERDUE if overdue and terms.strategy is not Strategy.REPLICATION else STAY
+        if barred or any(rule.required and rule.label not in cluster.labels for rule in terms.topology):
+            return STAY
+        return ELIGIBLE if self.weight(name) else OVERDUE
+
+
+def _fitting(free_and_amounts):
+    return min((free // amount for free, amount in free_and_amounts if free != math.inf), default=math.inf)

@@ -1,0 +1,193 @@
+"""Drives an engine one attempt at a time, and judges each attempt and each state of rest."""
+
+import math
+from collections import Counter
+from dataclasses import replace
+
+from subsched.engine import Engine
+from subsched.fleet.books import reserved_amount
+from subsched.model.decision import decode_decision
+from tests.engine.property import checks
+from tests.engine.property.holdings import Holding, Ledger
+from tests.engine.property.outlook import Outlook
+from tests.engine.property.reference import expected, is_growing
+from tests.engine.property.world import AS_ADOPTED, World
+
+MAX_ATTEMPTS_AT_ONCE = 500  # far more than a dozen subscriptions need, unless they preempt in a loop
+
+
+class Referee:
+    def __init__(self, config, log):
+        self.world = World(config)
+        self.engine = Engine(config, lambda: float(self.world.now))
+        self.records = []  # the decisions topic
+        self.seen = Counter()  # what the run came across, so that a test can tell that it is not idle
+        self.published_division = {}  # what each was divided by when its last decision was made
+        self._log = log
+
+    def play(self, events):
+        for event in events:
+            self._log(f"{self.world.now} > {event.source.decode()}")
+            self.engine.apply(event)
+            self.world.apply(event)
+        self._instant()
+
+    def wait_until(self, time):
+        """Play the timers that are due before then."""
+        engine = self.engine
+        while (due := min(_or_never(engine.next_timer()), _or_never(engine.queue.next_deadline()))) < time:
+            self.world.now = due
+            self._instant()
+        if time > self.world.now and (self.world.down_since or any(self.world.tainted_since.values())):
+            self.world.now = time - 0.5  # all times are whole seconds, so this finds a timer that was never set
+            self._check_rest()
+        self.world.now = time
+
+    def sweep(self):
+        self._log(f"{self.world.now} sweep")
+        self.engine.sweep()
+        self._instant()
+        assert not self.engine.stats.missed_wakeups, "the sweep found a missed wake-up"
+
+    def is_backing_off(self, key):
+        state = self.engine.queue.state(key)
+        return state is not None and state.insist and state.place == "backoff"
+
+    def _instant(self):
+        self._round()
+        while _or_never(self.engine.next_timer()) <= self.world.now:  # a grace period of no length
+            self._round()
+        self._check_rest()
+        self._check_ledger()
+
+    def _round(self):
+        engine, world = self.engine, self.world
+        while engine.verify(100):
+            pass
+        engine.settle()
+        rejected = world.settle()
+        for decision in self._published():
+            assert decision.reason == "Rejected", "a decision was published outside an attempt"
+            checks.check_rejection(world, decision.key, rejected.pop(decision.key), Holding.of(decision))
+            assert self.is_backing_off(decision.key)
+            self._record(decision)
+        for key, clusters in rejected.items():
+            checks.check_rejection(world, key, clusters, world.holding(key))
+        assert not world.ended, "a Deleted decision is missing"
+        engine.queue.flush_backoff()
+        for _ in range(MAX_ATTEMPTS_AT_ONCE):
+            if not engine.queue.active_count:
+                break
+            self._attempt()
+        assert not engine.queue.active_count, "the engine does not come to rest"
+
+    def _attempt(self):
+        engine, world = self.engine, self.world
+        key = engine.queue.front().key
+        self._log(f"{world.now} attempt {key}")
+        self._learn_adopted_requests(key)
+        view, before, holdings = Outlook(world, key), Ledger(world.ledger), dict(world.holdings)
+        waits = (until := world.holding(key).until) is not None and world.now < until
+        due, passed_over = expected(Outlook(world, key)), self._ahead_and_fitting(key)
+        engine.attempt(engine.queue.pop_nowait())
+
+        decisions = self._published()
+        victims = {one.key: holdings[one.key] for one in decisions if one.key != key and one.reason == "Preempted"}
+        shrunk = [one for one in decisions if one.key != key and one.reason != "Preempted"]
+        own = next((one for one in decisions if one.key == key), world.decisions.get(key))
+        after = Holding.of(own)
+        checks.check_changes(view, after)
+        checks.check_outcome(view, own, after)
+        for decision in shrunk:  # a victim's own update came first
+            checks.check_changes(Outlook(world, decision.key), Holding.of(decision))
+        for decision in decisions:
+            self._record(decision)
+        checks.check_room(view, before)
+        if any(after.places(feed) - view.held.places(feed) for feed in after.replicas) and not is_growing(view):
+            assert not passed_over or until is not None, f"{passed_over} was ahead in the queue, and fitted"
+        if waits and own.nomination and not victims:
+            assert after.until == until and after.total() <= view.held.total(), "a nominee did not wait"
+            return
+        if victims and not shrunk:
+            checks.check_preemption(world, key, victims)
+            self.seen["preemptions"] += 1
+        if due is not None and not shrunk:
+            assert (after.counts(), after.bound, own.phase == "Scheduled") == due, f"the reference gives {due}"
+            self.seen[f"compared {view.terms.strategy}"] += 1
+        self._note_division(view, after)
+        if own in decisions:
+            self.published_division[key] = world.divided_by.get(key)
+
+    def _ahead_and_fitting(self, key):
+        queue = self.engine.queue
+        waiting = [other for place in ("backoff", "unschedulable") for other in queue.keys(place)]
+        for other in sorted(waiting):
+            if queue.sort_key(other) < queue.sort_key(key) and not self.is_backing_off(other):
+                due, holding = expected(Outlook(self.world, other)), self.world.holding(other)
+                if due and sum(counts.total() for counts in due.counts.values()) > holding.total():
+                    return other
+        return None
+
+    def _learn_adopted_requests(self, key):
+        """Replicas that were adopted before their feed was known have had its requests all along."""
+        world, last = self.world, self.world.decisions.get(key)
+        if world.divided_by.get(key) == AS_ADOPTED and last and last.reason == "WaitingForFeeds":
+            known = {feed: want.takes for feed, want in world.wants(key)[0].items()}
+            holding = world.holding(key)
+            world.hold_running(key, replace(holding, takes={f: known.get(f, t) for f, t in holding.takes.items()}))
+
+    def _note_division(self, view, after):
+        world = self.world
+        half_known = world.divided_by.get(view.key) == AS_ADOPTED and not after.bound <= world.seen
+        old_requests = any(takes != view.wants[feed].takes for feed, takes in after.takes.items() if feed in view.wants)
+        if not (half_known or old_requests or (view.uncounted and view.divides)):
+            world.divided_by[view.key] = view.basis()
+
+    def _published(self):
+        """The new decisions, but for those of deletions, which are checked here."""
+        records, decisions = self.engine.take_decisions(), []
+        self.records += records
+        for at, (key, encoded) in enumerate(records):
+            if encoded is None:
+                continue
+            self._log(f"{self.world.now} < {encoded.decode()}")
+            decision = decode_decision(encoded)
+            assert decision.key == key
+            self.seen[decision.reason] += 1
+            if decision.phase == "Deleted":
+                last = self.world.ended.pop(0)
+                assert (key, decision.uid, decision.revision) == (last.key, last.uid, last.revision + 1)
+                assert records[at + 1] == (key, None) and not decision.binding_clusters
+            else:
+                decisions.append(decision)
+        return decisions
+
+    def _record(self, decision):
+        checks.check_record(self.world, decision)
+        self.world.record(decision)
+
+    def _check_rest(self):
+        world = self.world
+        for key in world.ours():
+            if not self.is_backing_off(key):
+                assert not (cause := checks.why_not_at_rest(world, key)), f"{key} is left alone, and {cause}"
+                assert world.decisions[key].observed_generation == world.events[key].generation
+
+    def _check_ledger(self):
+        world, fleet = self.world, self.engine.state.fleet
+        books, booked, recount = fleet.ledger.books, Counter(), Ledger()
+        for key, decision in world.decisions.items():
+            recount.book(key, Holding.of(decision))
+        for resource, index in fleet.demands.resource_ids.items():
+            for cluster, row in fleet.clusters.rows.items():
+                booked[(cluster, None), resource] = reserved_amount(books.clusters, index, row)
+            for (cluster, node), row in fleet.nodes.rows.items():
+                booked[(fleet.clusters.names[cluster], node), resource] = reserved_amount(books.nodes, index, row)
+            for namespace in {key.split("/")[1] for key in world.holdings}:
+                booked[namespace, resource] = fleet.ledger.reserved_by(namespace, resource)
+        assert booked == recount, f"the ledger is not a recount: {booked - recount}, {recount - booked}"
+        assert Counter(self.engine.phase_counts()) == Counter(one.phase for one in world.decisions.values())
+
+
+def _or_never(time):
+    return math.inf if time is None else time

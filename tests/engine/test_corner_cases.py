@@ -1,0 +1,133 @@
+"""Where two rules meet. Random traffic found each of these."""
+
+import json
+
+from subsched.engine.simulation import Simulation
+from subsched.model.decision import decode_decision
+from subsched.model.decode import decode_record
+
+WEB = "apps/v1/Deployment/shop/web"
+GPU = "example.com/gpu"
+
+
+class Scene:
+    def __init__(self, *documents):
+        self.simulation, self.last = Simulation(), {}
+        self.send(*documents)
+
+    def send(self, *documents):
+        events = [event for document in documents for event in decode_record(None, json.dumps(document).encode())]
+        return self._read(self.simulation.feed(events))
+
+    def wait(self, seconds):
+        end = self.simulation.now + seconds
+        self._read(self.simulation.run_until(end))
+        self.simulation.now = end
+
+    def restart(self):
+        self.simulation = Simulation(snapshot=self.simulation.engine.snapshot(), now=self.simulation.now)
+        return self.send()
+
+    def placed(self, name="web"):
+        decision = self.last[f"shop/{name}"]
+        clusters = [cluster.removeprefix("fleet/") for cluster in decision.binding_clusters]
+        return dict(zip(clusters, decision.replicas.get(WEB) or [0] * len(clusters), strict=True))
+
+    def _read(self, batches):
+        decisions = [decode_decision(line) for batch in batches for line in batch]
+        self.last |= {decision.subscription: decision for decision in decisions}
+        return decisions
+
+
+def cluster(name, cpu=8, ready=True, **allocatable):
+    status = {"allocatable": {"cpu": cpu} | allocatable, "conditions": [{"type": "Ready", "status": str(ready)}]}
+    return {"kind": "ManagedCluster", "metadata": {"namespace": "fleet", "name": name}, "status": status}
+
+
+def node(name, disk, cpu=4):
+    room = {"milliCPU": 1000 * cpu}
+    return {"kind": "Node", "cluster": "fleet/a", "name": name, "labels": {"disk": disk}, "allocatableResource": room}
+
+
+def feed(replicas, cpu=1, disk=None, name="web", **requests):
+    needs = {"resources": {"requests": {"cpu": cpu} | requests}, "nodeSelector": disk and {"disk": disk}}
+    named = {"apiVersion": "apps/v1", "kind": "Deployment", "namespace": "shop", "name": name}
+    return named | {"desiredReplicas": replicas, "replicaRequirements": needs}
+
+
+def subscription(*feeds, name="web", dynamic=None, adopted=None, **spec):
+    spec = {"subscribers": [{"clusterAffinity": {}}], "feeds": feeds} | spec
+    if dynamic is not None:
+        spec |= {
+            "schedulingStrategy": "Dividing",
+            "dividingScheduling": {"type": "Dynamic", "dynamicDividing": dynamic},
+        }
+    status = adopted and {
+        "bindingClusters": [f"fleet/{one}" for one in adopted],
+        "replicas": {WEB: [*adopted.values()]},
+    }
+    return {"kind": "Subscription", "metadata": {"namespace": "shop", "name": name}, "spec": spec, "status": status}
+
+
+def rejection(name, revision):
+    return {"kind": "Rejection", "subscription": "shop/web", "cluster": f"fleet/{name}", "revision": revision}
+
+
+def test_with_nothing_to_count_it_follows_the_fleet_as_replication_does():
+    service = {"apiVersion": "v1", "kind": "Service", "namespace": "shop", "name": "door"}
+    scene = Scene(cluster("a"), subscription(service, dynamic={}))
+    scene.send(cluster("b"), cluster("a", ready=False))
+    scene.wait(1000)
+    assert scene.placed() == {"a": 0, "b": 0}
+
+
+def test_a_rejection_goes_back_one_revision_while_another_cluster_is_avoided():
+    scene = Scene(cluster("a"), cluster("b"), subscription(feed(1)))
+    scene.send(rejection("a", 1))
+    for replicas in 2, 3:
+        scene.wait(60)
+        scene.send(subscription(feed(replicas)))
+    scene.wait(60)
+    assert scene.placed() == {"b": 3}
+    scene.send(rejection("b", scene.last["shop/web"].revision))
+    assert scene.placed() == {"b": 2}
+
+
+def test_it_takes_room_that_its_own_attempt_freed():
+    adopted = subscription(feed(2), dynamic={}, adopted={"a": 3})
+    scene = Scene(cluster("a", ready=False), node("n1", "ssd", cpu=2), adopted)
+    decision = scene.last["shop/web"]
+    assert decision.nodes == {WEB: [{"n1": 2}]}
+
+
+def test_old_requests_that_stand_obey_the_present_node_selector_after_a_restart():
+    scene = Scene(cluster("a"), node("n1", "ssd", cpu=2), subscription(feed(2, disk="ssd"), dynamic={}))
+    scene.send(subscription(feed(3, cpu=2, disk="ssd"), dynamic={}))
+    assert scene.restart() == []
+    assert scene.send(node("n2", "hdd")) == []
+
+
+def test_a_resend_does_not_wake_a_parked_subscription_after_a_restart():
+    web = subscription(feed(9), dynamic={})
+    scene = Scene(cluster("a"), web)
+    scene.wait(60)
+    scene.simulation.engine.take_changes()
+    scene.send({"type": "MODIFIED", "object": web})
+    before = scene.simulation.engine.queue.state("Subscription/shop/web")
+    scene.restart()
+    assert scene.simulation.engine.queue.state("Subscription/shop/web") == before
+
+
+def test_a_restored_nominee_is_promised_a_cluster_that_joins():
+    scene = Scene(cluster("a", cpu=1), subscription(feed(1), name="low", dynamic={}))
+    scene.send(cluster("c", cpu=1), subscription(feed(1), priority=9))
+    scene.restart()
+    scene.send(cluster("b", cpu=1))
+    assert scene.last["shop/web"].nomination.room[0].clusters == {"fleet/a": 1, "fleet/b": 1}
+
+
+def test_a_score_does_not_depend_on_when_a_resource_was_first_named():
+    plain, with_gpus, idle = cluster("a"), cluster("b", **{GPU: 1}), subscription(feed(0, **{GPU: 1}), dynamic={})
+    for name in "web", "db", "cache", "queue":
+        idle["metadata"]["name"] = name
+        assert Scene(plain, with_gpus, idle).placed(name) == Scene(with_gpus, plain, idle).placed(name) == {"b": 0}
