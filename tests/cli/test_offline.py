@@ -101,15 +101,7 @@ def test_a_task_is_found_with_or_without_its_kind(name):
 
 def test_what_if_on_files(fleet, tmp_path):
     drained = subsched("what-if", fleet, "--drain", "shop/a")
-    assert drained.out.splitlines()[1].split() == [
-        "shop/web",
-        "Moved",
-        "Scheduled",
-        "shop/a",
-        "2->-,",
-        "shop/b",
-        "4->6",
-    ]
+    assert drained.out.splitlines()[1].split() == ["shop/web", "Moved", "Scheduled", "shop/a=2->0,", "shop/b=4->6"]
     more = write_events(tmp_path / "more.jsonl", cluster("shop/c", cpu=40))
     [placed] = subsched("what-if", fleet, "-f", more, "-o", "jsonl").records
     assert (placed["subscription"], placed["change"]) == ("shop/huge", "Placed")

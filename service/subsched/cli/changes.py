@@ -122,7 +122,7 @@ async def _settled(client: "Client", keys: Collection[str], timeout_seconds: flo
             return await client.wait(*keys, timeout_seconds=timeout_seconds)
     except TimeoutError:
         raise Failure(
-            f"all was sent, but no scheduler acted on it in {timeout_seconds:g} s: is one running for this fleet?"
+            f"all was sent, but no scheduler got through it in {timeout_seconds:g} s: is one running for this fleet?"
         ) from None
 
 
@@ -138,6 +138,7 @@ async def _show_outcome(
                 decisions = await client.wait(*decisions, until=is_placed, timeout_seconds=deadline - time.monotonic())
         except TimeoutError:
             decisions = await client.decisions(*decisions)
-    print_decisions([decisions[key] for key in sorted(decisions)], form)
+    if decisions or form is not Format.TABLE:
+        print_decisions(decisions.values(), form)
     if until_placed and (waiting := sum(not is_placed(decision) for decision in decisions.values())):
         raise Failure(f"{count(waiting, 'subscription')} not placed in full after {timeout_seconds:g} s")

@@ -48,7 +48,7 @@ def show(redis: Redis, output: Output = Format.TABLE, fleet: Fleet = None) -> No
 
 @app.command()
 def verify(redis: Redis, kafka: Kafka = None, config: ConfigFile = None, fleet: Fleet = None) -> None:
-    """Check that it is whole, that it loads, and that it matches the topics."""
+    """Check that it is whole, loads, and matches the topics."""
     from subsched.model.files import load_config
     from subsched.runtime import checkpoint_tools
 

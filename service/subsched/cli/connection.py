@@ -3,7 +3,7 @@
 import os
 import signal
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import TYPE_CHECKING, TypeVar
 
@@ -23,7 +23,7 @@ def run(work: Callable[[], Awaitable[Result]]) -> Result:
     return anyio.run(work)
 
 
-def run_until_stopped(work: Callable[[], Awaitable[None]]) -> None:
+def run_until_stopped(work: Callable[[], Coroutine[None, None, None]]) -> None:
     """For a command that has no end of its own: SIGTERM and Ctrl-C are the way to end it, and not an error."""
     import anyio
 

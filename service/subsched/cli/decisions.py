@@ -1,7 +1,7 @@
 """Decisions in words, for tables."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from itertools import islice
 
 from subsched.cli.output import Format, count, note, write_objects
@@ -78,7 +78,8 @@ def tally(phases: Iterable[str]) -> str:
     return f"{count(counts.total(), 'subscription')}: {parts}" if counts else "No subscriptions."
 
 
-def print_decisions(decisions: Sequence[Decision], form: Format) -> None:
+def print_decisions(decisions: Iterable[Decision], form: Format) -> None:
+    decisions = sorted(decisions, key=lambda decision: (decision.subscription, decision.kind))
     if form is Format.TABLE:
         print_table(DECISION_HEADERS, [decision_row(decision) for decision in decisions])
         note(tally(decision.phase for decision in decisions))

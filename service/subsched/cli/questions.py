@@ -131,7 +131,7 @@ def _verdict_row(verdict: ClusterVerdict) -> Row:
 def _difference_row(difference: Difference) -> Row:
     before, after = difference.before, difference.after
     changed = sorted(cluster for cluster in before | after if before.get(cluster) != after.get(cluster))
-    moves = (f"{cluster} {before.get(cluster, '-')}->{after.get(cluster, '-')}" for cluster in changed)
+    moves = (_move(cluster, before.get(cluster), after.get(cluster)) for cluster in changed)
     phases = dict.fromkeys(filter(None, (difference.phase_before, difference.phase_after)))
     return (
         display_name(difference.kind, difference.subscription),
@@ -140,3 +140,9 @@ def _difference_row(difference: Difference) -> Row:
         some(moves, len(changed)) or "-",
         difference.message,
     )
+
+
+def _move(cluster: str, before: int | None, after: int | None) -> str:
+    if before or after:
+        return f"{cluster}={before or 0}->{after or 0}"
+    return f"+{cluster}" if before is None else f"-{cluster}"  # bound or unbound, with no replica to count

@@ -6,11 +6,14 @@ from collections.abc import Sequence
 from subsched.cli.output import printable, say
 
 Row = Sequence[str]
+Columns = Sequence[Sequence[str]]  # each begins with its header
 
-MAX_RICH_ROWS = 500  # rich takes about a millisecond a row, so a longer table is plain on a terminal too
+GAP = "  "
+MAX_RICH_ROWS = 500  # rich is slow, so a longer table is plain on a terminal too
 MAX_PADDED_WIDTH = 64  # one long cell does not widen every other row
 STATE_COLUMNS = {"PHASE", "VERDICT", "CHANGE", "READY"}
-PROSE_COLUMNS = {"MESSAGE", "REASON", "PLACEMENT", "CAUSE", "DIFF", "TAINTS", "FREE"}
+LIST_COLUMNS = {"PLACEMENT", "DIFF", "TAINTS", "FREE"}
+SENTENCE_COLUMNS = {"MESSAGE", "REASON", "CAUSE"}
 COLOUR_BY_STATE = {
     **dict.fromkeys(["Scheduled", "Holds", "Placed", "yes"], "green"),
     **dict.fromkeys(["Fits", "Scaled"], "cyan"),
@@ -32,31 +35,51 @@ def print_table(headers: Row, rows: Sequence[Row]) -> None:
     if sys.stdout.isatty() and len(rows) <= MAX_RICH_ROWS:
         _print_rich(columns)
     else:
-        widths = [min(max(map(len, column)), MAX_PADDED_WIDTH) for column in columns]
-        say(*(aligned(row, widths) for row in zip(*columns, strict=True)))
+        _print_plain(columns)
 
 
 def aligned(row: Row, widths: Sequence[int]) -> str:
-    return "  ".join(map(str.ljust, row, widths)).rstrip()
+    return GAP.join(map(str.ljust, row, widths)).rstrip()
 
 
-def _print_rich(columns: Sequence[Sequence[str]]) -> None:
+def _print_plain(columns: Columns) -> None:
+    widths = [min(max(map(len, column)), MAX_PADDED_WIDTH) for column in columns]
+    say(*(aligned(row, widths) for row in zip(*columns, strict=True)))
+
+
+def _print_rich(columns: Columns) -> None:
+    """Each row is a grid of its own, since rich has no cell that spans columns."""
+    from rich.cells import cell_len
     from rich.console import Console
-    from rich.table import Table
+    from rich.padding import Padding
+    from rich.table import Column, Table
     from rich.text import Text
 
     console = Console()
-    headers, *rows = zip(*columns, strict=True)
-    table = Table(box=None, pad_edge=False)
-    for header in headers:
-        # Names stay whole so that they can be copied, unless one would crowd out the rest of its row.
-        max_width = None if header in PROSE_COLUMNS else console.width // 2
-        table.add_column(header, overflow="fold", max_width=max_width)
-    for row in rows:
-        table.add_row(
-            *(
+
+    def fit(widths: Sequence[int]) -> bool:
+        return sum(widths) + len(GAP) * (len(widths) - 1) <= console.width
+
+    headers = [column[0] for column in columns]
+    widths = [max(map(cell_len, column)) for column in columns]
+    if not fit(widths) and headers[-1] in SENTENCE_COLUMNS:
+        widths.pop()  # squeezed into a narrow column a sentence cannot be read, so it goes below its row
+    for index in reversed(range(len(widths))):
+        if headers[index] in LIST_COLUMNS:
+            longest_item = max(cell_len(item) for cell in columns[index] for item in cell.split(" "))
+            while widths[index] > longest_item and not fit(widths):
+                widths[index] -= 1
+    if not fit(widths):  # a name that is folded cannot be copied
+        _print_plain(columns)
+        return
+    with console:  # buffers, for one write
+        for number, row in enumerate(zip(*columns, strict=True)):
+            cells = [
                 Text(cell, COLOUR_BY_STATE.get(cell, "") if header in STATE_COLUMNS else "")
                 for header, cell in zip(headers, row, strict=True)
-            )
-        )
-    console.print(table)
+            ]
+            grid = Table.grid(*(Column(width=width) for width in widths), padding=(0, len(GAP), 0, 0))
+            grid.add_row(*cells[: len(widths)], style=None if number else "bold")
+            console.print(grid)
+            if number and len(widths) < len(row) and row[-1]:
+                console.print(Padding.indent(cells[-1], 4), style="dim")
