@@ -3,6 +3,7 @@
 import json
 import signal
 import sys
+import time
 
 import pytest
 
@@ -80,6 +81,7 @@ def test_ctrl_c_ends_a_pipe_that_is_still_open(service):
     with Process(*SUBSCHED, "apply", "-f", "-") as pipe:
         pipe.write(json.dumps(cluster("open/a")) + "\n")
         pipe.expect("applied")
+        time.sleep(0.3)  # nothing shows when it is back to waiting for input, which is the state to interrupt
         assert pipe.finish(signal.SIGINT) == 130
     assert pipe.seen == ["ManagedCluster/open/a applied"]
 

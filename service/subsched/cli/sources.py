@@ -4,7 +4,8 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
-from queue import Queue
+from contextlib import suppress
+from queue import Full, Queue
 
 import typer
 
@@ -37,7 +38,7 @@ class Sources:
 
     async def batches(self) -> AsyncIterator[list[Event]]:
         """What has been read so far, as soon as there is any: one event from a slow pipe, thousands from a fast one."""
-        from anyio import to_thread
+        from anyio import get_cancelled_exc_class, to_thread
 
         read: Queue[Event | Exception | None] = Queue(MAX_EVENTS_READ_AHEAD)
 
@@ -52,7 +53,12 @@ class Sources:
         # A daemon, since nothing can interrupt a read from a pipe that stays open.
         threading.Thread(target=read_to_end, daemon=True).start()
         while True:
-            items = [await to_thread.run_sync(read.get, abandon_on_cancel=True)]
+            try:
+                items = [await to_thread.run_sync(read.get, abandon_on_cancel=True)]
+            except get_cancelled_exc_class():
+                with suppress(Full):
+                    read.put_nowait(None)  # frees the abandoned worker, which the process would wait for
+                raise
             items += [read.get() for _ in range(read.qsize())]
             yield [item for item in items if isinstance(item, Event)]
             if isinstance(items[-1], Exception):
