@@ -129,9 +129,10 @@ async def test_a_bad_request_names_its_cause(shared_world, path, status, cause):
         (b'{"event": []}', JSON, 400, "event"),
         (b'{"\xff": []}', JSON, 400, "body"),
         (b'{"events": [' + b"[" * 100_000, JSON, 400, "nested"),
+        (b'{"events": [0' + b",0" * 100_000 + b"]}", JSON, 400, "100000"),
         (b" " * (MAX_BODY_BYTES + 1), JSON, 413, "8 MiB"),
     ],
-    ids=["type", "cut short", "field", "not UTF-8", "deep", "large"],
+    ids=["type", "cut short", "field", "not UTF-8", "deep", "many", "large"],
 )
 async def test_a_bad_body_names_its_cause(shared_world, body, headers, status, cause):
     async def with_no_stated_length():

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 import pytest
 from playwright.async_api import async_playwright, expect
 
+from subsched.runtime.memory import MemoryBroker
 from tests.web.world import cluster, running, subscription
 
 pytestmark = pytest.mark.anyio
@@ -98,3 +99,13 @@ async def test_the_dashboard_asks_for_the_token_and_then_works(browser):
 
         await expect(page.locator("#subscriptions a")).to_have_text("shop/web")
         assert "s3cret" not in page.url
+
+
+async def test_a_standbys_dashboard_names_the_leader_and_shows_the_placements(browser):
+    broker = MemoryBroker()
+    async with running(broker) as leader, running(broker, role="standby") as standby:
+        await leader.apply(cluster("a"), subscription("shop/web"))
+
+        async with visiting(browser, standby) as page:
+            await expect(page.get_by_role("status")).to_contain_text(leader.url)
+            await expect(page.locator("#subscriptions")).to_contain_text("fleet/a")

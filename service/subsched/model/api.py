@@ -1,14 +1,15 @@
 """The bodies of the HTTP API, shared by the server and its client."""
 
-from typing import Generic, Literal, TypeVar
+from typing import Annotated, Generic, Literal, TypeVar
 
-from msgspec import Raw
+from msgspec import Meta, Raw
 
 from subsched.model.decision import Decision
 from subsched.model.reports import ClusterReport, QueueStatus, Report, SubscriptionReport
 
 API_PREFIX = "/api/v1"
 MAX_BODY_BYTES = 8 << 20
+MAX_BODY_EVENTS = 100_000
 MAX_PAGE_ITEMS = 5000
 
 Item = TypeVar("Item")
@@ -98,7 +99,7 @@ class RecentDecisions(Report):
 class EventBatch(Report, forbid_unknown_fields=True):
     """Watch events, bare objects or Lists, as on the events topic."""
 
-    events: list[Raw]
+    events: Annotated[list[Raw], Meta(max_length=MAX_BODY_EVENTS)]
 
 
 class Refusal(Report):
@@ -119,5 +120,5 @@ class Receipt(Report):
 class WhatIfRequest(Report, forbid_unknown_fields=True):
     """Events to try, and clusters to drain."""
 
-    events: tuple[Raw, ...] = ()
+    events: Annotated[tuple[Raw, ...], Meta(max_length=MAX_BODY_EVENTS)] = ()
     drain: tuple[str, ...] = ()
