@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from subsched.model.objects import Strategy
 from tests.engine.property.holdings import Holding, Ledger, by_cluster, grows
-from tests.engine.property.outlook import ELIGIBLE, LEAVE, OVERDUE, STAY, Outlook, takes_new
+from tests.engine.property.outlook import ELIGIBLE, LEAVE, OVERDUE, STAY, Outlook, selects, takes_new
 from tests.engine.property.reference import expected, is_growing, surely_gains
 
 
@@ -21,7 +21,7 @@ def check_record(world, decision):
     assert decision.phase != "Unschedulable" or not holding.total(), "Unschedulable, and it holds replicas"
     assert decision.phase != "Partial" or holding.bound, "Partial, and it holds nothing"
     if last:
-        incidental = {name: getattr(last, name) for name in ("revision", "time", "message", "basis")}
+        incidental = {name: getattr(last, name) for name in ("revision", "time", "message")}
         assert replace(decision, **incidental) != last, "a decision says nothing new"
 
 
@@ -91,6 +91,24 @@ def check_outcome(view, decision, after):
         _check_constraints(view, after)
 
 
+def check_reason(view, decision, was_victim):
+    """The reason that an attempt gives for a subscription that holds nothing, or that was preempted."""
+    if decision.phase == "Scheduled" or decision.nomination:
+        return
+    assert (decision.reason == "Preempted") == was_victim, "a victim says so until it is whole or updated"
+    if was_victim or decision.binding_clusters or view.grouped or view.constrained or view.world.avoided[view.key]:
+        return
+    clusters, subscribers = view.world.clusters.values(), view.terms.subscribers
+    if view.divides and view.uncounted:
+        assert decision.reason == "WaitingForFeeds"
+    elif not any(selects(one.selector, cluster.labels) for one in subscribers for cluster in clusters):
+        assert decision.reason == "NoMatchingCluster"
+    elif not view.eligible:
+        assert decision.reason == "NoEligibleCluster"
+    else:
+        assert decision.reason in ("InsufficientCapacity", "QuotaExceeded")
+
+
 def check_rejection(world, key, clusters, after):
     now, before = world.holding(key), world.before_revision[key]
     for feed, places in now.replicas.items():
@@ -107,6 +125,11 @@ def check_preemption(world, key, holdings):
         before.book(victim, world.holding(victim), -1).book(victim, held)
     spec, nominee = world.spec(key), world.holding(key)
     assert spec.preempts and nominee.until == world.now + world.config.preemption_grace_seconds
+    view = Outlook(world, key)
+    for feed, want in view.wants.items():
+        room = sum(places.total() for f, takes, places in nominee.nominated if f == feed and "pods" in takes)
+        clusters = 1 if view.divides or view.grouped else len(view.eligible)
+        assert nominee.places(feed).total() + room >= want.replicas * clusters, "it preempts, and will not fit in full"
     priorities = [world.spec(victim).priority for victim in holdings]
     assert max(priorities) < spec.priority, "a victim is not of lower priority"
     assert not is_whole(Outlook(world, key, before)), "it fitted without victims"
