@@ -101,10 +101,12 @@ def test_it_takes_room_that_its_own_attempt_freed():
 
 
 def test_old_requests_that_stand_obey_the_present_node_selector_after_a_restart():
-    scene = Scene(cluster("a"), node("n1", "ssd", cpu=2), subscription(feed(2, disk="ssd"), dynamic={}))
-    scene.send(subscription(feed(3, cpu=2, disk="ssd"), dynamic={}))
+    scene = Scene(cluster("a"), node("n1", "ssd", cpu=1), node("n2", "ssd", cpu=1))
+    for cpu in 1, 2:
+        scene.send(subscription(feed(2, cpu, disk="ssd"), dynamic={}))
     assert scene.restart() == []
-    assert scene.send(node("n2", "hdd")) == []
+    [decision] = scene.send(node("n2", "hdd", cpu=1))
+    assert (decision.nodes, decision.requests[WEB]["cpu"]) == ({WEB: [{"n1": 1}]}, "1")
 
 
 def test_a_resend_does_not_wake_a_parked_subscription_after_a_restart():
@@ -124,6 +126,29 @@ def test_a_restored_nominee_is_promised_a_cluster_that_joins():
     scene.restart()
     scene.send(cluster("b", cpu=1))
     assert scene.last["shop/web"].nomination.room[0].clusters == {"fleet/a": 1, "fleet/b": 1}
+
+
+def test_other_requests_are_no_cause_to_move_what_was_adopted_against_its_limits():
+    limits = {"minClusters": 2}
+    scene = Scene(cluster("a"), cluster("b"), subscription(feed(2, cpu=2), dynamic=limits, adopted={"a": 2}))
+    scene.send(subscription(feed(2, cpu=1), dynamic=limits))
+    assert scene.placed() == {"a": 2}
+
+
+def test_a_restored_nominee_that_loses_its_room_says_so():
+    scene = Scene(cluster("a", cpu=1), subscription(feed(1), name="low", dynamic={}))
+    scene.send(subscription(feed(1), dynamic={}, priority=5))
+    scene.restart()
+    scene.send(subscription(feed(1), name="high", dynamic={}, priority=9))
+    assert scene.last["shop/web"].reason == "Preempted"
+
+
+def test_a_decision_names_a_deleted_node_for_as_long_as_the_ledger_does():
+    only = node("n1", "ssd")
+    scene = Scene(cluster("a"), only, subscription(feed(1)))
+    scene.send(cluster("b"))
+    scene.send({"type": "DELETED", "object": only}, rejection("b", 2))
+    assert scene.last["shop/web"].nodes == {WEB: [{"n1": 1}]}
 
 
 def test_a_score_does_not_depend_on_when_a_resource_was_first_named():

@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 
 from subsched.engine.entry import Entry
-from subsched.fleet.cells import CLUSTER, COUNT, NO_NODE, SLOT, Cells, combine, make_cells
+from subsched.fleet.cells import CLUSTER, COUNT, NO_NODE, NODE, SLOT, Cells, combine, make_cells
 from subsched.fleet.fleet import Fleet
 from subsched.fleet.ledger import Share
 from subsched.model.decision import DECISION_FORMAT, Decision, HeldRoom, Nomination, Phase, decode_decision
@@ -46,6 +46,7 @@ def render(fleet: Fleet, entry: Entry, shares: tuple[Share, ...], reason: str, n
             replicas.setdefault(want.feed, [0] * len(rows))
             requests.setdefault(want.feed, want.demand.shown)
         replicas = {feed.key: [] for feed in entry.spec.feeds} | replicas
+        requests = {feed: requests[feed] for feed in replicas if feed in requests}  # in an order that has no history
     kind, _, name = entry.key.partition("/")
     names = fleet.clusters.names
     decision = Decision(
@@ -64,7 +65,7 @@ def render(fleet: Fleet, entry: Entry, shares: tuple[Share, ...], reason: str, n
         requests,
         basis=write_basis(entry.basis),
     )
-    if fleet.has_nodes and requests and fleet.nodes.reported[rows].any():
+    if fleet.nodes.names and requests and (fleet.nodes.reported[rows].any() or _names_nodes(shares)):
         named = {share.feed: _node_counts(fleet, share.cells) for share in shares}
         decision.nodes = {feed: [named.get(feed, {}).get(row, {}) for row in rows] for feed in requests}
     if entry.nominated_until is not None:
@@ -150,6 +151,11 @@ def _short_phase(entry: Entry, shares: tuple[Share, ...]) -> Phase:
     return (
         "Partial" if any(share.total if needs_replicas else share.cells.size for share in shares) else "Unschedulable"
     )
+
+
+def _names_nodes(shares: tuple[Share, ...]) -> bool:
+    """Replicas can outlast their cluster's last node, until their next attempt."""
+    return any((share.cells[NODE] != NO_NODE).any() for share in shares)
 
 
 def _counts(cells: Cells, rows: list[int]) -> list[int]:

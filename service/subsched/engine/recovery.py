@@ -130,6 +130,7 @@ class Recovery:
         if queued is not None and (queued.place == "active" or queued.insist):
             return
         if entry.nominated:
+            entry.updated = False
             state.watchers.watch(entry)
             if state.watchers.is_disturbed(entry):
                 state.touch(entry)

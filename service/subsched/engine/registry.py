@@ -73,7 +73,8 @@ class Registry:
 
     def _rebook(self, entry: Entry, old: tuple[Share, ...], new: tuple[Share, ...]) -> tuple[Share, ...]:
         if len(new) != 1 or not new[0].cells.size:
-            new = tuple(share for share in new if share.cells.size)
+            # Feeds compete for nodes in this order, so it must be the same after a restart.
+            new = tuple(sorted((share for share in new if share.cells.size), key=lambda share: share.feed))
         if old == new:
             return old
         ledger, namespace = self._ledger, entry.namespace

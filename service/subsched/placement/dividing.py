@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from subsched.fleet.cells import CLUSTER, NO_CELLS, Cells, keep_first, make_cells, select, total
+from subsched.fleet.cells import CLUSTER, NO_CELLS, SLOT, Cells, keep_first, make_cells, select, total
 from subsched.fleet.compiled import Ints, Mask
 from subsched.fleet.ledger import Share
 from subsched.model.objects import CPU, MEMORY, Strategy
-from subsched.placement.claim import Plan, Reason, Want, same_shares
+from subsched.placement.claim import Plan, Reason, Want
 from subsched.placement.division import add_replicas, tie_ranks, weigh
 from subsched.placement.draft import Draft
 from subsched.placement.limits import fill, fill_within_limits
@@ -139,7 +139,7 @@ def _adjust(draft: Draft, held: Share, replicas: int, afresh: bool, bound: Mask 
 def _within_limits(draft: Draft, wants: tuple[Want, ...], plan: Plan, afresh: bool) -> Plan:
     """Move replicas to meet `minClusters` or `maxClusters` only if that works, and gives none up."""
     claim = draft.claim
-    if not afresh and same_shares(plan.shares, claim.shares):
+    if not afresh and _places(plan.shares) == _places(claim.shares):
         return plan
     if not afresh and not _broken_limit(draft, plan.shares):
         return plan
@@ -156,6 +156,10 @@ def _within_limits(draft: Draft, wants: tuple[Want, ...], plan: Plan, afresh: bo
     if gentle.short is None:
         gentle.reason, gentle.short = Reason.CONSTRAINT, max(wants, key=lambda want: want.replicas)
     return gentle
+
+
+def _places(shares: tuple[Share, ...]) -> dict[str, bytes]:
+    return {share.feed: share.cells[:SLOT].tobytes() for share in shares if share.total}
 
 
 def _broken_limit(draft: Draft, shares: tuple[Share, ...]) -> str:

@@ -23,13 +23,16 @@ class Referee:
         self.records = []  # the decisions topic
         self.seen = Counter()  # what the run came across, so that a test can tell that it is not idle
         self.published_division = {}  # what each was divided by when its last decision was made
+        self._updated = set()  # since their last attempt
         self._log = log
 
     def play(self, events):
         for event in events:
             self._log(f"{self.world.now} > {event.source.decode()}")
+            asked = self._asked()
             self.engine.apply(event)
             self.world.apply(event)
+            self._updated.update(key for key, now in self._asked().items() if now != asked.get(key))
         self._instant()
 
     def wait_until(self, time):
@@ -52,6 +55,10 @@ class Referee:
     def is_backing_off(self, key):
         state = self.engine.queue.state(key)
         return state is not None and state.insist and state.place == "backoff"
+
+    def _asked(self):
+        world = self.world
+        return {key: (world.spec(key), world.events[key].generation, world.wants(key)) for key in world.ours()}
 
     def _instant(self):
         self._round()
@@ -98,6 +105,9 @@ class Referee:
         after = Holding.of(own)
         checks.check_changes(view, after)
         checks.check_outcome(view, own, after)
+        last = world.decisions.get(key)
+        checks.check_reason(view, own, bool(last) and last.reason == "Preempted" and key not in self._updated)
+        self._updated.discard(key)
         for decision in shrunk:  # a victim's own update came first
             checks.check_changes(Outlook(world, decision.key), Holding.of(decision))
         for decision in decisions:

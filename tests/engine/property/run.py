@@ -130,7 +130,7 @@ class Run:
         return kind != "ManagedCluster" or self.world.foreign[name] == self.world.foreign_now(name)
 
     def _topics_tell_all(self):
-        """Neither topic has timers, rejections, our load when usage was reported, or a division that changed nothing."""
+        """Neither topic has timers, rejections, our load when usage came, or a division that changed nothing."""
         world = self.world
         for key in world.ours():
             view = Outlook(world, key)

@@ -23,8 +23,9 @@ GPU, GIB = "example.com/gpu", 1 << 30
 class Traffic:
     def __init__(self, seed):
         self.random = rng = random.Random(seed)
-        density = rng.choice((0.15, 0.3, 0.6))
+        density = rng.choice((0.2, 0.45, 0.75))
         self.features = {feature for feature in FEATURES if rng.random() < density}
+        self.features |= {"priorities"} if rng.random() < 0.4 else set()
         self.strategies = rng.sample(STRATEGIES, rng.randint(1, 4))
         self.sent = {}  # the last object of each name
         self.uids = 0
