@@ -21,6 +21,7 @@ class Engine:
     """Apply events, `settle`, then `attempt` what the queue gives, and take the decisions.
 
     With `following`, it tracks another writer through `restore`, `apply` and `learn`, until it is told to `lead`.
+    Unless it is `journalled`, `take_changes` has nothing to give.
     """
 
     SECTIONS = SECTIONS
@@ -32,8 +33,9 @@ class Engine:
         *,
         following: bool = False,
         max_decision_bytes: int = 1_000_000,
+        journalled: bool = True,
     ) -> None:
-        self.state = state = State(config or Config(), clock, following, max_decision_bytes)
+        self.state = state = State(config or Config(), clock, following, max_decision_bytes, journalled)
         self.queue, self.stats = state.queue, state.stats
         self.decisions: Mapping[str, bytes] = state.store.decisions.entries  # the last of each, encoded
         self._intake = Intake(state)

@@ -10,7 +10,6 @@ from subsched.engine.messages import message
 from subsched.engine.state import State
 from subsched.fleet.books import FREE, UNLIMITED
 from subsched.fleet.cells import CLUSTER, COUNT
-from subsched.fleet.compiled import Ints
 from subsched.model.quantity import format_quantity
 from subsched.model.reports import ClusterVerdict, Explanation
 from subsched.placement.claim import SCHEDULED, Plan, Want, same_shares
@@ -19,7 +18,6 @@ from subsched.placement.profile import PluginFailed
 from subsched.placement.sheet import LIMIT, MAX_ROOM, ROW, SCORE
 from subsched.placement.slate import ACCEPTED, NO_MATCH, Refusal
 from subsched.placement.subgroups import choose_subgroups
-from subsched.placement.taint_toleration import TaintToleration, judge_taints
 
 UNSEEN = Refusal("Readiness", "has not reported", "have not reported")
 
@@ -64,7 +62,7 @@ def _verdicts(state: State, entry: Entry, plan: Plan, limit: int | None) -> list
     scored = draft.slate
     by_plugin = {
         "ResourcesFit": profile.fit.scores(books, scored.columns, want.demand),
-        "TaintToleration": _taint_scores(state, entry)[scored.columns[ROW]],
+        "TaintToleration": profile.slates.taint_scores(entry.terms)[scored.columns[ROW]],
         **scored.plugin_scores,
     }
     sheet, lacks, lack_refusals = fit_verdicts(draft, want)
@@ -103,10 +101,3 @@ def _verdicts(state: State, entry: Entry, plan: Plan, limit: int | None) -> list
             )
         )
     return verdicts
-
-
-def _taint_scores(state: State, entry: Entry) -> Ints:
-    """By cluster row. They are relative to all eligible clusters, before other packages' filters."""
-    eligible = state.planner.slate(entry).position >= 0
-    disliked = judge_taints(state.fleet, entry.terms.tolerations, eligible).disliked
-    return TaintToleration.score(disliked * eligible)

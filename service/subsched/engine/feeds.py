@@ -58,7 +58,7 @@ class FeedSources:
                 if not readers:
                     del self._readers[feed.workload]
         for feed in new.feeds if new else ():
-            if (feed.replicas is None or feed.needs is None) and feed.workload:
+            if feed.workload:
                 self._readers.setdefault(feed.workload, set()).add(key)
 
     def _admit(self, needs: list[Needs | None]) -> None:

@@ -113,7 +113,7 @@ class Intake:
         if entry is None:
             if not ours:
                 return True
-            entry = state.registry.create(key, spec.namespace)
+            entry = state.registry.create(key, spec.namespace, spec.priority)
         elif not state.following:
             if key in state.orphans and _is_stale(event, entry.decided_uid, entry.decided_generation):
                 return False

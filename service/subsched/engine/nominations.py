@@ -10,7 +10,7 @@ from subsched.model.decision import Decision, encode_decision
 from subsched.placement.claim import SCHEDULED, Plan, Reason, same_shares
 from subsched.placement.preemption import Bite, VictimSearch, fits_by_preempting
 from subsched.placement.shares import additions, minus, overlap, with_cells
-from subsched.placement.slate import LEAVE
+from subsched.placement.sheet import LEAVE
 
 
 def preempt(state: State, entry: Entry, plan: Plan) -> Plan:

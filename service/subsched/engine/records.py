@@ -5,6 +5,7 @@ import numpy as np
 
 from subsched.engine.entry import Entry
 from subsched.fleet.cells import CLUSTER, COUNT, NO_NODE, NODE, SLOT, Cells, combine, make_cells
+from subsched.fleet.compiled import Rows
 from subsched.fleet.fleet import Fleet
 from subsched.fleet.ledger import Share
 from subsched.model.decision import DECISION_FORMAT, Decision, HeldRoom, Nomination, Phase, decode_decision
@@ -26,29 +27,23 @@ def read_basis(written: str | None) -> str | None:
 
 def render(fleet: Fleet, entry: Entry, shares: tuple[Share, ...], reason: str, now: float) -> Decision:
     """The entry's next decision, without its message."""
-    rows: list[int] = []
-    if len(shares) == 1 and not fleet.nodes.names:
-        rows, _, counts, _ = shares[0].cells.tolist()
-        replicas = {shares[0].feed: counts}
-    elif shares := tuple(share for share in shares if share.cells.size):
-        rows = sorted(
-            {row for share in shares for row in share.cells[CLUSTER].tolist()}, key=fleet.clusters.names.__getitem__
-        )
-        replicas = {share.feed: _counts(share.cells, rows) for share in shares}
-    else:
-        replicas = {}
-    requests = {share.feed: share.demand.shown for share in shares}
     assert entry.spec is not None
-    if len(entry.spec.feeds) != 1 or entry.spec.feeds[0].key not in replicas or len(replicas) > 1:
-        replicas.pop("", None)
-        requests.pop("", None)
+    feeds = entry.spec.feeds
+    rows: Rows | list[int]
+    if len(shares) == len(feeds) == 1 and not fleet.nodes.names and (share := shares[0]).feed == feeds[0].key:
+        rows = share.cells[CLUSTER]
+        replicas, requests = {share.feed: share.cells[COUNT].tolist()}, {share.feed: share.demand.shown}
+    else:
+        held = {row for share in shares for row in share.cells[CLUSTER].tolist()}
+        rows = sorted(held, key=fleet.clusters.names.__getitem__)
+        replicas, requests = {feed.key: [] for feed in feeds}, {}
         for want in entry.wants:
-            replicas.setdefault(want.feed, [0] * len(rows))
-            requests.setdefault(want.feed, want.demand.shown)
-        replicas = {feed.key: [] for feed in entry.spec.feeds} | replicas
+            replicas[want.feed], requests[want.feed] = [0] * len(rows), want.demand.shown
+        for share in shares:
+            if share.feed and share.cells.size:
+                replicas[share.feed], requests[share.feed] = _counts(share.cells, rows), share.demand.shown
         requests = {feed: requests[feed] for feed in replicas if feed in requests}  # in an order that has no history
     kind, _, name = entry.key.partition("/")
-    names = fleet.clusters.names
     decision = Decision(
         DECISION_FORMAT,
         kind,
@@ -60,10 +55,12 @@ def render(fleet: Fleet, entry: Entry, shares: tuple[Share, ...], reason: str, n
         "Scheduled" if reason is SCHEDULED else _short_phase(entry, shares),
         reason,
         "",
-        [names[row] for row in rows],
+        fleet.clusters.name_column.take(rows).tolist(),
         replicas,
         requests,
-        basis=write_basis(entry.basis),
+        None,
+        None,
+        write_basis(entry.basis),
     )
     if fleet.nodes.names and requests and (fleet.nodes.reported[rows].any() or _names_nodes(shares)):
         named = {share.feed: _node_counts(fleet, share.cells) for share in shares}

@@ -7,7 +7,7 @@ from zlib import crc32
 import numpy as np
 
 from subsched.engine.entry import UNTOUCHABLE, Entry
-from subsched.fleet.compiled import Ints
+from subsched.fleet.compiled import Ints, longer
 from subsched.fleet.fleet import Fleet
 from subsched.fleet.ledger import Share
 from subsched.placement.shares import minus
@@ -23,15 +23,15 @@ class Registry:
         self._spare_numbers: list[int] = []
         self._grace_ends: list[tuple[float, str]] = []  # a heap; an item that its entry no longer agrees with is dead
 
-    def create(self, key: str, namespace: str) -> Entry:
+    def create(self, key: str, namespace: str, priority: int = UNTOUCHABLE) -> Entry:
         if not self._spare_numbers:
             self._spare_numbers.append(len(self.by_number))
             self.by_number.append(None)
             if len(self.by_number) > len(self.seeds):
-                self.seeds = np.pad(self.seeds, (0, len(self.seeds)))
+                self.seeds = longer(self.seeds)
         number = self._spare_numbers.pop()
         self.seeds[number] = seed = crc32(key.encode())
-        self.entries[key] = self.by_number[number] = entry = Entry(key, namespace, seed, UNTOUCHABLE, number=number)
+        self.entries[key] = self.by_number[number] = entry = Entry(key, namespace, seed, priority, number=number)
         return entry
 
     def drop(self, entry: Entry) -> None:

@@ -23,7 +23,7 @@ class Simulation:
         self, config: Config | None = None, *, trace: bool = False, snapshot: Snapshot | None = None, now: float = 0.0
     ) -> None:
         self.now = now
-        self.engine = Engine(config, lambda: self.now, following=snapshot is not None)
+        self.engine = Engine(config, lambda: self.now, following=snapshot is not None, journalled=False)
         self._trace = trace
         self._attempts = 0
         self._on_progress: OnProgress | None = None

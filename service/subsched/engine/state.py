@@ -19,9 +19,11 @@ from subsched.placement.planner import Planner
 
 
 class State:
-    def __init__(self, config: Config, clock: Callable[[], float], following: bool, max_decision_bytes: int) -> None:
+    def __init__(
+        self, config: Config, clock: Callable[[], float], following: bool, max_decision_bytes: int, journalled: bool
+    ) -> None:
         self.config, self.clock, self.following = config, clock, following
-        self.stats, self.store = Stats(), Store()
+        self.stats, self.store = Stats(), Store(journalled)
         self.fleet = Fleet(config.failover_seconds)
         self.fleet.advance(clock())
         self.planner = Planner(self.fleet, config.profiles)

@@ -11,23 +11,26 @@ SECTIONS = OBJECTS, DECISIONS, PREVIOUS, NOTES
 
 
 class Section:
-    __slots__ = ("changed", "entries")
+    __slots__ = ("changed", "entries", "journalled")
 
-    def __init__(self) -> None:
+    def __init__(self, journalled: bool) -> None:
+        self.journalled = journalled
         self.entries: dict[str, bytes] = {}
         self.changed: dict[str, bytes | None] = {}
 
     def put(self, key: str, value: bytes) -> None:
-        self.entries[key] = self.changed[key] = value
+        self.entries[key] = value
+        if self.journalled:
+            self.changed[key] = value
 
     def remove(self, key: str) -> None:
-        if self.entries.pop(key, None) is not None:
+        if self.entries.pop(key, None) is not None and self.journalled:
             self.changed[key] = None
 
 
 class Store:
-    def __init__(self) -> None:
-        self.sections = {name: Section() for name in SECTIONS}
+    def __init__(self, journalled: bool) -> None:
+        self.sections = {name: Section(journalled) for name in SECTIONS}
         self.objects, self.decisions, self.previous, self.notes = self.sections.values()
 
     def take_changes(self) -> Changes:

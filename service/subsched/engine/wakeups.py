@@ -19,8 +19,7 @@ from subsched.model.objects import Strategy, Terms
 from subsched.placement.claim import Plan, Reason, same_shares
 from subsched.placement.planner import Planner
 from subsched.placement.preemption import fits_by_preempting
-from subsched.placement.sheet import LIMIT, ROW
-from subsched.placement.slate import LEAVE
+from subsched.placement.sheet import LEAVE, LIMIT, ROW
 
 BEYOND_ROOM = Reason.FEEDS, Reason.PLUGIN, Reason.TOO_LARGE
 
@@ -161,7 +160,7 @@ class _RoomTest:
 
     def reachable(self, terms: Terms) -> set[int]:
         if terms not in self._reachable:
-            standing = self._planner.profiles[terms.scheduler_name].slate(terms).standing
+            standing = self._planner.profiles[terms.scheduler_name].slates[terms].standing
             self._reachable[terms] = set(self._rows[standing[self._rows] != LEAVE].tolist())
         return self._reachable[terms]
 
@@ -170,7 +169,7 @@ class _RoomTest:
         if self.roomy(screen).isdisjoint(self.reachable(terms)):
             return False
         if shape.least_room > 1 and (screen, terms) not in self._total_room:
-            columns = self._planner.profiles[terms.scheduler_name].slate(terms).columns
+            columns = self._planner.profiles[terms.scheduler_name].slates[terms].columns
             self._total_room[screen, terms] = int(
                 self._fit.survey(self._books(screen), columns, screen.demand)[LIMIT].sum()
             )

@@ -8,12 +8,11 @@ from subsched.engine.registry import Registry
 from subsched.fleet.cells import CLUSTER, COUNT, NO_NODE, NODE
 from subsched.fleet.fleet import FleetChanges
 from subsched.fleet.holdings import OWNER
-from subsched.model.objects import Labels, Strategy, Terms
+from subsched.model.objects import Labels, Terms
 from subsched.placement.planner import Planner
-from subsched.placement.slate import STAY
+from subsched.placement.sheet import STAY
 
 FEW_CLUSTERS = 16  # up to here, matching their labels one by one is cheaper than building a slate
-DYNAMIC = Strategy.SPREAD, Strategy.BINPACK
 
 
 class Watch(Struct):
@@ -37,7 +36,7 @@ class Watchers:
         watch = self._watches.get(terms)
         if watch is None:
             slate = self._planner.slate(entry)
-            if terms.strategy in DYNAMIC and not slate.groups:
+            if not slate.digest:
                 return
             watch = self._watches[terms] = Watch(slate.digest)
         watch.members.add(entry)
@@ -90,7 +89,7 @@ class Watchers:
         labels = [*labels_before.values(), *map(self._fleet.clusters.labels_of, labels_before)]
         for terms, watch in self._watches.items():
             if len(labels_before) > FEW_CLUSTERS or any(_matches(terms, one) for one in labels if one is not None):
-                digest = self._planner.profiles[terms.scheduler_name].slate(terms).digest
+                digest = self._planner.profiles[terms.scheduler_name].slates[terms].digest
                 if digest != watch.digest:
                     watch.digest = digest
                     found |= {entry for entry in watch.members if entry.shares}  # the others wait for room

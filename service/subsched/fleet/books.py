@@ -11,7 +11,8 @@ CAPACITY, FOREIGN, RESERVED, CARRY, FREE, LOAD = range(6)
 PLANES = 6
 
 UNLIMITED = -1  # in CAPACITY, FREE and LOAD
-FULL_LOAD = 1 << 40  # LOAD is a fraction of this, rounded up so that thirds add up to a whole
+LOAD_BITS = 40
+FULL_LOAD = 1 << LOAD_BITS  # LOAD is a fraction of this, rounded up so that thirds add up to a whole
 
 CPU_ID, MEMORY_ID, STORAGE_ID, PODS_ID = range(4)
 BIND_IF_LISTED = 4  # the resources above; of any other, a place has none unless it lists it
@@ -43,7 +44,7 @@ def _add(table: Ints, resource: int, row: int, count: int, amount: int) -> None:
     _derive(table, resource, row)
 
 
-@kernel("void(i8[:, :, ::1], i8[:, :, ::1], i4[:, ::1], i8[:, ::1], i8)")
+@kernel("void(i8[:, :, ::1], i8[:, :, ::1], i4[:, ::1], i8[:, ::1], i8)", allocates=False)
 def charge(clusters: Ints, nodes: Ints, cells: Cells, request: Ints, sign: int) -> None:
     for item in range(request.shape[1]):
         resource, amount = request[RESOURCE, item], request[AMOUNT, item]
@@ -53,7 +54,7 @@ def charge(clusters: Ints, nodes: Ints, cells: Cells, request: Ints, sign: int) 
                 _add(nodes, resource, cells[NODE, at], sign * cells[COUNT, at], amount)
 
 
-@kernel("void(i8[:, :, ::1], i8[:, :, ::1], i4[:, ::1], i4[::1], i8[:, ::1])")
+@kernel("void(i8[:, :, ::1], i8[:, :, ::1], i4[:, ::1], i4[::1], i8[:, ::1])", allocates=False)
 def refund(clusters: Ints, nodes: Ints, cells: Cells, demand_ids: Cells, amounts: Ints) -> None:
     """Release cells of many demands at once. `amounts` is indexed by [demand, resource]."""
     for at in range(cells.shape[1]):
@@ -65,7 +66,7 @@ def refund(clusters: Ints, nodes: Ints, cells: Cells, demand_ids: Cells, amounts
                     _add(nodes, resource, cells[NODE, at], -cells[COUNT, at], amount)
 
 
-@kernel("b1(i8[:, :, ::1], i8, i8[::1], i8[::1])")
+@kernel("b1(i8[:, :, ::1], i8, i8[::1], i8[::1])", allocates=False)
 def set_limits(table: Ints, row: int, capacity: Ints, foreign: Ints) -> bool:
     """Say what a place has, and what others use of it. Returns whether it gained any room."""
     gained = False

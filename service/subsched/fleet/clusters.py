@@ -3,8 +3,9 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
-from subsched.fleet.compiled import Floats, Ints, Mask
+from subsched.fleet.compiled import Floats, Ints, Mask, longer
 from subsched.fleet.labels import LabelIndex, stable_hash
 from subsched.model.objects import Cluster, Labels, Taint
 
@@ -17,6 +18,7 @@ class Clusters:
     def __init__(self) -> None:
         self.rows: dict[str, int] = {}
         self.names: list[str] = []
+        self.name_column: NDArray[np.object_] = np.zeros(8, np.object_)  # the same, for `take`
         self.objects: list[Cluster | None] = []
         self.labels = LabelIndex()
         self.tainted_since: dict[Taint, dict[int, float]] = {}  # by taint, then row
@@ -32,9 +34,10 @@ class Clusters:
         self.names.append(name)
         self.objects.append(None)
         if row == len(self.present):
-            self.present, self.deleted = np.pad(self.present, (0, row)), np.pad(self.deleted, (0, row))
-            self.down_since, self.hashes = np.pad(self.down_since, (0, row)), np.pad(self.hashes, (0, row))
-        self.down_since[row], self.hashes[row] = now, stable_hash(name)
+            self.present, self.deleted = longer(self.present), longer(self.deleted)
+            self.down_since, self.hashes = longer(self.down_since), longer(self.hashes)
+            self.name_column = longer(self.name_column)
+        self.down_since[row], self.hashes[row], self.name_column[row] = now, stable_hash(name), name
         self._by_name = self._name_rank = None
         return row
 

@@ -1,11 +1,9 @@
-"""Kernels: loops over clusters and nodes that Numba compiles once and keeps on disk.
-
-Numba notices a change only in a kernel's own file. So a kernel calls no kernel from another file, and
-`__pycache__` must be removed after changing a constant that kernels import.
-"""
+"""Kernels: loops over clusters and nodes that Numba compiles once and keeps on disk."""
 
 from collections.abc import Callable
+from importlib.resources import files
 from typing import Any, TypeVar, cast
+from zlib import crc32
 
 import numba
 import numpy as np
@@ -18,12 +16,31 @@ Rows = NDArray[np.int32]
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 
+# Numba notices a change only in a kernel's own file. These are the files that kernels take code or constants from.
+SHARED_SOURCES = (
+    *("fleet/" + name for name in ("books.py", "cells.py", "compiled.py", "holdings.py")),
+    *("placement/" + name for name in ("division.py", "room.py", "sheet.py")),
+)
+_VERSION = crc32(b"".join(files("subsched").joinpath(name).read_bytes() for name in SHARED_SOURCES))
 
-def kernel(signature: str) -> Callable[[Function], Function]:
+
+def kernel(signature: str, *, allocates: bool = True) -> Callable[[Function], Function]:
     """Compile at import, so that no scheduling cycle ever waits for the compiler."""
-    return cast("Callable[[Function], Function]", numba.njit(signature, cache=True, error_model="numpy"))
+
+    def compile_now(function: Function) -> Function:
+        function.__qualname__ += f"_{_VERSION:08x}"  # it names the cache's files
+        compiler = numba.njit(signature, cache=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=allocates)
+        return cast("Function", compiler(function))
+
+    return compile_now
 
 
 def subroutine(function: Function) -> Function:
-    """A function that only kernels call."""
-    return cast("Function", numba.njit(error_model="numpy", no_cpython_wrapper=True)(function))
+    """A function that only kernels call. It cannot allocate, and so spares each call the counting of references."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True, "_nrt": False}
+    return cast("Function", numba.njit(error_model="numpy", **options)(function))
+
+
+def longer(column: NDArray[Any]) -> NDArray[Any]:
+    """A column with room for more rows. Lengths avoid powers of two, at which rows of a table collide in the cache."""
+    return np.pad(column, (0, len(column) + 8))

@@ -16,11 +16,12 @@ from subsched.model.quantity import format_quantity
 class Demand:
     """Shared by all feeds with equal needs, so `is` compares them."""
 
-    __slots__ = ("__weakref__", "amounts", "id", "needs", "request", "score_weights", "shown")
+    __slots__ = ("__weakref__", "amounts", "id", "needs", "only_on_nodes", "request", "score_weights", "shown")
 
     def __init__(self, number: int, needs: Needs, amounts: dict[str, int], request: Ints) -> None:
         self.id = number
         self.needs = needs
+        self.only_on_nodes = bool(needs.nodes.name or needs.nodes.label_in)
         self.amounts = amounts  # all that is above zero, pods included
         self.request = request
         self.shown = {name: format_quantity(name, amount) for name, amount in needs.requests}

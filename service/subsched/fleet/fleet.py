@@ -4,7 +4,7 @@ Changes are stored at once and collected; `refresh` brings what is derived up to
 """
 
 import heapq
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from msgspec import Struct
@@ -42,6 +42,7 @@ class Fleet:
         self.quotas = Quotas(self.ledger)
         self.has_nodes = False
         self.epoch = 0  # grows whenever what was worked out from labels, taints or readiness is out of date
+        self.on_reconsider: list[Callable[[], None]] = []  # called then
         self.changed = False
         self._changes = FleetChanges()
         self._recount: set[int] = set()  # clusters whose limits must be summed from their nodes again
@@ -123,6 +124,8 @@ class Fleet:
         """Who may be on this cluster has to be worked out again."""
         self.changed = True
         self.epoch += 1
+        for forget in self.on_reconsider:
+            forget()
         self.ledger.version += 1
         self.ledger.freed_clusters.add(row)
         self._changes.reported.add(row)

@@ -10,7 +10,7 @@ VACANT = -1  # in CLUSTER; a vacant slot's NODE names the next vacant one
 MAX_GROWTH_SLOTS = 1 << 19  # growing touches every new page, and must not stall the caller
 
 
-@kernel("i8(i4[:, ::1], i8, i4[:, ::1], i8, i8, i8)")
+@kernel("i8(i4[:, ::1], i8, i4[:, ::1], i8, i8, i8)", allocates=False)
 def _enter(table: Rows, vacant: int, cells: Cells, owner: int, priority: int, demand: int) -> int:
     for at in range(cells.shape[1]):
         slot, vacant = vacant, table[vacant, NODE]
@@ -21,7 +21,7 @@ def _enter(table: Rows, vacant: int, cells: Cells, owner: int, priority: int, de
     return vacant
 
 
-@kernel("i8(i4[:, ::1], i8, i4[:, ::1])")
+@kernel("i8(i4[:, ::1], i8, i4[:, ::1])", allocates=False)
 def _vacate(table: Rows, vacant: int, cells: Cells) -> int:
     for at in range(cells.shape[1]):
         slot = cells[SLOT, at]

@@ -1,6 +1,6 @@
 """The reservation ledger: every replica that a decision placed, charged to its place and its namespace."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 import numpy as np
 from msgspec import Struct
@@ -43,7 +43,7 @@ class Ledger:
         self.freed_namespaces: set[str] = set()
         self._demands = demands
         self._replicas: defaultdict[str, dict[Demand, int]] = defaultdict(dict)  # by namespace
-        self._shares_by_priority: Counter[int] = Counter()
+        self._shares_by_priority: defaultdict[int, int] = defaultdict(int)
         self._views: dict[int, Books] = {}  # by priority: the books without anything below it
 
     def book(self, share: Share, owner: int, priority: int, namespace: str) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from subsched.fleet.compiled import Ints, Mask
+from subsched.fleet.compiled import Ints, Mask, longer
 from subsched.fleet.labels import LabelIndex, stable_hash
 from subsched.model.objects import Labels, Node, NodeRules, Requirement
 
@@ -41,8 +41,8 @@ class Nodes:
             self.names.append(name)
             self.objects.append(None)
         if row == len(self.present):
-            self.cluster, self.hashes = np.pad(self.cluster, (0, row)), np.pad(self.hashes, (0, row))
-            self.present, self.schedulable = np.pad(self.present, (0, row)), np.pad(self.schedulable, (0, row))
+            self.cluster, self.hashes = longer(self.cluster), longer(self.hashes)
+            self.present, self.schedulable = longer(self.present), longer(self.schedulable)
             self._masks.clear()
         self.rows[cluster, name], self.names[row] = row, name
         self.cluster[row], self.hashes[row] = cluster, stable_hash(name)

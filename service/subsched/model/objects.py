@@ -109,7 +109,7 @@ class Feed(Struct, frozen=True, gc=False):
     key: str  # apiVersion/kind/namespace/name, as in a decision
     replicas: int | None = None  # None: this source gives no count
     needs: Needs | None = None  # None: this source gives no requirements
-    workload: str = ""  # the event key of the Deployment, StatefulSet or ReplicaSet that it names, else empty
+    workload: str = ""  # the key of the Deployment, StatefulSet or ReplicaSet that may supply what it lacks
 
 
 class Adopted(Struct, frozen=True, gc=False):

@@ -1,5 +1,6 @@
 """Reads the kinds that say what to run: Subscription, Task, FeedInventory and the workload manifests."""
 
+import sys
 from collections import Counter
 
 from subsched.model import wire
@@ -18,7 +19,7 @@ def read_subscription(subscription: wire.Subscription) -> Subscription:
     spec = subscription.spec
     parts = PART_SEPARATOR.join((spec.dividing_scheduling, spec.subscribers, spec.cluster_tolerations))
     return Subscription(
-        subscription.metadata.namespace or DEFAULT_NAMESPACE,
+        sys.intern(subscription.metadata.namespace or DEFAULT_NAMESPACE),
         shared_terms[spec.scheduler_name, spec.scheduling_strategy, spec.scheduling_by_sub_group, parts],
         _read_feeds(spec.feeds),
         spec.priority or 0,
@@ -56,7 +57,8 @@ def _read_feeds(written: wire.Feeds) -> tuple[Feed, ...]:
             raise InvalidInput(f"spec.feeds[{len(feeds)}].{error}") from None
         if key in feeds:
             raise InvalidInput(f"spec.feeds[{len(feeds)}]: {quoted(key)} is listed twice")
-        workload = f"{kind}/{namespace or DEFAULT_NAMESPACE}/{name}" if kind in _WORKLOAD_KINDS else ""
+        incomplete = feed.desired_replicas is None or needs is None
+        workload = f"{kind}/{namespace or DEFAULT_NAMESPACE}/{name}" if incomplete and kind in _WORKLOAD_KINDS else ""
         feeds[key] = Feed(key, feed.desired_replicas, needs, workload)
     return tuple(feeds.values())
 

@@ -12,8 +12,7 @@ from subsched.placement.claim import Plan, Reason, Want
 from subsched.placement.division import add_replicas, tie_ranks, weigh
 from subsched.placement.draft import Draft
 from subsched.placement.limits import fill, fill_within_limits
-from subsched.placement.sheet import FORMER, LIMIT, PLACED, ROW, TIER
-from subsched.placement.slate import OPEN, OVERDUE, STAY
+from subsched.placement.sheet import FORMER, LIMIT, OPEN, OVERDUE, PLACED, ROW, STAY, TIER
 
 UNMET = "unmet"  # the basis of a placement that breaks its limits: it is divided afresh until they hold
 
@@ -22,11 +21,6 @@ STATIC, BINPACK = Strategy.STATIC, Strategy.BINPACK
 
 def divide(draft: Draft, wants: tuple[Want, ...]) -> Plan:
     claim, slate = draft.claim, draft.slate
-    if not claim.shares and len(wants) == 1 and wants[0].replicas and not slate.constrained:
-        share, reason = _place(draft, wants[0], None, False, None)  # what all the rest comes to for the usual newcomer
-        if reason is None:
-            return Plan((share,), slate.basis)
-        return Plan((), slate.basis, reason, wants[0], wants[0].replicas)
     if not any(want.replicas for want in wants):
         return _bind_only(draft, wants)
     afresh = claim.basis is not None and claim.basis != slate.basis

@@ -64,12 +64,12 @@ def _bulk(sheet: Ints, members: Ints, left: int) -> int:
 
 
 @subroutine
-def _webster(columns: Ints, sheet: Ints, members: Ints, left: int, seed: int) -> int:
+def _webster(columns: Ints, sheet: Ints, members: Ints, left: int, seed: int, worths: Floats, heap: Ints) -> int:
     if left > SEATS_ONE_BY_ONE * len(members):
         left = _bulk(sheet, members, left)
     # No cluster gets a seat unless its next one is among the best `left` next ones. Find those clusters first.
     size = min(left, len(members))
-    worths, ranks, items = np.empty(size, np.float64), np.empty(size, np.int64), np.empty(size, np.int64)
+    ranks, items = heap[0], heap[1]
     for node in range(size):
         worths[node], ranks[node] = -1.0, 0
     for at in members:
@@ -117,6 +117,8 @@ def _pack(columns: Ints, sheet: Ints, members: Ints, left: int, seed: int) -> in
 def add_replicas(columns: Ints, sheet: Ints, replicas: int, seed: int, pack: bool) -> int:
     """Add up to so many replicas to PLACED, tier by tier. Returns how many found room."""
     members = np.empty(columns.shape[1], np.int64)
+    most = max(0, min(replicas, len(members)))
+    worths, heap = np.empty(most, np.float64), np.empty((2, most), np.int64)
     left, tier = replicas, 0
     while left > 0 and tier < MAX_ROOM:
         size, next_tier = 0, MAX_ROOM
@@ -129,12 +131,12 @@ def add_replicas(columns: Ints, sheet: Ints, replicas: int, seed: int, pack: boo
         if size and pack:
             left = _pack(columns, sheet, members[:size], left, seed)
         elif size:
-            left = _webster(columns, sheet, members[:size], left, seed)
+            left = _webster(columns, sheet, members[:size], left, seed, worths, heap)
         tier = next_tier
     return replicas - left
 
 
-@kernel("i8(i8[:, ::1], i8[:, ::1], b1)")
+@kernel("i8(i8[:, ::1], i8[:, ::1], b1)", allocates=False)
 def weigh(columns: Ints, sheet: Ints, static: bool) -> int:
     """Set each cluster's weight: the static one, or the replicas that it can hold. Returns the sum of those."""
     roomiest, room = 1, 0

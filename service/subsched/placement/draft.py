@@ -14,8 +14,8 @@ from subsched.placement.claim import Claim, Reason
 from subsched.placement.division import placed_cells
 from subsched.placement.resources_fit import ResourcesFit
 from subsched.placement.room import fitting_counts
-from subsched.placement.sheet import LIMIT, MAX_ROOM
-from subsched.placement.slate import LEAVE, NO_MATCH, Refusal, Slate
+from subsched.placement.sheet import LEAVE, LIMIT, MAX_ROOM
+from subsched.placement.slate import NO_MATCH, Refusal, Slate
 
 REJECTED = Refusal("Agent", "rejected it", "rejected it")
 

@@ -64,7 +64,7 @@ def price_places(
                     if deficit[item] > 0 and amount and not taken[at]:
                         cover += min(amount * held[at, COUNT], deficit[item]) / request[AMOUNT, item]
                         count = max(count, min(np.ceil(deficit[item] / amount), held[at, COUNT]))
-                merit = (-np.int64(held[at, PRIORITY]), cover, -size * count, ties[at])
+                merit = (0 - held[at, PRIORITY], cover, -size * count, ties[at])
                 if cover and (best < 0 or merit > best_merit):
                     best, best_count, best_merit = at, count, merit
             if best < 0:

@@ -14,8 +14,8 @@ from subsched.placement.dividing import divide
 from subsched.placement.draft import REJECTED, Draft
 from subsched.placement.profile import PluginFailed, Profile
 from subsched.placement.replication import replicate
-from subsched.placement.sheet import ROW
-from subsched.placement.slate import LEAVE, Slate
+from subsched.placement.sheet import LEAVE, ROW
+from subsched.placement.slate import Slate
 from subsched.placement.subgroups import choose_subgroups
 
 REPLICATION = Strategy.REPLICATION
@@ -30,17 +30,34 @@ class Planner:
             raise InvalidInput("profiles: two have the same schedulerName")
 
     def slate(self, claim: Claim) -> Slate:
-        return self.profiles[claim.terms.scheduler_name].slate(claim.terms)
+        return self.profiles[claim.terms.scheduler_name].slates[claim.terms]
 
     def draft(self, claim: Claim, books: Books) -> Draft:
         """A draft on the clusters that pass every filter but those for room. Raises PluginFailed."""
         profile = self.profiles[claim.terms.scheduler_name]
-        slate = profile.slate(claim.terms)
+        slate = profile.slates[claim.terms]
         if claim.avoided:
             slate = slate.narrowed(~np.isin(slate.columns[ROW], list(claim.avoided)), REJECTED)
         if profile.extensions:
             slate = profile.extend(slate, claim, books)
         return Draft(self.fleet, profile.fit, books, claim, slate)
+
+    def plan_newcomer(self, claim: Claim) -> Plan | None:
+        """What `plan` would give, much faster, if the claim holds nothing, is of the usual kind, and fits in full."""
+        fleet, profile = self.fleet, self.profiles[claim.terms.scheduler_name]
+        if len(claim.wants) != 1 or claim.shares or claim.uncounted or claim.avoided or profile.extensions:
+            return None
+        want, slate = claim.wants[0], profile.slates[claim.terms]
+        if slate.constrained or slate.groups or fleet.has_nodes or claim.namespace in fleet.quotas.by_namespace:
+            return None
+        if want.demand.only_on_nodes:
+            return None
+        cells = profile.fit.place_in_full(fleet.ledger.books, slate, want.demand, want.replicas, claim.seed)
+        clusters = cells.shape[1]
+        if not clusters:
+            return None
+        replicas = want.replicas * clusters if claim.terms.strategy is REPLICATION else want.replicas
+        return Plan((Share(want.feed, want.demand, cells, replicas),), slate.basis)
 
     def plan(self, claim: Claim, books: Books) -> Plan:
         try:
@@ -58,7 +75,7 @@ class Planner:
     def plan_without_growth(self, claim: Claim) -> Plan:
         """Give up what must go, and take nothing."""
         profile = self.profiles[claim.terms.scheduler_name]
-        draft = Draft(self.fleet, profile.fit, self.fleet.ledger.books, claim, profile.slate(claim.terms))
+        draft = Draft(self.fleet, profile.fit, self.fleet.ledger.books, claim, profile.slates[claim.terms])
         draft.frozen = True
         plan = _assign(draft)
         plan.basis = claim.basis

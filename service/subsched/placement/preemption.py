@@ -19,8 +19,7 @@ from subsched.model.objects import Strategy
 from subsched.placement.claim import Claim, Plan, Reason, Want
 from subsched.placement.evictions import GAIN, SIZE, VICTIMS, price_places
 from subsched.placement.planner import Planner
-from subsched.placement.sheet import LIMIT, ROW
-from subsched.placement.slate import LEAVE, OPEN
+from subsched.placement.sheet import LEAVE, LIMIT, OPEN, ROW
 
 HELPED_BY_ROOM = Reason.CAPACITY, Reason.CONSTRAINT, Reason.REJECTED
 

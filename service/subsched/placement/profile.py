@@ -11,16 +11,14 @@ from subsched.fleet.books import Books
 from subsched.fleet.fleet import Fleet
 from subsched.model.config import ProfileConfig
 from subsched.model.errors import InvalidInput
-from subsched.model.objects import Terms
 from subsched.placement.claim import Claim
 from subsched.placement.plugins import ENTRY_POINT_GROUP, Candidates, FeedRequest, FilterPlugin, Request, ScorePlugin
 from subsched.placement.resources_fit import ResourcesFit, ResourcesFitSettings
 from subsched.placement.sheet import ROW
-from subsched.placement.slate import Refusal, Slate, build_slate
+from subsched.placement.slate import Refusal, Slate
+from subsched.placement.slates import Slates
 from subsched.placement.taint_toleration import PluginWeight, TaintToleration
 
-MAX_CACHED_SLATE_ROWS = 1 << 24  # slates times clusters; a row takes from 7 to 50 bytes
-MAX_CACHED_SLATES = 1 << 15
 MAX_PLUGIN_TEXT = 200
 
 Settings = TypeVar("Settings")
@@ -35,7 +33,7 @@ class Profile:
         self._fleet = fleet
         self._name = config.scheduler_name
         plugins = {name: dict(settings or {}) for name, settings in config.plugins.items()}
-        self.taints = self._checked("TaintToleration", plugins.pop("TaintToleration", {}), TaintToleration)
+        taints = self._checked("TaintToleration", plugins.pop("TaintToleration", {}), TaintToleration)
         self.fit = ResourcesFit(
             fleet, self._checked("ResourcesFit", plugins.pop("ResourcesFit", {}), ResourcesFitSettings)
         )
@@ -44,19 +42,7 @@ class Profile:
             for name, settings in plugins.items()
         }
         self.extensions = {name: self._load(name, settings) for name, settings in plugins.items()}
-        self._slates: dict[Terms, Slate] = {}
-        self._epoch = -1
-
-    def slate(self, terms: Terms) -> Slate:
-        if self._epoch != self._fleet.epoch:
-            self._epoch = self._fleet.epoch
-            self._slates.clear()
-        slate = self._slates.get(terms)
-        if slate is None:
-            if len(self._slates) >= min(MAX_CACHED_SLATES, MAX_CACHED_SLATE_ROWS // len(self._fleet.clusters.present)):
-                self._slates.clear()
-            slate = self._slates[terms] = build_slate(self._fleet, terms, self.taints)
-        return slate
+        self.slates = Slates(fleet, taints)
 
     def extend(self, slate: Slate, claim: Claim, books: Books) -> Slate:
         """Apply other packages' filters and scores."""

@@ -8,8 +8,7 @@ from subsched.fleet.ledger import Share
 from subsched.placement.claim import Plan, Reason, Want
 from subsched.placement.division import tie_ranks
 from subsched.placement.draft import REJECTED, Draft
-from subsched.placement.sheet import LIMIT, PLACED, ROW
-from subsched.placement.slate import STAY
+from subsched.placement.sheet import LIMIT, PLACED, ROW, STAY
 
 
 def replicate(draft: Draft, wants: tuple[Want, ...]) -> Plan:

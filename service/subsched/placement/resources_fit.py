@@ -14,7 +14,9 @@ from subsched.model.config import Section
 from subsched.model.objects import CPU, MEMORY, PODS
 from subsched.model.quantity import resource_name
 from subsched.placement import room
+from subsched.placement.newcomer import place_in_full
 from subsched.placement.sheet import LIMIT, ROW, SCORE
+from subsched.placement.slate import Slate
 from subsched.placement.taint_toleration import PluginWeight
 
 
@@ -50,9 +52,19 @@ class ResourcesFit:
             room.survey_nodes(
                 books.clusters, books.nodes, nodes.starts, nodes.members, usable, columns, demand.request, sheet
             )
-        if rules.name or rules.label_in:
+        if demand.only_on_nodes:
             sheet[LIMIT] *= nodes.reported[columns[ROW]]
         return sheet
+
+    def place_in_full(self, books: Books, slate: Slate, demand: Demand, replicas: int, seed: int) -> Cells:
+        """`survey`, division and `check_conflicts` in one, where there are no nodes."""
+        weights = demand.score_weights.get(self)
+        if weights is None:
+            weights = self._weights(demand)
+        idle, per_percent, columns = self._idle_score, self._score_per_percent, slate.columns
+        return place_in_full(
+            books.clusters, columns, demand.request, weights, idle, per_percent, slate.method, replicas, seed
+        )
 
     def scores(self, books: Books, columns: Ints, demand: Demand) -> Ints:
         """This plugin's own scores, unweighted."""

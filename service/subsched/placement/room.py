@@ -1,53 +1,69 @@
 """The kernels of ResourcesFit: how many replicas fit a place, how used it is, and which nodes take them."""
 
+from typing import Any
+
 import numpy as np
 
-from subsched.fleet.books import AMOUNT, CAPACITY, FREE, FULL_LOAD, LOAD, PODS_ID, RESERVED, RESOURCE, UNLIMITED
+from subsched.fleet.books import (
+    AMOUNT,
+    CAPACITY,
+    FREE,
+    FULL_LOAD,
+    LOAD,
+    LOAD_BITS,
+    PODS_ID,
+    RESERVED,
+    RESOURCE,
+    UNLIMITED,
+)
 from subsched.fleet.cells import CLUSTER, COUNT, NO_NODE, NODE, SLOT, Cells
 from subsched.fleet.compiled import Ints, Mask, kernel, subroutine
-from subsched.placement.sheet import BONUS, LIMIT, MAX_ROOM, ROW, SCORE
+from subsched.placement.sheet import BONUS, LIMIT, MAX_ROOM, PLACED, ROW, SCORE
 
 # The rows of `weights`, which has a column for each scored resource. RESOURCE comes first, as in a request.
 SCORE_WEIGHT, SCORED_AMOUNT = 1, 2
 
 
 @subroutine
-def _room(table: Ints, row: int, request: Ints) -> int:
-    room = MAX_ROOM
+def _room(table: Ints, row: Any, request: Ints) -> Any:
+    room: Any = MAX_ROOM
     for item in range(request.shape[1]):
-        free = table[FREE, request[RESOURCE, item], row]
+        free = table[FREE, np.uint64(request[RESOURCE, item]), row]
         if free != UNLIMITED:
             room = min(room, np.int64(np.uint64(free) // np.uint64(request[AMOUNT, item])))
     return room
 
 
 @subroutine
-def _used_percent(table: Ints, row: int, weights: Ints, added: int) -> int:
+def _used_percent(table: Ints, row: Any, weights: Ints, added: int) -> Any:
     """The weighted mean load of the resources that bind there, with `added` more replicas."""
     load = weight = 0
     for item in range(weights.shape[1]):
-        resource = weights[RESOURCE, item]
+        resource = np.uint64(weights[RESOURCE, item])
         fraction = table[LOAD, resource, row]
         if fraction != UNLIMITED:
             if added and weights[SCORED_AMOUNT, item]:
                 fraction += int(added * weights[SCORED_AMOUNT, item] / table[CAPACITY, resource, row] * FULL_LOAD) + 1
             load += fraction * weights[SCORE_WEIGHT, item]
             weight += weights[SCORE_WEIGHT, item]
-    return np.int64(np.uint32(load * 100 // FULL_LOAD) // np.uint32(weight)) if weight else 0  # type: ignore[return-value]
+    return np.int64(np.uint32(load * 100 >> LOAD_BITS) // np.uint32(weight)) if weight else 0
 
 
 @kernel("i8[:, ::1](i8[:, :, ::1], i8[:, ::1], i8[:, ::1], i8[:, ::1], i8, i8)")
 def survey(table: Ints, columns: Ints, request: Ints, weights: Ints, idle_score: int, score_per_percent: int) -> Ints:
     """A fresh sheet with each cluster's room and score."""
-    sheet = np.zeros((5, columns.shape[1]), np.int64)
+    sheet = np.empty((5, columns.shape[1]), np.int64)
     for at in range(columns.shape[1]):
-        row = columns[ROW, at]
+        row = np.uint64(columns[ROW, at])  # unsigned, to spare every index the test for a negative one
         sheet[LIMIT, at] = _room(table, row, request)
         sheet[SCORE, at] = columns[BONUS, at] + idle_score + score_per_percent * _used_percent(table, row, weights, 0)
+    sheet[PLACED:] = 0
     return sheet
 
 
-@kernel("void(i8[:, :, ::1], i8[:, :, ::1], i8[::1], i8[::1], b1[::1], i8[:, ::1], i8[:, ::1], i8[:, ::1])")
+@kernel(
+    "void(i8[:, :, ::1], i8[:, :, ::1], i8[::1], i8[::1], b1[::1], i8[:, ::1], i8[:, ::1], i8[:, ::1])", allocates=False
+)
 def survey_nodes(
     clusters: Ints, nodes: Ints, starts: Ints, members: Ints, usable: Mask, columns: Ints, request: Ints, sheet: Ints
 ) -> None:
@@ -75,7 +91,7 @@ def fitting_counts(clusters: Ints, nodes: Ints, cells: Cells, request: Ints) -> 
     return counts
 
 
-@kernel("i8(i8[:, :, ::1], i8[:, :, ::1], i4[:, ::1], i8[:, ::1])")
+@kernel("i8(i8[:, :, ::1], i8[:, :, ::1], i4[:, ::1], i8[:, ::1])", allocates=False)
 def first_conflict(clusters: Ints, nodes: Ints, cells: Cells, request: Ints) -> int:
     """The first cell that does not fit, or -1."""
     for at in range(cells.shape[1]):
@@ -102,7 +118,7 @@ def lacking(table: Ints, rows: Ints, request: Ints, replicas: int) -> Ints:
 def _node_rank(nodes: Ints, row: int, weights: Ints, added: int, pack: bool, tie: int) -> int:
     used = _used_percent(nodes, row, weights, added)
     mixed = np.uint64(tie) * np.uint64(0x9E3779B97F4A7C15)
-    return ((used if pack else 200 - used) << 40) + int(np.int64(mixed >> np.uint64(24)))
+    return int(((used if pack else 200 - used) << 40) + np.int64(mixed >> np.uint64(24)))
 
 
 @kernel("i4[:, ::1](i8[:, :, ::1], i8[::1], i8[::1], b1[::1], i8[::1], i4[:, ::1], i8[:, ::1], i8[:, ::1], i8, b1)")
@@ -122,7 +138,7 @@ def choose_nodes(
     chosen = np.empty((4, wanted.shape[1] + len(members)), np.int32)
     size = 0
     for at in range(wanted.shape[1]):
-        cluster, left = wanted[CLUSTER, at], np.int64(wanted[COUNT, at])
+        cluster, left = wanted[CLUSTER, at], wanted[COUNT, at] + np.int64(0)
         rows = members[starts[cluster] : starts[cluster + 1]]
         room, added, rank = np.zeros((3, len(rows)), np.int64)
         for i in range(len(rows)):

@@ -7,3 +7,6 @@ ROW, STATIC_WEIGHT, TIER, BONUS, HASH = range(5)  # BONUS: the weighted scores t
 LIMIT, SCORE, PLACED, WEIGHT, FORMER = range(5)  # LIMIT bounds PLACED; FORMER is what a cluster held before
 
 MAX_ROOM = 1 << 40  # replicas; this much room is unlimited
+
+# A cluster's standing: replicas there leave at once, move as far as there is room, stay, or may be added to.
+LEAVE, OVERDUE, STAY, OPEN = range(4)

@@ -6,8 +6,8 @@ from subsched.fleet.cells import CLUSTER, COUNT
 from subsched.model.objects import Strategy
 from subsched.placement.division import tie_ranks
 from subsched.placement.draft import Draft
-from subsched.placement.sheet import LIMIT, MAX_ROOM, ROW, TIER
-from subsched.placement.slate import LEAVE, OPEN, OVERDUE, STAY, Refusal, Slate
+from subsched.placement.sheet import LEAVE, LIMIT, MAX_ROOM, OPEN, OVERDUE, ROW, STAY, TIER
+from subsched.placement.slate import Refusal, Slate
 
 NOT_CHOSEN = Refusal("SubGroup", "is not among its sub-group's best", "are not among their sub-group's best")
 

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from subsched.fleet.compiled import Ints, Mask
 from subsched.fleet.fleet import Fleet
@@ -30,29 +30,34 @@ class TaintVerdicts(Struct):
     barred: Mask
     evicted: Mask
     disliked: Ints  # untolerated PreferNoSchedule taints
-    phrases: tuple[str, str]
+    dislikes_any: bool = False
+    barring: list[tuple[str, Ints]] = field(default_factory=list)  # each taint's key, and the rows that it bars
+
+    def phrases(self, matches: Mask) -> tuple[str, str]:
+        keys = sorted({key for key, rows in self.barring if matches[rows].any()})
+        named = ", ".join(keys[:MAX_NAMED_TAINTS] + ["..."] * (len(keys) > MAX_NAMED_TAINTS))
+        return f"is tainted ({named})", f"are tainted ({named})"
 
 
-def judge_taints(fleet: Fleet, tolerations: tuple[Toleration, ...], matches: Mask) -> TaintVerdicts:
-    """Judge the matching clusters, and set the fleet's alarm for each toleration that will run out."""
-    barred, evicted, disliked = np.zeros_like(matches), np.zeros_like(matches), np.zeros(len(matches), np.int64)
-    keys = set()
+def judge_taints(fleet: Fleet, tolerations: tuple[Toleration, ...]) -> TaintVerdicts:
+    """Judge every cluster, and set the fleet's alarm for each toleration that will run out."""
+    size = len(fleet.clusters.present)
+    verdicts = TaintVerdicts(np.zeros(size, np.bool_), np.zeros(size, np.bool_), np.zeros(size, np.int64))
     for taint, since_by_row in fleet.clusters.tainted_since.items():
         limits = [toleration.seconds for toleration in tolerations if toleration.tolerates(taint)]
         if limits and (None in limits or taint.effect != "NoExecute"):
             continue
         rows = np.fromiter(since_by_row, np.int64)
-        refused = matches[rows]
         if limits:
             ends = np.fromiter(since_by_row.values(), np.float64) + float(min(s for s in limits if s is not None))
-            for end, row in zip(ends[refused].tolist(), rows[refused].tolist(), strict=True):
+            for end, row in zip(ends.tolist(), rows.tolist(), strict=True):
                 fleet.alarm(end, row)
-            refused &= ends <= fleet.now
+            rows = rows[ends <= fleet.now]
         if taint.effect == "PreferNoSchedule":
-            disliked[rows] += 1
-        elif refused.any():
-            keys.add(taint.key)
-            barred[rows[refused]] = True
-            evicted[rows[refused]] |= taint.effect == "NoExecute"
-    named = ", ".join(sorted(keys)[:MAX_NAMED_TAINTS] + ["..."] * (len(keys) > MAX_NAMED_TAINTS))
-    return TaintVerdicts(barred, evicted, disliked, (f"is tainted ({named})", f"are tainted ({named})"))
+            verdicts.disliked[rows] += 1
+            verdicts.dislikes_any = True
+        else:
+            verdicts.barring.append((taint.key, rows))
+            verdicts.barred[rows] = True
+            verdicts.evicted[rows] |= taint.effect == "NoExecute"
+    return verdicts

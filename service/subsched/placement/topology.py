@@ -39,8 +39,9 @@ def add_across_domains(
 ) -> int:
     """As `add_replicas`. `domains` numbers each cluster's label value, with a row for each constraint."""
     size, width = columns.shape[1], 1
-    for domain in domains.ravel():
-        width = max(width, domain + 1)
+    for constraint in range(len(domains)):
+        for at in range(size):
+            width = max(width, domains[constraint, at] + 1)
     totals, lowest = np.zeros((len(domains), width), np.int64), np.zeros(len(domains), np.int64)
     run, ahead = np.zeros((2, size), np.int64)
     every = np.ones(len(domains), np.bool_)
