@@ -79,7 +79,7 @@ def _publish(state: State, entry: Entry, plan: Plan, now: float) -> bool:
     """Publish what the entry holds if that is news. Returns False, and publishes nothing, if it is too large."""
     reason = shown_reason(entry, plan) if entry.revision else plan.reason
     decision = render(state.fleet, entry, entry.shares, reason, now)
-    if entry.revision and not state.publisher.is_news(entry, decision):
+    if entry.revision and not (state.publisher.is_news(entry, decision) or state.publisher.needs_basis(entry, plan)):
         return True
     decision.message = message(state, entry, plan)
     encoded = encode_decision(decision)

@@ -61,10 +61,10 @@ class Engine:
     def next_timer(self) -> float | None:
         """When `settle` next has work. Backoff is the queue's own."""
         state = self.state
+        if self._unsettled or state.watchers.has_suspects or (state.unverified and not state.following):
+            return state.clock()
         if state.following:
             return state.fleet.next_alarm()
-        if state.unverified or self._unsettled:
-            return state.clock()
         return min(
             (t for t in (state.fleet.next_alarm(), state.registry.next_grace_end()) if t is not None), default=None
         )
@@ -123,9 +123,9 @@ class Engine:
         self._recovery.learn(key, decision)
 
     def verify(self, limit: int) -> int:
-        """Check up to `limit` subscriptions against their decisions, and say how many."""
+        """Check up to `limit` subscriptions against their decisions. Says how many: 0 when all are checked."""
         self._settle_events()
-        return self._recovery.verify(limit)
+        return limit if self.state.watchers.has_suspects else self._recovery.verify(limit)
 
     def lead(self, notes: Mapping[str, bytes] | None = None) -> None:
         """Stop following, once both topics are read to the end. Notes may be stale or missing."""
@@ -159,14 +159,18 @@ class Engine:
 
     def _settle_fleet(self) -> None:
         state = self.state
+        concerned: list[Entry] = []
         if state.fleet.changed:
             changes = state.fleet.refresh()
             state.clusters_to_note |= changes.reported
             state.ordering.fleet_changed()
             forgiving = state.watchers.forgive(changes)
             state.to_note.update(entry.key for entry in forgiving)
-            waiting = {entry for entry in forgiving if entry.key in self.queue or entry.watched}
-            state.touch_all(state.watchers.concerned(changes) | waiting)
+            state.watchers.suspect(changes)
+            concerned = [entry for entry in forgiving if entry.key in self.queue or entry.watched]
+        if state.watchers.has_suspects:
+            concerned += state.watchers.concerned()
+        state.touch_all(set(concerned))
 
     def _write_notes(self) -> None:
         if not self.state.following:

@@ -5,7 +5,7 @@ from subsched.engine.records import adds_to, read_basis, same_content
 from subsched.engine.stats import Stats
 from subsched.engine.store import Store
 from subsched.model.decision import DECISION_FORMAT, Decision, encode_decision
-from subsched.placement.claim import Reason
+from subsched.placement.claim import Plan, Reason
 
 SIZE_MARGIN_BYTES = 4096  # a placement that was published once must still fit with another reason and message
 
@@ -19,6 +19,10 @@ class Publisher:
 
     def is_news(self, entry: Entry, decision: Decision) -> bool:
         return entry.reason != decision.reason or not same_content(decision, self._store.decisions.entries[entry.key])
+
+    def needs_basis(self, entry: Entry, plan: Plan) -> bool:
+        """Whether a new basis is news by itself: a rebuild from the old one would divide afresh, and move replicas."""
+        return plan.crowded and bool(entry.shares) and plan.basis != entry.decided_basis
 
     def publish(self, entry: Entry, decision: Decision, encoded: bytes | None = None) -> None:
         encoded = encoded or encode_decision(decision)

@@ -24,7 +24,7 @@ from subsched.placement.preemption import fits_by_preempting
 class Recovery:
     def __init__(self, state: State, intake: Intake, notes: Notes) -> None:
         self._state, self._intake, self._notes = state, intake, notes
-        self._swept: set[str] = set()
+        self._swept: dict[str, Entry] = {}
 
     def restore(self, section: str, entries: Mapping[str, bytes]) -> None:
         state = self._state
@@ -80,16 +80,15 @@ class Recovery:
 
     def sweep(self) -> None:
         state = self._state
-        self._swept = set(state.queue.keys("unschedulable"))
-        state.unverified |= {key: state.registry.entries[key] for key in sorted(self._swept)}
+        self._swept = {key: state.registry.entries[key] for key in state.queue.keys("unschedulable")}
+        state.unverified |= self._swept
 
     def verify(self, limit: int) -> int:
         state, count = self._state, min(limit, len(self._state.unverified))
         for _ in range(count):
             key, entry = state.unverified.popitem()
             if not state.following:
-                self._verify_leading(entry, key in self._swept)
-                self._swept.discard(key)
+                self._verify_leading(entry, self._swept.pop(key, None) is not None)
             elif (plan := self._standing_plan(entry)) is None or plan.waiting:
                 state.doubtful[key] = entry
         return count
@@ -160,6 +159,8 @@ class Recovery:
         plan = state.planner.plan(entry, state.fleet.ledger.books)
         reason = SCHEDULED if plan.reason is SCHEDULED else plan.reason if entry.reason == SCHEDULED else entry.reason
         if state.publisher.is_news(entry, render(state.fleet, entry, plan.shares, reason, 0.0)):
+            return None
+        if state.publisher.needs_basis(entry, plan):
             return None
         if not same_shares(plan.shares, entry.shares):  # the same, but for what a decision does not say of a demand
             state.registry.hold(entry, plan.shares)

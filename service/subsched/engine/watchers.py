@@ -7,11 +7,12 @@ from subsched.engine.entry import Entry
 from subsched.engine.registry import Registry
 from subsched.fleet.cells import CLUSTER, COUNT, NO_NODE, NODE
 from subsched.fleet.fleet import FleetChanges
-from subsched.fleet.holdings import OWNER
 from subsched.model.objects import Labels, Terms
 from subsched.placement.planner import Planner
 from subsched.placement.sheet import STAY
 
+SUSPECT, CERTAIN = 1, 2
+SUSPECTS_AT_ONCE = 2048
 FEW_CLUSTERS = 16  # up to here, matching their labels one by one is cheaper than building a slate
 
 
@@ -25,6 +26,8 @@ class Watch(Struct):
 class Watchers:
     def __init__(self, planner: Planner, registry: Registry) -> None:
         self._planner, self._registry, self._fleet = planner, registry, planner.fleet
+        self.has_suspects = False
+        self._marks = np.zeros(0, np.int8)  # by owner number
         self._watches: dict[Terms, Watch] = {}
         self._avoiders: dict[int, set[Entry]] = {}  # by cluster row
 
@@ -64,10 +67,34 @@ class Watchers:
             self.avoid(entry, entry.avoided - changes.altered)
         return forgiving
 
-    def concerned(self, changes: FleetChanges) -> set[Entry]:
+    def suspect(self, changes: FleetChanges) -> None:
+        """Mark those that a change may concern. It may be all of them, so `concerned` looks at a few at a time."""
         if not changes.standing and not changes.nodes:
-            return set()
-        return self._followers(changes.standing) | self._holders(changes)
+            return
+        self._marks = np.pad(self._marks, (0, len(self._registry.seeds) - len(self._marks)))
+        clusters, holdings = self._fleet.clusters, self._fleet.ledger.holdings
+        by_cluster, by_node = (
+            np.zeros(len(clusters.present), np.int8),
+            np.zeros(len(self._fleet.nodes.present), np.int8),
+        )
+        by_cluster[[*changes.standing]] = by_node[[*changes.node_rows]] = SUSPECT
+        by_cluster[[*changes.switched]] = CERTAIN
+        holdings.mark_owners(by_cluster, clusters.mask([*changes.nodes]) * np.int8(SUSPECT), by_node, self._marks)
+        self._marks[self._followers(changes.standing)] = CERTAIN
+        self.has_suspects = True
+
+    def concerned(self) -> list[Entry]:
+        numbers = np.flatnonzero(self._marks)
+        self.has_suspects = len(numbers) > SUSPECTS_AT_ONCE
+        numbers = numbers[:SUSPECTS_AT_ONCE]
+        marks = self._marks[numbers].tolist()
+        self._marks[numbers] = 0
+        entries = (self._registry.by_number[number] for number in numbers.tolist())
+        return [
+            entry
+            for entry, mark in zip(entries, marks, strict=True)
+            if entry and entry.spec and (mark == CERTAIN or entry.basis is None or self.is_disturbed(entry))
+        ]
 
     def is_disturbed(self, entry: Entry) -> bool:
         """Whether it has replicas that should not stay where they are, or that lack a node."""
@@ -84,29 +111,16 @@ class Watchers:
                     return True
         return False
 
-    def _followers(self, labels_before: dict[int, Labels | None]) -> set[Entry]:
-        found: set[Entry] = set()
+    def _followers(self, labels_before: dict[int, Labels | None]) -> list[int]:
+        found: list[int] = []
         labels = [*labels_before.values(), *map(self._fleet.clusters.labels_of, labels_before)]
         for terms, watch in self._watches.items():
             if len(labels_before) > FEW_CLUSTERS or any(_matches(terms, one) for one in labels if one is not None):
                 digest = self._planner.profiles[terms.scheduler_name].slates[terms].digest
                 if digest != watch.digest:
                     watch.digest = digest
-                    found |= {entry for entry in watch.members if entry.shares}  # the others wait for room
+                    found += [entry.number for entry in watch.members if entry.shares]  # the others wait for room
         return found
-
-    def _holders(self, changes: FleetChanges) -> set[Entry]:
-        clusters, holdings = self._fleet.clusters, self._fleet.ledger.holdings
-        held = holdings.table[holdings.find(clusters.mask([*changes.standing, *changes.nodes]))]
-        on_changed_node = np.isin(held[:, NODE], [NO_NODE, *changes.node_rows])
-        suspects = clusters.mask([*changes.standing])[held[:, CLUSTER]] | on_changed_node
-        certain = set(held[clusters.mask([*changes.switched])[held[:, CLUSTER]], OWNER].tolist())
-        entries = (self._registry.by_number[number] for number in certain.union(held[suspects, OWNER].tolist()))
-        return {
-            entry
-            for entry in entries
-            if entry and entry.spec and (entry.number in certain or entry.basis is None or self.is_disturbed(entry))
-        }
 
 
 def _matches(terms: Terms, labels: Labels) -> bool:

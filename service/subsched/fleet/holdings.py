@@ -1,9 +1,12 @@
 """Every booked cell of the fleet in one table, to answer "who is on this cluster?" without an index per cluster."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from subsched.fleet.cells import CLUSTER, COUNT, NODE, SLOT, Cells
+from subsched.fleet.cells import CLUSTER, COUNT, NO_NODE, NODE, SLOT, Cells
 from subsched.fleet.compiled import Mask, Rows, kernel
+
+Marks = NDArray[np.int8]
 
 OWNER, PRIORITY, DEMAND = range(3, 6)  # after CLUSTER, NODE and COUNT
 VACANT = -1  # in CLUSTER; a vacant slot's NODE names the next vacant one
@@ -41,6 +44,16 @@ def _find(table: Rows, clusters: Mask, below_priority: int) -> Rows:
     return slots[:found]
 
 
+@kernel("void(i4[:, ::1], i1[::1], i1[::1], i1[::1], i1[::1])", allocates=False)
+def _mark(table: Rows, by_cluster: Marks, without_node: Marks, by_node: Marks, owners: Marks) -> None:
+    for slot in range(len(table)):
+        cluster, node = table[slot, CLUSTER], table[slot, NODE]
+        if cluster != VACANT:
+            mark = max(by_cluster[cluster], without_node[cluster] if node == NO_NODE else by_node[node])
+            if mark:
+                owners[table[slot, OWNER]] = max(owners[table[slot, OWNER]], mark)
+
+
 class Holdings:
     def __init__(self) -> None:
         self.table: Rows = np.empty((0, 6), np.int32)  # resized in place: keep no view of it
@@ -61,6 +74,10 @@ class Holdings:
     def find(self, clusters: Mask, below_priority: int = 1 << 32) -> Rows:
         """The slots that are booked on these clusters."""
         return _find(self.table, clusters, below_priority)
+
+    def mark_owners(self, by_cluster: Marks, without_node: Marks, by_node: Marks, owners: Marks) -> None:
+        """Raise each owner's mark to that of the places it holds. `without_node` is by cluster too."""
+        _mark(self.table, by_cluster, without_node, by_node, owners)
 
     def cells(self, slots: Rows) -> Cells:
         cells = np.empty((4, len(slots)), np.int32)

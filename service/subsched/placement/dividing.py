@@ -12,7 +12,8 @@ from subsched.placement.claim import Plan, Reason, Want
 from subsched.placement.division import add_replicas, tie_ranks, weigh
 from subsched.placement.draft import Draft
 from subsched.placement.limits import fill, fill_within_limits
-from subsched.placement.sheet import FORMER, LIMIT, OPEN, OVERDUE, PLACED, ROW, STAY, TIER
+from subsched.placement.sheet import FORMER, LIMIT, MAX_ROOM, OPEN, OVERDUE, PLACED, ROW, STAY, TIER
+from subsched.placement.slate import Slate
 
 UNMET = "unmet"  # the basis of a placement that breaks its limits: it is divided afresh until they hold
 
@@ -25,6 +26,7 @@ def divide(draft: Draft, wants: tuple[Want, ...]) -> Plan:
         return _bind_only(draft, wants)
     afresh = claim.basis is not None and claim.basis != slate.basis
     plan = _pass(draft, wants, afresh)
+    plan.crowded = afresh and slate.terms.strategy is STATIC and (draft.crowded or plan.short is not None)
     if slate.constrained:
         plan = _within_limits(draft, wants, plan, afresh)
     if plan.reason is not Reason.SCHEDULED and not any(share.total for share in claim.shares):
@@ -123,11 +125,20 @@ def _adjust(draft: Draft, held: Share, replicas: int, afresh: bool, bound: Mask 
             sheet[LIMIT] = before
             placed += fill(slate, sheet, goal - placed, seed, strict=False)
 
+    if afresh and slate.terms.strategy is STATIC:
+        draft.crowded |= bool(slate.groups) or not _is_by_weight_alone(slate, sheet, goal, seed)
     if afresh or shrinks:
         cells = draft.trimmed(cells, sheet[PLACED][slate.position[cells[CLUSTER]]])
     sheet[PLACED] -= before
     cells = draft.merge(draft.merge(cells, draft.locate(sheet, held.demand)), staying)
     return draft.merge(cells, keep_first(overdue, goal - placed)) if overdue.size else cells, room
+
+
+def _is_by_weight_alone(slate: Slate, sheet: Ints, replicas: int, seed: int) -> bool:
+    roomy = sheet.copy()
+    roomy[LIMIT], roomy[PLACED] = MAX_ROOM, 0
+    add_replicas(slate.columns, roomy, replicas, seed, False)
+    return bool((roomy[PLACED] == sheet[PLACED]).all())
 
 
 def _within_limits(draft: Draft, wants: tuple[Want, ...], plan: Plan, afresh: bool) -> Plan:

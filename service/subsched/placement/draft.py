@@ -21,10 +21,11 @@ REJECTED = Refusal("Agent", "rejected it", "rejected it")
 
 
 class Draft:
-    __slots__ = ("_swaps", "books", "claim", "fit", "fleet", "frozen", "headroom", "slate")
+    __slots__ = ("_swaps", "books", "claim", "crowded", "fit", "fleet", "frozen", "headroom", "slate")
 
     def __init__(self, fleet: Fleet, fit: ResourcesFit, books: Books, claim: Claim, slate: Slate) -> None:
         self.fleet, self.fit, self.books, self.claim, self.slate = fleet, fit, books, claim, slate
+        self.crowded = False  # see `Plan`
         self.frozen = False  # it may give up replicas, and takes none
         self.headroom = fleet.quotas.headroom(claim.namespace) if claim.namespace in fleet.quotas.by_namespace else {}
         self._swaps: list[tuple[Share | None, Share | None]] = []
