@@ -27,4 +27,4 @@ def message(state: State, entry: Entry, plan: Plan) -> str:
         return text
     fields = list(dict.fromkeys(ignored))
     named = ", ".join(fields[:MAX_NAMED_FIELDS] + ["..."] * (len(fields) > MAX_NAMED_FIELDS))
-    return f"{text}{'; ' if text else ''}not supported, and without effect: {named}"
+    return f"{text}{'; ' if text else ''}these settings have no effect here: {named}"
