@@ -5,9 +5,14 @@ import signal
 
 import anyio
 import pytest
+import uvloop
+from aiokafka.conn import create_conn
+from aiokafka.errors import KafkaConnectionError
+from aiokafka.protocol.metadata import MetadataRequest
 
 from subsched.runtime.kafka import writer as writer_module
 from subsched.runtime.ports import LogError, Message, Topic
+from subsched.runtime.settings import KafkaSettings
 from tests.integration.helpers import PATIENCE_SECONDS, eventually, kafka_at, read_all
 
 pytestmark = pytest.mark.anyio
@@ -56,3 +61,15 @@ async def test_queries_fail_while_the_broker_is_down_and_all_resumes_after(own_k
                 await producer.send([Message(b"a", b"after")])
             (fetched,) = await reader.read(1, PATIENCE_SECONDS)
             assert fetched.records[0].value == b"after"
+
+
+def test_a_write_just_after_the_connection_was_lost_is_a_connection_error_on_uvloop(kafka_address):
+    async def write_too_late(write):
+        connection = await create_conn(*KafkaSettings.load(kafka_address).hosts[0])
+        connection._writer.transport.abort()
+        await asyncio.sleep(0)  # the transport has gone, and the task that reads from it has yet to hear
+        with pytest.raises(KafkaConnectionError):
+            await write(connection)
+
+    uvloop.run(write_too_late(lambda connection: connection.send(MetadataRequest([]))))
+    uvloop.run(write_too_late(lambda connection: connection._send_sasl_token(b"token")))

@@ -11,6 +11,7 @@ from typing import Any
 import aiokafka.client
 import aiokafka.producer.sender
 import anyio
+from aiokafka.conn import AIOKafkaConnection, CloseReason
 from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.producer.message_accumulator import MessageBatch
 from aiokafka.protocol import types
@@ -41,6 +42,19 @@ def _fail_batch(batch: Any, exception: Exception, fail: Any = MessageBatch.failu
     dismiss(batch._drain_waiter)
 
 
+def _unless_lost(send: Any) -> Any:
+    """A lost connection is noticed a turn of the loop later. uvloop answers a write meanwhile with a RuntimeError."""
+
+    def checked(connection: Any, *arguments: object, **options: object) -> Any:
+        if connection._writer is not None and connection._writer.is_closing():
+            connection.close(reason=CloseReason.CONNECTION_BROKEN)  # so that `send` raises a connection error
+        return send(connection, *arguments, **options)
+
+    return checked
+
+
+AIOKafkaConnection.send = _unless_lost(AIOKafkaConnection.send)
+AIOKafkaConnection._send_sasl_token = _unless_lost(AIOKafkaConnection._send_sasl_token)
 MessageBatch.failure = _fail_batch
 aiokafka.client.MetadataRequest = _metadata_request
 PartitionRecords._contains_abort_marker = _contains_abort_marker
