@@ -4,6 +4,7 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from random import Random
 
 from redis import Redis
@@ -54,18 +55,16 @@ def pause_leader_for_a_session(world: World) -> Iterator[None]:
 
 
 @contextmanager
-def kill_all(world: World) -> Iterator[None]:
-    _kill_instances(world)
-    _start_instances(world)
+def kill_all(world: World, *, flush: bool = False) -> Iterator[None]:
+    for instance in world.instances:
+        instance.kill()
+    if flush:
+        _tell_redis(world, "FLUSHALL")
+    first, *others = world.instances
+    first.start()
     yield
-
-
-@contextmanager
-def kill_all_and_flush(world: World) -> Iterator[None]:
-    _kill_instances(world)
-    _tell_redis(world, "FLUSHALL")
-    _start_instances(world)
-    yield
+    for instance in others:
+        instance.start()
 
 
 @contextmanager
@@ -97,16 +96,6 @@ def flush_redis(world: World) -> Iterator[None]:
     yield
 
 
-def _kill_instances(world: World) -> None:
-    for instance in world.instances:
-        instance.kill()
-
-
-def _start_instances(world: World) -> None:
-    for instance in world.instances:
-        instance.start()
-
-
 def _tell_redis(world: World, command: str) -> None:
     with Redis.from_url(world.redis.url) as client:
         client.execute_command(command)
@@ -123,7 +112,7 @@ FAULTS: dict[str, Fault] = {
     "SIGSTOP a leader for a session": pause_leader_for_a_session,
     "SIGTERM the broker": stop_broker,
     "kill -9 all instances": kill_all,
-    "kill -9 all, and FLUSHALL": kill_all_and_flush,
+    "kill -9 all, and FLUSHALL": partial(kill_all, flush=True),
 }
 
 
