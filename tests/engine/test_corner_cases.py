@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from subsched.engine.simulation import Simulation
 from subsched.model.decision import decode_decision
 from subsched.model.decode import decode_record
@@ -149,6 +151,87 @@ def test_a_decision_names_a_deleted_node_for_as_long_as_the_ledger_does():
     scene.send(cluster("b"))
     scene.send({"type": "DELETED", "object": only}, rejection("b", 2))
     assert scene.last["shop/web"].nodes == {WEB: [{"n1": 1}]}
+
+
+def test_with_zero_replicas_it_wakes_for_a_cluster_that_has_no_room():
+    scene = Scene(subscription(feed(0, cpu=2)))
+    scene.wait(60)
+    scene.send(cluster("a", cpu=1))
+    assert scene.placed() == {"a": 0}
+
+
+def test_a_nominee_runs_on_where_it_is_until_it_can_move():
+    low = subscription(feed(3), name="low", dynamic={}, adopted={"b": 3})
+    scene = Scene(cluster("a", cpu=2), cluster("b", cpu=3), low, subscription(feed(2), dynamic={}, priority=9))
+    scene.send(subscription(feed(3), dynamic={}, priority=9))
+    scene.send(cluster("c"), subscription(feed(3), priority=9, schedulingStrategy="Dividing"))
+    assert (scene.last["shop/web"].reason, scene.placed()) == ("Nominated", {"a": 2})
+    scene.wait(31)
+    assert scene.placed() == {"a": 1, "b": 1, "c": 1}
+
+
+def test_a_sub_group_is_judged_by_what_it_holds_after_the_attempt():
+    group = {
+        "schedulingBySubGroup": True,
+        "subscribers": [{"clusterAffinity": {}, "subGroupStrategy": {"minClusters": 2}}],
+    }
+    scene = Scene(cluster("a", ready=False), cluster("b"), subscription(feed(2), dynamic={}, adopted={"a": 0}, **group))
+    assert (scene.placed(), scene.last["shop/web"].reason) == ({"b": 2}, "ConstraintUnsatisfiable")
+    assert scene.restart() == []
+
+
+def test_foreign_load_survives_a_restart_after_the_last_node_went():
+    busy, only = cluster("a", cpu=4), node("n1", "ssd")
+    busy["status"]["resourceUsage"] = {"cpuUsage": 3}
+    scene = Scene(busy, only)
+    scene.simulation.engine.take_changes()
+    scene.send({"type": "DELETED", "object": only}, subscription(feed(2), dynamic={}))
+    assert scene.restart() == []
+
+
+def test_an_adopted_zero_stays_a_zero_while_the_count_is_unknown():
+    scene = Scene(cluster("a"), subscription(feed(None), dynamic={}, adopted={"a": 0}))
+    assert scene.last["shop/web"].replicas == {WEB: [0]}
+
+
+def test_deleting_a_task_leaves_the_rejection_of_a_subscription_of_its_name():
+    task = {"kind": "Task", "namespace": "shop", "name": "web"}
+    scene = Scene(cluster("a"), subscription(feed(1)))
+    scene.send(rejection("a", 1) | {"subscriptionKind": "Subscription"}, {"type": "DELETED", "object": task})
+    assert scene.placed() == {}
+
+
+def test_a_sub_group_notices_that_an_unready_holder_left_it():
+    groups = [
+        {"clusterAffinity": one, "subGroupStrategy": {"minClusters": 1}} for one in ({}, {"matchLabels": {"x": "y"}})
+    ]
+    labelled = cluster("a")
+    labelled["metadata"]["labels"] = {"x": "y"}
+    scene = Scene(labelled, subscription(feed(1), schedulingBySubGroup=True, subscribers=groups))
+    scene.send(labelled | {"status": cluster("a", ready=False)["status"]})
+    [decision] = scene.send(cluster("a", ready=False))
+    assert (decision.phase, decision.reason) == ("Partial", "ConstraintUnsatisfiable")
+
+
+class FailsOnce:
+    def __init__(self, call):
+        self.calls_left = call
+
+    def score(self, request, candidates):
+        self.calls_left -= 1
+        if not self.calls_left:
+            raise RuntimeError("out of order")
+        return [0]
+
+
+@pytest.mark.parametrize("call", range(1, 8))
+def test_a_plugin_may_fail_at_any_point_of_a_preemption(call):
+    scene = Scene(cluster("a", cpu=1), subscription(feed(1), name="low", dynamic={}))
+    profile = scene.simulation.engine.state.planner.profiles["default"]
+    profile.extensions["Flaky"], profile.weights["Flaky"] = FailsOnce(call), 1
+    scene.send(subscription(feed(1), dynamic={}, priority=9))
+    scene.wait(120)
+    assert (scene.placed(), scene.placed("low")) == ({"a": 1}, {})
 
 
 def test_a_score_does_not_depend_on_when_a_resource_was_first_named():

@@ -5,9 +5,10 @@ import numpy as np
 from subsched.engine.entry import Entry
 from subsched.engine.state import State
 from subsched.fleet.books import FOREIGN
-from subsched.fleet.cells import CLUSTER, COUNT, make_cells
+from subsched.fleet.cells import CLUSTER, COUNT, NO_CELLS, combine, make_cells
 from subsched.fleet.ledger import Share
 from subsched.model.objects import DEFAULT_NEEDS, Strategy
+from subsched.placement.shares import with_cells
 
 
 def adopt(state: State, entry: Entry) -> None:
@@ -18,14 +19,18 @@ def adopt(state: State, entry: Entry) -> None:
     rows = np.array([fleet.cluster_row(name) for name, _ in order], np.int64)
     wants = {want.feed: want for want in entry.wants}
     shares, idle = [], np.ones(len(rows), np.bool_)
-    for feed in [*wants, *entry.uncounted]:
+    for feed in dict.fromkeys(feed.key for feed in entry.spec.feeds):
         stated, want = status.replicas.get(feed), wants.get(feed)
+        if not want and not (stated and feed in entry.uncounted):
+            continue
         unstated = want.replicas if want and entry.terms.strategy is Strategy.REPLICATION else 0
         counts = np.array([stated[at] if stated else unstated for _, at in order], np.int64)
         demand = want.demand if want else fleet.demand(DEFAULT_NEEDS)
         shares.append(Share(feed, demand, make_cells(rows[counts > 0], counts[counts > 0]), int(counts.sum())))
         idle &= counts == 0
-    shares.append(Share("", fleet.demands.nothing, make_cells(rows[idle], 0), 0))
+    # Idle clusters go with the first feed, as they do when a decision is read back.
+    first = shares[0] if shares else Share("", fleet.demands.nothing, NO_CELLS, 0)
+    shares[:1] = [with_cells(first, combine(first.cells, make_cells(rows[idle], 0), 1, fleet.clusters.name_rank))]
     entry.basis = None
     _hold_running(state, entry, tuple(shares))
 

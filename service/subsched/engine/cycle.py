@@ -66,7 +66,7 @@ def _reserve(state: State, entry: Entry, plan: Plan) -> None:
 def _replan(state: State, entry: Entry, plan: Plan) -> Plan:
     """What it has just given up may let it take more, and nothing would wake it for room that it freed itself."""
     for _ in range(MAX_REPLANS):
-        if not plan.waiting:
+        if not plan.waiting and not state.planner.slate(entry).groups:  # sub-groups are chosen by what it holds
             break
         before, plan = entry.shares, state.planner.plan(entry, state.fleet.ledger.books)
         _reserve(state, entry, plan)

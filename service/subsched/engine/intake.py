@@ -151,7 +151,11 @@ class Intake:
             if entry.spec is None and key in state.orphans and not same_identity(event.uid, entry.decided_uid):
                 return
             state.retire(entry)
-        self.rejections.pop(key.partition("/")[2], None)
+        kind, _, name = key.partition("/")
+        if name in self.rejections:  # a Subscription and a Task may share a name
+            pending = self.rejections.pop(name).items()
+            if others := {cluster: one for cluster, one in pending if one.subscription_kind not in (None, kind)}:
+                self.rejections[name] = others
         if entry is not None:
             self.disown(entry)
 

@@ -4,13 +4,13 @@ from subsched.engine.entry import Entry
 from subsched.engine.messages import message
 from subsched.engine.records import render
 from subsched.engine.state import State
-from subsched.fleet.cells import CLUSTER, select
+from subsched.fleet.cells import keep_first, select, total
 from subsched.fleet.ledger import Share
 from subsched.model.decision import Decision, encode_decision
 from subsched.placement.claim import SCHEDULED, Plan, Reason, same_shares
 from subsched.placement.preemption import Bite, VictimSearch, fits_by_preempting
+from subsched.placement.profile import PluginFailed
 from subsched.placement.shares import additions, minus, overlap, with_cells
-from subsched.placement.sheet import LEAVE
 
 
 def preempt(state: State, entry: Entry, plan: Plan) -> Plan:
@@ -18,7 +18,10 @@ def preempt(state: State, entry: Entry, plan: Plan) -> Plan:
     planner, registry = state.planner, state.registry
     assert entry.spec is not None
     while entry.spec.preempts and fits_by_preempting(planner, entry, plan):
-        found = VictimSearch(planner, entry, registry.by_number, registry.seeds).run(plan)
+        try:
+            found = VictimSearch(planner, entry, registry.by_number, registry.seeds).run(plan)
+        except PluginFailed as failure:
+            return Plan(plan.shares, plan.basis, Reason.PLUGIN, detail=str(failure))
         if found is None:
             break
         whole, bites = found
@@ -44,13 +47,17 @@ def keep_waiting(state: State, entry: Entry, plan: Plan, until: float) -> bool:
     if plan.reason is not SCHEDULED:
         return False
     fleet, held, planned = state.fleet, entry.shares, {share.feed: share for share in plan.shares}
-    standing = state.planner.slate(entry).standing
+    draft = state.planner.frozen_draft(entry)
     kept = []
     for share in held:
         if (new := planned.get(share.feed)) is not None:
-            stays = select(share.cells, standing[share.cells[CLUSTER]] != LEAVE)
-            grows = new.demand.growth_over(share.demand)
-            kept.append(with_cells(share, stays) if grows else with_cells(new, overlap(fleet, stays, new.cells)))
+            stays = select(share.cells, draft.may_stay(share.cells, new.demand))
+            if new.demand.growth_over(share.demand):
+                kept.append(with_cells(share, stays))
+            else:  # replicas that are to move run on until they can
+                settled = overlap(fleet, stays, new.cells)
+                moving = keep_first(minus(fleet, stays, settled), new.total - total(settled))
+                kept.append(with_cells(new, draft.merge(settled, moving)))
     if not additions(fleet, plan.shares, tuple(kept)):
         return False
     state.registry.hold(entry, tuple(kept))

@@ -43,7 +43,7 @@ class WakeUps:
         slate, profile = self._planner.slate(entry), self._planner.profiles[entry.terms.scheduler_name]
         intricate = slate.constrained or bool(slate.groups) or plan.restless or bool(profile.extensions)
         demand, least_room = self._fleet.demands.nothing, 0
-        if plan.short is not None and len(entry.wants) == 1 and not entry.uncounted and not plan.restless:
+        if plan.short and plan.short.replicas and len(entry.wants) == 1 and not entry.uncounted and not plan.restless:
             demand, least_room = plan.short.demand, 1 if entry.shares else plan.short.replicas
         held: object = tuple([share.total for share in entry.shares])
         if entry.avoided or intricate or not least_room:

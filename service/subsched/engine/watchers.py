@@ -93,8 +93,12 @@ class Watchers:
         return [
             entry
             for entry, mark in zip(entries, marks, strict=True)
-            if entry and entry.spec and (mark == CERTAIN or entry.basis is None or self.is_disturbed(entry))
+            if entry and entry.spec and (mark == CERTAIN or self._must_look(entry))
         ]
+
+    def _must_look(self, entry: Entry) -> bool:
+        """A sub-group counts clusters that it holds and cannot add to, which no digest covers."""
+        return entry.basis is None or bool(self._planner.slate(entry).groups) or self.is_disturbed(entry)
 
     def is_disturbed(self, entry: Entry) -> bool:
         """Whether it has replicas that should not stay where they are, or that lack a node."""

@@ -155,6 +155,7 @@ class Fleet:
             self.nodes.group(len(self.clusters.present))
             for row in self._recount:
                 self._limit_by_nodes(row)
+            changes.reported |= self._recount  # its foreign load may have changed
             self._recount.clear()
             self._recycle_nodes()
             self.has_nodes = len(self.nodes.members) > 0

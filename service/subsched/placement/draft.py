@@ -68,12 +68,8 @@ class Draft:
 
     def survivors(self, share: Share, demand: Demand) -> Share:
         """Drop the replicas that must leave their cluster or node, and name nodes for those that have none."""
-        cells, nodes = share.cells, self.fleet.nodes
-        stays = (self.slate.standing[cells[CLUSTER]] != LEAVE) & (cells[COUNT] > 0)
-        if nodes.names:
-            stays &= (cells[NODE] == NO_NODE) | nodes.masks(demand.needs.nodes)[0][cells[NODE]]
-        if not stays.all():
-            share = self.replace(share, select(cells, stays))
+        if not (stays := self.may_stay(share.cells, demand)).all():
+            share = self.replace(share, select(share.cells, stays))
         if (loose := self.without_node(share.cells)) is not None:
             as_held = self.with_requests_of(share, demand)
             located = self.fit.choose_nodes(
@@ -81,6 +77,13 @@ class Draft:
             )
             share = self.replace(share, self.merge(select(share.cells, ~loose), located))
         return share
+
+    def may_stay(self, cells: Cells, demand: Demand) -> Mask:
+        nodes = self.fleet.nodes
+        stays: Mask = (self.slate.standing[cells[CLUSTER]] != LEAVE) & (cells[COUNT] > 0)
+        if nodes.names:
+            stays &= (cells[NODE] == NO_NODE) | nodes.masks(demand.needs.nodes)[0][cells[NODE]]
+        return stays
 
     def with_requests_of(self, share: Share, demand: Demand) -> Demand:
         """The requests that a share holds, with the present node rules: a decision does not keep the old ones."""

@@ -42,6 +42,13 @@ class Planner:
             slate = profile.extend(slate, claim, books)
         return Draft(self.fleet, profile.fit, books, claim, slate)
 
+    def frozen_draft(self, claim: Claim) -> Draft:
+        """A draft that takes nothing, and so asks no plugin."""
+        profile = self.profiles[claim.terms.scheduler_name]
+        draft = Draft(self.fleet, profile.fit, self.fleet.ledger.books, claim, profile.slates[claim.terms])
+        draft.frozen = True
+        return draft
+
     def plan_newcomer(self, claim: Claim) -> Plan | None:
         """What `plan` would give, much faster, if the claim holds nothing, is of the usual kind, and fits in full."""
         fleet, profile = self.fleet, self.profiles[claim.terms.scheduler_name]
@@ -74,10 +81,7 @@ class Planner:
 
     def plan_without_growth(self, claim: Claim) -> Plan:
         """Give up what must go, and take nothing."""
-        profile = self.profiles[claim.terms.scheduler_name]
-        draft = Draft(self.fleet, profile.fit, self.fleet.ledger.books, claim, profile.slates[claim.terms])
-        draft.frozen = True
-        plan = _assign(draft)
+        plan = _assign(self.frozen_draft(claim))
         plan.basis = claim.basis
         return plan
 

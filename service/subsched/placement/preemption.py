@@ -19,6 +19,7 @@ from subsched.model.objects import Strategy
 from subsched.placement.claim import Claim, Plan, Reason, Want
 from subsched.placement.evictions import GAIN, SIZE, VICTIMS, price_places
 from subsched.placement.planner import Planner
+from subsched.placement.profile import PluginFailed
 from subsched.placement.sheet import LEAVE, LIMIT, OPEN, ROW
 
 HELPED_BY_ROOM = Reason.CAPACITY, Reason.CONSTRAINT, Reason.REJECTED
@@ -47,12 +48,15 @@ class Bite(Struct, eq=False):
 
 
 def fits_by_preempting(planner: Planner, claim: Claim, plan: Plan) -> bool:
-    """Whether a subscription that is short would fit in full with everything of lower priority gone."""
+    """Whether a subscription that is short would fit in full with everything of lower priority gone.
+
+    If a plugin fails it may, so that the search is made, and the attempt fails there and is repeated.
+    """
     if plan.reason not in HELPED_BY_ROOM or plan.short is None:
         return False
     ledger = planner.fleet.ledger
     books = ledger.without_lower(claim.priority)
-    return books is not ledger.books and planner.plan(claim, books).reason is Reason.SCHEDULED
+    return books is not ledger.books and planner.plan(claim, books).reason in (Reason.SCHEDULED, Reason.PLUGIN)
 
 
 class VictimSearch:
@@ -63,7 +67,7 @@ class VictimSearch:
         self._bites: dict[int, Bite] = {}  # by slot; the slots of a replicated cluster share one
 
     def run(self, plan: Plan) -> tuple[Plan, list[Bite]] | None:
-        """The whole plan and what it costs others, or None. The books are left as they were."""
+        """The whole plan and what it costs others, or None. The books are left as they were. Raises PluginFailed."""
         try:
             appetite = 1
             while plan.reason is not Reason.SCHEDULED:
@@ -84,7 +88,10 @@ class VictimSearch:
                 self._set(bite, 0)
 
     def _replan(self) -> Plan:
-        return self._planner.plan(self._claim, self._ledger.books)
+        plan = self._planner.plan(self._claim, self._ledger.books)
+        if plan.reason is Reason.PLUGIN:
+            raise PluginFailed(plan.detail)
+        return plan
 
     def _spare(self, bite: Bite, plan: Plan) -> Plan:
         """Give back as much of a bite as leaves the subscription whole: mostly all or none, so those come first."""

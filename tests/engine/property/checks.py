@@ -191,6 +191,8 @@ def _check_divided(view, want, kept, new):
     clusters = {name for feed in view.wants for name, _ in view.survivors(feed)}
     limits_broken = not view.limits_hold(len(clusters), sum(want.replicas for want in view.wants.values()))
     unsettled = view.world.decisions.get(view.key) and view.world.decisions[view.key].phase != "Scheduled"
+    # Feeds are scaled one by one, so one may leave a cluster that another must then take for `minClusters`.
+    limits_broken |= len(view.wants) > 1 and len(clusters) >= view.terms.min_clusters > 1 and _scales_down(view)
     if (view.afresh() and (view.constrained or view.grouped or view.terms.strategy is Strategy.STATIC)) or (
         view.constrained and (limits_broken or unsettled)
     ):
@@ -198,6 +200,10 @@ def _check_divided(view, want, kept, new):
     settled = Counter({place: count for place, count in kept.items() if view.standing[place[0]] != OVERDUE})
     lost = by_cluster(settled) - by_cluster(new) if view.lacks_nodes() else settled - new
     assert lost.total() <= max(0, settled.total() - want.replicas), f"replicas moved without a cause: {lost}"
+
+
+def _scales_down(view):
+    return any(places.total() > view.wants[f].replicas for f, places in view.held.replicas.items() if f in view.wants)
 
 
 def _check_node_choice(view, want, cluster, chosen):

@@ -7,6 +7,7 @@ from dataclasses import replace
 from subsched.engine import Engine
 from subsched.fleet.books import reserved_amount
 from subsched.model.decision import decode_decision
+from subsched.placement.claim import same_shares
 from tests.engine.property import checks
 from tests.engine.property.holdings import Holding, Ledger
 from tests.engine.property.outlook import Outlook
@@ -22,7 +23,6 @@ class Referee:
         self.engine = Engine(config, lambda: float(self.world.now))
         self.records = []  # the decisions topic
         self.seen = Counter()  # what the run came across, so that a test can tell that it is not idle
-        self.published_division = {}  # what each was divided by when its last decision was made
         self._updated = set()  # since their last attempt
         self._log = log
 
@@ -91,6 +91,7 @@ class Referee:
     def _attempt(self):
         engine, world = self.engine, self.world
         key = engine.queue.front().key
+        self._check_shortcut(engine.queue.front())
         self._log(f"{world.now} attempt {key}")
         self._learn_adopted_requests(key)
         view, before, holdings = Outlook(world, key), Ledger(world.ledger), dict(world.holdings)
@@ -125,8 +126,14 @@ class Referee:
             assert (after.counts(), after.bound, own.phase == "Scheduled") == due, f"the reference gives {due}"
             self.seen[f"compared {view.terms.strategy}"] += 1
         self._note_division(view, after)
-        if own in decisions:
-            self.published_division[key] = world.divided_by.get(key)
+
+    def _check_shortcut(self, entry):
+        planner = self.engine.state.planner
+        if quick := planner.plan_newcomer(entry):
+            full = planner.plan(entry, planner.fleet.ledger.books)
+            assert same_shares(quick.shares, full.shares) and quick.shares[0].total == full.shares[0].total
+            assert (quick.basis, quick.waiting) == (full.basis, full.waiting)
+            self.seen["shortcuts"] += 1
 
     def _ahead_and_fitting(self, key):
         queue = self.engine.queue

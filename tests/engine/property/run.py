@@ -130,14 +130,12 @@ class Run:
         return kind != "ManagedCluster" or self.world.foreign[name] == self.world.foreign_now(name)
 
     def _topics_tell_all(self):
-        """Neither topic has timers, rejections, our load when usage came, or a division that changed nothing."""
+        """Neither topic says when a taint came, what was rejected, or what we held when usage was reported."""
         world = self.world
         for key in world.ours():
             view = Outlook(world, key)
             timed = (view.tolerated_seconds(taint) for taints in world.tainted_since.values() for taint in taints)
             if world.avoided[key] or self.referee.is_backing_off(key) or 15 in timed:
-                return False
-            if self.referee.published_division.get(key) != world.divided_by.get(key):
                 return False
         return all(map(self._is_steady, world.events.values()))
 

@@ -54,7 +54,9 @@ class Traffic:
         optional |= {"sources": (self.source, 2), "rejections": (lambda: self.rejection(decisions), 2)}
         makers |= dict(maker for feature, maker in optional.items() if feature in self.features)
         chosen = self.random.choices(list(makers), list(makers.values()), k=self.random.choice((1, 1, 1, 2, 3, 6)))
-        return [event for make in chosen if (event := make())]
+        events = [event for make in chosen if (event := make())]
+        # Without a uid, a rejection that follows a delete could as well be about the next object of that name.
+        return sorted(events, key=lambda event: event.get("kind") != "Rejection")
 
     def subscription(self):
         rng = self.random
@@ -118,7 +120,7 @@ class Traffic:
         document = {
             "kind": "Task",
             "namespace": rng.choice(NAMESPACES),
-            "name": rng.choice(("t1", "t2", "s1")),
+            "name": rng.choice(("t1", "t2", "t3")),
             "priority": self._priority(),
             "nodeName": rng.choice(NODES) if self._uses("nodes", 0.2) else "",
             "nodeSelectors": ["ssd"] if self._uses("nodes", 0.2) else [],

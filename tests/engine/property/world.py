@@ -44,7 +44,7 @@ class World:
         known, new = self.events.get(event.key), event.object
         kind, _, name = event.key.partition("/")
         if isinstance(new, Rejection):
-            self._rejections[new.subscription, new.cluster] = new
+            self._rejections[f"{new.subscription_kind}/{new.subscription}", new.cluster] = new
             return
         replaces = known is not None and differ(event.uid, known.uid)
         if known and (replaces if new is None else not replaces and (event.generation or 0) < (known.generation or 0)):
@@ -64,7 +64,7 @@ class World:
             if not self.spec(event.key):
                 self.avoided.pop(event.key, None)
         if new is None and kind in ("Subscription", "Task"):
-            self._rejections = {about: one for about, one in self._rejections.items() if about[0] != name}
+            self._rejections = {about: one for about, one in self._rejections.items() if about[0] != event.key}
 
     def settle(self):
         """Finish an instant's events. Gives the clusters that rejected each subscription's present revision."""
@@ -74,8 +74,7 @@ class World:
             if (spec := self.spec(key)) and spec.adopted and key not in self.holdings:
                 self._adopt(key, spec)
         rejected = defaultdict(set)
-        for rejection in self._rejections.values():
-            key = f"{rejection.subscription_kind}/{rejection.subscription}"
+        for (key, _), rejection in self._rejections.items():
             last = self.decisions.get(key)
             current = last and last.revision == rejection.revision and not differ(last.uid, rejection.uid)
             if current and self.spec(key) and rejection.cluster in last.binding_clusters:
