@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from subsched.model.errors import InvalidInput
-from subsched.model.quantity import format_quantity, parse_quantity
+from subsched.model.quantity import format_quantity, parse_quantity, readable_quantity
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=300)
 FACTORS = (
@@ -113,3 +113,22 @@ def test_anything_is_an_amount_or_is_refused(written):
         assert 0 <= parse_quantity("cpu", written) < 2**63
     except InvalidInput as error:
         assert str(error).isprintable()
+
+
+@pytest.mark.parametrize(
+    ("resource", "amount", "down", "up"),
+    [
+        ("cpu", 338_500, "338.5", "338.5"),
+        ("cpu", 1, "0.001", "0.001"),
+        ("cpu", 100_000, "100", "100"),
+        ("cpu", -250, "-0.25", "-0.25"),
+        ("memory", 0, "0", "0"),
+        ("memory", 2 * 10**9, "2G", "2G"),
+        ("memory", 1536 << 20, "1.5Gi", "1.5Gi"),
+        ("memory", (100 << 30) + 1, "100Gi", "100.01Gi"),
+        ("memory", 1023, "1.02k", "1.03k"),
+        ("example.com/gpu", 12345, "12345", "12345"),
+    ],
+)
+def test_amounts_for_a_person_are_short_and_round_the_way_that_is_asked(resource, amount, down, up):
+    assert (readable_quantity(resource, amount), readable_quantity(resource, amount, round_up=True)) == (down, up)

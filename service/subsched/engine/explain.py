@@ -10,7 +10,7 @@ from subsched.engine.messages import message
 from subsched.engine.state import State
 from subsched.fleet.books import FREE, UNLIMITED
 from subsched.fleet.cells import CLUSTER, COUNT
-from subsched.model.quantity import format_quantity
+from subsched.model.quantity import readable_quantity
 from subsched.model.reports import ClusterVerdict, Explanation
 from subsched.placement.claim import SCHEDULED, Plan, Want, same_shares
 from subsched.placement.diagnosis import fit_verdicts
@@ -97,7 +97,7 @@ def _verdicts(state: State, entry: Entry, plan: Plan, limit: int | None) -> list
                 room=None if room >= MAX_ROOM else room,
                 scores={name: int(scores[at]) for name, scores in by_plugin.items() if at >= 0},
                 score=int(sheet[SCORE, at]) if at >= 0 else 0,
-                free={name: format_quantity(name, amount) for name, amount in free.items() if amount != UNLIMITED},
+                free={name: readable_quantity(name, amount) for name, amount in free.items() if amount != UNLIMITED},
             )
         )
     return verdicts

@@ -11,7 +11,7 @@ from subsched.engine.entry import Entry
 from subsched.engine.state import State
 from subsched.fleet.books import FREE, UNLIMITED
 from subsched.model.objects import Strategy, Terms, Toleration
-from subsched.model.quantity import format_quantity
+from subsched.model.quantity import readable_quantity
 from subsched.placement.claim import SCHEDULED, Plan, Reason, Want
 from subsched.placement.diagnosis import fit_verdicts
 from subsched.placement.draft import Draft
@@ -46,7 +46,7 @@ def _quota(draft: Draft, want: Want) -> Iterator[str]:
             share.total * share.demand.amounts.get(name, 0) for share in draft.claim.shares if share.feed == want.feed
         )
         if name in want.demand.amounts and (short := replicas * want.demand.amounts[name] - held - left) > 0:
-            yield f"the quota of namespace {draft.claim.namespace} is {format_quantity(name, short)} {name} short"
+            yield f"the quota of namespace {draft.claim.namespace} is {_shortfall(name, short)} short"
 
 
 def _capacity(draft: Draft, plan: Plan, want: Want) -> Iterator[str]:
@@ -77,11 +77,16 @@ def _capacity(draft: Draft, plan: Plan, want: Want) -> Iterator[str]:
     best = int(np.where(gaps > 0, gaps, np.inf).argmin())
     place, node = fleet.clusters.names[clusters[best]], best - len(clusters) + len(nodes)
     shorts = [
-        f"{format_quantity(name, int(replicas[best]) * amount - int(free[item, best]))} {name}"
+        _shortfall(name, int(replicas[best]) * amount - int(free[item, best]))
         for item, (name, amount) in enumerate(want.demand.amounts.items())
         if lacking[item, best]
     ]
     yield f"{f'node {fleet.nodes.names[nodes[node]]} of ' if node >= 0 else ''}{place} is {' and '.join(shorts)} short"
+
+
+def _shortfall(resource: str, amount: int) -> str:
+    """Rounded up, so that adding as much is enough."""
+    return f"{readable_quantity(resource, amount, round_up=True)} {resource}"
 
 
 def _other_terms(state: State, entry: Entry) -> Iterator[str]:

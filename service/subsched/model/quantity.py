@@ -19,6 +19,7 @@ _BYTE_UNITS = [(suffix, 2**power) for suffix, power in _POWERS_OF_TWO.items()] +
 ]
 # Past this power of ten, any digits that fit in a quantity are too large or round like any other tiny number.
 _FARTHEST_POWER = 2 * MAX_QUANTITY_CHARACTERS
+_READABLE_DIGITS = 3
 
 
 def resource_name(name: str) -> str:
@@ -53,7 +54,24 @@ def format_quantity(resource: str, amount: int) -> str:
     """The shortest exact spelling, which `parse_quantity` reads back to the same amount."""
     if resource == CPU:
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
-    if amount and (resource in (MEMORY, STORAGE) or resource.startswith("hugepages-")):
+    if amount and _counts_bytes(resource):
         spellings = (f"{amount // size}{suffix}" for suffix, size in _BYTE_UNITS if amount % size == 0)
         return min(spellings, key=len, default=str(amount))
     return str(amount)
+
+
+def readable_quantity(resource: str, amount: int, *, round_up: bool = False) -> str:
+    """For a person: cpu in cores, such as 338.5, and bytes in a large unit, such as 1.5Gi. It is still a quantity."""
+    if amount < 0:
+        return f"-{readable_quantity(resource, -amount, round_up=not round_up)}"
+    if resource == CPU:
+        return str(Decimal(amount) / 1000)
+    exact = format_quantity(resource, amount)
+    if not _counts_bytes(resource) or sum(map(str.isdigit, exact)) <= _READABLE_DIGITS:
+        return exact
+    suffix, size = next((unit for unit in _BYTE_UNITS if amount >= unit[1]), ("", 1))
+    return f"{Decimal((100 * amount + (size - 1) * round_up) // size) / 100}{suffix}"
+
+
+def _counts_bytes(resource: str) -> bool:
+    return resource in (MEMORY, STORAGE) or resource.startswith("hugepages-")

@@ -1,7 +1,9 @@
 """ResourcesFit again, on a cluster's own view of its nodes: what an agent checks before it accepts a decision."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -11,6 +13,8 @@ from subsched.fleet.demands import Demand
 from subsched.fleet.fleet import Fleet
 from subsched.fleet.ledger import Share
 from subsched.model.decision import Decision
+from subsched.model.decode import decode_record
+from subsched.model.errors import InvalidInput
 from subsched.model.objects import DEFAULT_NEEDS, Node, Rejection, Subscription
 from subsched.placement.resources_fit import ResourcesFit, ResourcesFitSettings
 from subsched.placement.room import first_conflict, lacking
@@ -18,16 +22,30 @@ from subsched.placement.shares import demand_shown
 
 __all__ = ["NodeChecker", "check_conflicts"]
 
+Flat = TypeVar("Flat", Node, Subscription)
 
-def check_conflicts(node: Node, task: Subscription) -> str | None:
-    """Why a Task cannot run on a node, or None if it can."""
+
+def check_conflicts(node: Mapping[str, object], task: Mapping[str, object]) -> str | None:
+    """Why a Task cannot run on a Node, or None if it can.
+
+    Both are in their flat JSON form, where `kind` and `cluster` may be left out. Raises InvalidInput for a bad field.
+    """
+    host = _read({"cluster": "default/unnamed", **node}, "Node", Node)
     fleet = Fleet(failover_seconds=0)
-    fleet.put_node(node.cluster, node.name, node)
-    demand = fleet.demand(task.feeds[0].needs or DEFAULT_NEEDS)
+    fleet.put_node(host.cluster, host.name, host)
+    demand = fleet.demand(_read(task, "Task", Subscription).feeds[0].needs or DEFAULT_NEEDS)
     matches, usable = fleet.nodes.masks(demand.needs.nodes)
     if not usable[0]:
-        return f"node {node.name} {'is unschedulable' if matches[0] else 'does not match'}"
+        return f"node {host.name} {'is unschedulable' if matches[0] else 'does not match'}"
     return _shortage(fleet, make_cells([0], 1, [0]), demand)
+
+
+def _read(fields: Mapping[str, object], kind: str, expected: type[Flat]) -> Flat:
+    if fields.get("kind") in (kind, None):
+        [event] = decode_record(None, msgspec.json.encode({**fields, "kind": kind}))
+        if isinstance(event.object, expected):
+            return event.object
+    raise InvalidInput(f"expected a {kind}")
 
 
 def _shortage(fleet: Fleet, cells: Cells, demand: Demand) -> str | None:

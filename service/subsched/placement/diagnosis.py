@@ -4,7 +4,7 @@ import numpy as np
 
 from subsched.fleet.compiled import Ints
 from subsched.model.objects import Strategy
-from subsched.model.quantity import format_quantity
+from subsched.model.quantity import readable_quantity
 from subsched.placement.claim import Plan, Reason, Want
 from subsched.placement.draft import Draft
 from subsched.placement.room import lacking
@@ -72,5 +72,6 @@ def _quota_left(draft: Draft, want: Want) -> str:
     amounts = want.demand.amounts
     capped = [name for name in draft.headroom if name in amounts] or list(draft.headroom)
     name = min(capped, key=lambda name: draft.headroom[name] // amounts.get(name, 1))
-    left, each = format_quantity(name, max(0, draft.headroom[name])), format_quantity(name, amounts.get(name, 0))
+    left = readable_quantity(name, max(0, draft.headroom[name]))
+    each = readable_quantity(name, amounts.get(name, 0), round_up=True)
     return f"the quota of namespace {draft.claim.namespace} has {left} {name} left, and a replica takes {each}"
