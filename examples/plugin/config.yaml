@@ -1,0 +1,4 @@
+profiles:
+  - schedulerName: default
+    plugins:
+      Price: {weight: 2, limit: 10}

@@ -1,0 +1,24 @@
+kind: ManagedCluster
+metadata: {namespace: fleet, name: cheap, labels: {price: 2.5}}
+status: {allocatable: {cpu: 4}}
+---
+kind: ManagedCluster
+metadata: {namespace: fleet, name: fair, labels: {price: 8}}
+status: {allocatable: {cpu: 8}}
+---
+kind: ManagedCluster
+metadata: {namespace: fleet, name: dear, labels: {price: 30}}
+status: {allocatable: {cpu: 64}}
+---
+kind: Subscription
+metadata: {namespace: shop, name: web}
+spec:
+  subscribers: [{clusterAffinity: {}}]
+  schedulingStrategy: Dividing
+  dividingScheduling: {type: Dynamic, dynamicDividing: {strategy: Binpack}}
+  feeds: [{apiVersion: apps/v1, kind: Deployment, namespace: shop, name: web, desiredReplicas: 3}]
+---
+kind: Task
+namespace: shop
+name: report
+requestedResource: {milliCPU: 16000}

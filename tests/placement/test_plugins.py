@@ -1,0 +1,132 @@
+"""Other packages' plugins, loaded through real entry points."""
+
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from subsched.engine.explain import explain
+from subsched.engine.simulation import Simulation
+from subsched.model.errors import InvalidInput
+from subsched.model.files import load_config, read_paths
+from tests.scenario import WEB, Scenario, cluster, events, profiles, spread
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "plugin"
+
+MOODY = '''
+from subsched.placement.plugins import Verdict
+
+class Moody:
+    """Misbehaves towards the subscription `web`, for as long as a candidate has the label `mood`."""
+
+    def __init__(self, fault):
+        self.fault = fault
+
+    def faulty(self, request, candidates):
+        return self.fault if request.name == "web" and candidates.label("mood").any() else None
+
+    def filter(self, request, candidates):
+        fault = self.faulty(request, candidates)
+        if fault == "raises":
+            raise RuntimeError("out of order")
+        return Verdict([True] * (len(candidates) + (fault == "long mask")), "")
+
+    def score(self, request, candidates):
+        fault = self.faulty(request, candidates)
+        return [fault if isinstance(fault, int | float) else 50] * len(candidates)
+
+class Roomy:
+    def filter(self, request, candidates):
+        [feed] = request.feeds
+        after = candidates.free("cpu") - feed.replicas * feed.requests["cpu"]
+        return Verdict(after >= candidates.allocatable("cpu") / 2, "over half full")
+'''
+
+
+@pytest.fixture(autouse=True)
+def installed(tmp_path, monkeypatch):
+    """The example as its pyproject.toml declares it, and the plugins above, in a folder of their own."""
+    declared = tomllib.loads((EXAMPLE / "pyproject.toml").read_text())["project"]["entry-points"]["subsched.plugins"]
+    declared |= {"Moody": "moody:Moody", "Roomy": "moody:Roomy", "Useless": "builtins:object"}
+    (metadata := tmp_path / "plugins-1.dist-info").mkdir()
+    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: plugins\nVersion: 1\n")
+    lines = ["[subsched.plugins]", *(f"{name} = {target}" for name, target in declared.items())]
+    (metadata / "entry_points.txt").write_text("\n".join(lines))
+    (tmp_path / "moody.py").write_text(MOODY)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.syspath_prepend(EXAMPLE)
+
+
+def test_the_example_as_the_manual_runs_it():
+    simulation = Simulation(load_config(EXAMPLE / "config.yaml"))
+    report, web = simulation.plan(read_paths([str(EXAMPLE / "fleet.yaml")]))
+    assert web.binding_clusters == ["fleet/cheap"]
+    assert report.message == "0 of 3 clusters fit: 1 is refused by Price (no price up to 10), 2 lack cpu"
+    verdicts = {v.cluster: v for v in explain(simulation.engine, web.key).clusters}
+    assert (verdicts["fleet/cheap"].scores["Price"], verdicts["fleet/dear"].plugin) == (75, "Price")
+    assert verdicts["fleet/fair"].score == 3 * 100 + 100 + 2 * 20
+
+
+def test_a_filter_bars_new_replicas_alone_and_a_changed_label_wakes_what_it_held_back():
+    fleet = Scenario(
+        cluster("a", price="1"), cluster("b", price="cheap"), spread(2), profiles=profiles(Price={"limit": 5})
+    )
+    fleet.send(cluster("a", price="9"), spread(3))
+    fleet.until(100)
+    assert (fleet.placed(), fleet["web"].phase) == ({"a": 2}, "Partial")
+    fleet.send(cluster("b", price="4"))
+    assert fleet.placed() == {"a": 2, "b": 1}
+
+
+def test_a_plugin_sees_the_request_and_the_room_and_freed_room_wakes_what_it_held_back():
+    fleet = Scenario(cluster("a", 8), spread(3, "first"), spread(2), profiles=profiles(Roomy={}))
+    fleet.until(100)
+    assert "refused by Roomy (over half full)" in fleet["web"].message
+    fleet.send(spread(2, "first"))
+    assert fleet.placed() == {"a": 2}
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("raises", "RuntimeError: out of order"),
+        ("long mask", "must give 1 booleans"),
+        (101, "from 0 to 100"),
+        (-1, "from 0 to 100"),
+        (0.5, "from 0 to 100"),
+    ],
+)
+def test_a_faulty_plugin_fails_that_attempt_alone(fault, cause):
+    fleet = Scenario(
+        cluster("a", 4, mood="bad"), spread(2), spread(2, "next"), profiles=profiles(Moody={"fault": fault})
+    )
+    assert (fleet.state(), fleet.placed("next")) == (("Unschedulable", "PluginError"), {"a": 2})
+    assert cause in fleet["web"].message
+    assert cause in explain(fleet.engine, fleet["web"].key).summary
+    fleet.until(40)
+    assert fleet.send(cluster("a", 4)) == []  # the backoff runs its course, and it is never parked
+    fleet.until(100)
+    assert (fleet.placed(), fleet.attempt_times()) == ({"a": 2}, [0, 1, 3, 7, 15, 25, 35, 45])
+
+
+def test_a_faulty_plugin_costs_a_running_subscription_nothing_and_an_offline_run_still_ends():
+    fleet = Scenario(cluster("a"), spread(2), profiles=profiles(Moody={"fault": "raises"}))
+    offline = Simulation(fleet.config, snapshot=fleet.engine.snapshot())
+    [decision] = offline.plan(events(cluster("a", mood="bad"), spread(5)))
+    assert (decision.replicas, decision.phase, decision.reason) == ({WEB: [2]}, "Partial", "PluginError")
+
+
+@pytest.mark.parametrize(
+    ("plugins", "cause"),
+    [
+        ({"Prize": {}}, "plugins.Prize: no such plugin is installed .*Price"),
+        ({"Price": {"limit": 0}}, "plugins.Price: limit must be above 0"),
+        ({"Price": {"limit": 1, "limt": 2}}, "plugins.Price: .*limt"),
+        ({"Price": {"limit": 1, "weight": 101}}, "plugins.Price.weight"),
+        ({"Useless": {}}, "neither `filter` nor `score`"),
+        ({"ResourcesFit": {"scoringMode": "Balanced"}}, "plugins.ResourcesFit: .*scoringMode"),
+    ],
+)
+def test_bad_settings_are_refused_at_the_start(plugins, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        Scenario(profiles=profiles(**plugins))
