@@ -213,6 +213,16 @@ def test_a_sub_group_notices_that_an_unready_holder_left_it():
     assert (decision.phase, decision.reason) == ("Partial", "ConstraintUnsatisfiable")
 
 
+def test_the_lowest_priority_goes_first_even_if_no_one_place_shows_the_gain():
+    doomed = node("n2", "hdd", cpu=1)
+    scene = Scene(cluster("b", cpu=1), subscription(feed(1), name="middle", dynamic={}, priority=5))
+    scene.send(
+        cluster("a"), node("n1", "ssd", cpu=1), doomed, subscription(feed(1, disk="hdd"), name="low", dynamic={})
+    )
+    scene.send({"type": "DELETED", "object": doomed}, subscription(feed(1), dynamic={}, priority=9))
+    assert scene.placed("middle") == {"b": 1}
+
+
 class FailsOnce:
     def __init__(self, call):
         self.calls_left = call

@@ -21,7 +21,7 @@ def attempt(state: State, entry: Entry) -> None:
         state.stats.attempts["unschedulable"] += 1
         state.queue.add_unschedulable_if_not_present(entry)
         return
-    if entry.basis is None and entry.reason == Reason.FEEDS:
+    if entry.basis is None and entry.reason == Reason.FEEDS and entry.updated:
         learn_requests(state, entry)
     if entry.watched is not entry.terms:
         state.watchers.watch(entry)

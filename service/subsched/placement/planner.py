@@ -153,7 +153,8 @@ def _wait_for_feeds(draft: Draft) -> Plan:
         cells = select(share.cells, draft.slate.standing[share.cells[CLUSTER]] != LEAVE)
         shares.append(Share(share.feed, share.demand, cells, total(cells)))
     feeds = ", ".join(claim.uncounted[:MAX_NAMED_FEEDS] + ("...",) * (len(claim.uncounted) > MAX_NAMED_FEEDS))
-    return Plan(tuple(shares), claim.basis, Reason.FEEDS, detail=f"the replica count of {feeds} is not known yet")
+    basis = claim.basis if any(share.cells.size for share in shares) else ""
+    return Plan(tuple(shares), basis, Reason.FEEDS, detail=f"the replica count of {feeds} is not known yet")
 
 
 def _as_held(share: Share) -> Want:

@@ -65,9 +65,25 @@ class VictimSearch:
         self._planner, self._claim, self._holders, self._seeds = planner, claim, holders, seeds
         self._fleet, self._ledger = planner.fleet, planner.fleet.ledger
         self._bites: dict[int, Bite] = {}  # by slot; the slots of a replicated cluster share one
+        self._below_priority = claim.priority
 
     def run(self, plan: Plan) -> tuple[Plan, list[Bite]] | None:
         """The whole plan and what it costs others, or None. The books are left as they were. Raises PluginFailed."""
+        found = self._search(plan)
+        # Places are priced one at a time, which can miss that lower priorities make enough room between them.
+        while found and found[1]:
+            highest = found[1][0].victim.priority
+            books = self._ledger.without_lower(highest)
+            if books is self._ledger.books or self._planner.plan(self._claim, books).reason is not Reason.SCHEDULED:
+                break
+            self._bites, self._below_priority = {}, highest
+            if (gentler := self._search(plan)) is None:
+                break
+            found = gentler
+        return found
+
+    def _search(self, plan: Plan) -> tuple[Plan, list[Bite]] | None:
+        """Its bites come highest priority first."""
         try:
             appetite = 1
             while plan.reason is not Reason.SCHEDULED:
@@ -127,7 +143,7 @@ class VictimSearch:
         """Make room for so many replicas at the lowest priority that gives any. Says whether there was one."""
         needed = self._needed_by_cluster(want) if self._claim.terms.strategy is Strategy.REPLICATION else None
         usable = np.append(self._fleet.nodes.masks(want.demand.needs.nodes)[1], True)  # NO_NODE indexes the last
-        slots, held = self._evictable(OPEN, self._claim.priority)
+        slots, held = self._evictable(OPEN, self._below_priority)
         wanted = usable[held[:, NODE]] if needed is None else usable[held[:, NODE]] & (needed[held[:, CLUSTER]] > 0)
         slots, held = slots[wanted], held[wanted]
         places = np.where(held[:, NODE] == NO_NODE, -1 - held[:, CLUSTER], held[:, NODE])
@@ -176,7 +192,7 @@ class VictimSearch:
 
     def _take_all(self) -> bool:
         """Take the whole lowest priority, where no one place gains a replica: feeds compete, or requests grow."""
-        slots, held = self._evictable(LEAVE + 1, self._claim.priority)
+        slots, held = self._evictable(LEAVE + 1, self._below_priority)
         lowest = held[:, PRIORITY] == held[:, PRIORITY].min(initial=self._claim.priority)
         for slot, count in zip(slots[lowest].tolist(), held[lowest, COUNT].tolist(), strict=True):
             self._take(slot, count)

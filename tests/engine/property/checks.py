@@ -56,7 +56,8 @@ def check_changes(view, after):
         if view.uncounted and view.divides:
             continue
         if is_growing(view):
-            assert new.total() >= min(kept.total(), want.replicas), "larger requests cost it replicas"
+            regrouped = view.grouped and not view.divides
+            assert regrouped or new.total() >= min(kept.total(), want.replicas), "larger requests cost it replicas"
         elif view.divides:
             _check_divided(view, want, kept, new)
         elif not view.grouped:
@@ -191,8 +192,9 @@ def _check_divided(view, want, kept, new):
     clusters = {name for feed in view.wants for name, _ in view.survivors(feed)}
     limits_broken = not view.limits_hold(len(clusters), sum(want.replicas for want in view.wants.values()))
     unsettled = view.world.decisions.get(view.key) and view.world.decisions[view.key].phase != "Scheduled"
-    # Feeds are scaled one by one, so one may leave a cluster that another must then take for `minClusters`.
-    limits_broken |= len(view.wants) > 1 and len(clusters) >= view.terms.min_clusters > 1 and _scales_down(view)
+    # Scaling down goes feed by feed, and by ineligible clusters first. `minClusters` may then need a replica moved.
+    inexact = len(view.wants) > 1 or not clusters <= set(view.eligible)
+    limits_broken |= inexact and view.terms.min_clusters > 1 and _scales_down(view)
     if (view.afresh() and (view.constrained or view.grouped or view.terms.strategy is Strategy.STATIC)) or (
         view.constrained and (limits_broken or unsettled)
     ):

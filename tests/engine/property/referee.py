@@ -93,7 +93,8 @@ class Referee:
         key = engine.queue.front().key
         self._check_shortcut(engine.queue.front())
         self._log(f"{world.now} attempt {key}")
-        self._learn_adopted_requests(key)
+        if key in self._updated:
+            self._learn_adopted_requests(key)
         view, before, holdings = Outlook(world, key), Ledger(world.ledger), dict(world.holdings)
         waits = (until := world.holding(key).until) is not None and world.now < until
         due, passed_over = expected(Outlook(world, key)), self._ahead_and_fitting(key)
