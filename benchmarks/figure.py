@@ -1,0 +1,37 @@
+"""What a benchmark reports."""
+
+import operator
+from dataclasses import dataclass
+from typing import Literal
+
+Bound = Literal["at least", "at most", "under"]
+HOLDS = {"at least": operator.ge, "at most": operator.le, "under": operator.lt}
+
+# Where a cost must not grow with a size, this much is allowed for caches and noise at ten times the size.
+FLAT = 1.5
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    value: float
+    unit: str
+    bound: Bound
+    target: float
+    detail: str  # the baseline, and the measurements that the value comes from
+
+    @property
+    def met(self) -> bool:
+        return bool(HOLDS[self.bound](self.value, self.target))
+
+    @property
+    def measured(self) -> str:
+        return _amount(self.value, self.unit)
+
+    @property
+    def wanted(self) -> str:
+        return f"{self.bound} {_amount(self.target, self.unit)}"
+
+
+def _amount(value: float, unit: str) -> str:
+    return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}"

@@ -1,0 +1,1 @@
+"""Seeded, synthetic streams of events. The same records go to a file or to Kafka."""
