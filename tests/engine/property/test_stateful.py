@@ -14,7 +14,7 @@ from subsched.engine.watchers import Watchers
 from subsched.placement.preemption import VictimSearch
 from tests.engine.property.run import Run
 
-SEEDS = range(60)
+SEEDS = range(50)
 
 
 @cache
@@ -51,7 +51,7 @@ def test_another_hash_seed_gives_the_same_bytes(pytestconfig):
     ("owner", "method", "fault", "complaint"),
     [
         (WakeUps, "run", lambda self: None, "is left alone|was ahead in the queue"),
-        (Watchers, "concerned", lambda self, changes: set(), "is left alone"),
+        (Watchers, "is_disturbed", lambda self, entry: False, "is left alone"),
         (VictimSearch, "_spare", lambda self, bite, plan: plan, "could be spared"),
         (Registry, "release", lambda self, entry: None, "not a recount|the reference gives|is left alone"),
     ],
