@@ -54,6 +54,7 @@ def test_it_reserves_nothing_though_its_trials_fit():
     assert cluster_report(fleet.engine, "fleet/b").resources["cpu"].free == 6000
 
 
+NO_SUCH_NODE = "no node of its clusters has the name or the labels that it asks for"
 ZONES = {"topologySpreadConstraints": [{"topologyKey": "zone"}]}
 
 
@@ -68,6 +69,12 @@ ZONES = {"topologySpreadConstraints": [{"topologyKey": "zone"}]}
             "fleet/a is 1 cpu and 1.5Gi memory short",
         ),
         ([cluster("a"), node("n1", 2), node("n2", 3), spread(1, cpu=4)], "node n2 of fleet/a is 1 cpu short"),
+        ([cluster("a", 6), spread([feed(3), feed(2, cpu=2, name="db")])], "fleet/a is 1 cpu short"),
+        ([cluster("a", 6), replicated([feed(3), feed(3, cpu=2, name="db")])], "fleet/a is 3 cpu short"),
+        ([cluster("a"), node("n1", unschedulable=True), spread(1)], "node n1 of fleet/a matches, but is unschedulable"),
+        ([cluster("a"), node("n1"), spread([feed(1, nodeName="n2")])], NO_SUCH_NODE),
+        ([cluster("a"), spread([feed(1, nodeName="n2")])], NO_SUCH_NODE),
+        ([cluster("a"), node("n1"), spread([feed(1, nodeSelector={"disk": "ssd"})])], NO_SUCH_NODE),
         ([cluster("a"), quota(cpu="1500m"), spread(4)], "the quota of namespace shop is 2.5 cpu short"),
         (
             [cluster("a", taints=["repair:NoSchedule"]), cluster("b", taints=["repair:NoExecute"]), spread(9)],
@@ -98,6 +105,14 @@ ZONES = {"topologySpreadConstraints": [{"topologyKey": "zone"}]}
 )
 def test_the_nearest_fix(objects, fix):
     assert explained(Scenario(*objects)).fixes[0] == fix
+
+
+@pytest.mark.parametrize("strategy", [spread, replicated])
+def test_the_shortfall_of_larger_requests_counts_the_room_that_it_holds(strategy):
+    fleet = Scenario(cluster("a", 4), strategy(2))
+    fleet.send(strategy(2, cpu=3))
+    assert explained(fleet).fixes == ["fleet/a is 2 cpu short"]
+    assert cluster_report(fleet.engine, "fleet/a").resources["cpu"].reserved == 2000
 
 
 def test_preemption_is_offered_only_where_it_would_work():

@@ -10,6 +10,8 @@ from msgspec.structs import replace
 from subsched.engine.entry import Entry
 from subsched.engine.state import State
 from subsched.fleet.books import FREE, UNLIMITED
+from subsched.fleet.cells import NO_CELLS
+from subsched.fleet.compiled import Ints
 from subsched.model.objects import Strategy, Terms, Toleration
 from subsched.model.quantity import readable_quantity
 from subsched.placement.claim import SCHEDULED, Plan, Reason, Want
@@ -32,11 +34,11 @@ def fixes(state: State, entry: Entry, plan: Plan) -> list[str]:
     draft = state.planner.draft(entry, state.fleet.ledger.books)
     found: list[str] = []
     if plan.short is not None:
-        found += _quota(draft, plan.short) if plan.reason is Reason.QUOTA else _capacity(draft, plan, plan.short)
+        found += _quota(draft, plan.short) if plan.reason is Reason.QUOTA else _room(state, draft, plan, plan.short)
     # What would be enough comes before what would only help.
     found += sorted(_other_terms(state, entry), key=lambda fix: not fix.endswith(ENOUGH))
     found += [*_preemption(state, entry, plan), *_unavailable(draft)]
-    return found[:MAX_FIXES] or ["add a cluster that its subscribers select"]
+    return found[:MAX_FIXES] or [f"add {'room, or ' * bool(draft.slate.size)}a cluster that its subscribers select"]
 
 
 def _quota(draft: Draft, want: Want) -> Iterator[str]:
@@ -49,19 +51,51 @@ def _quota(draft: Draft, want: Want) -> Iterator[str]:
             yield f"the quota of namespace {draft.claim.namespace} is {_shortfall(name, short)} short"
 
 
-def _capacity(draft: Draft, plan: Plan, want: Want) -> Iterator[str]:
+def _room(state: State, draft: Draft, plan: Plan, want: Want) -> list[str]:
+    """What one feed lacks beside the others. Replicas whose requests grow give their old room back."""
+    claim = draft.claim
+    share = next((share for share in claim.shares if share.feed == want.feed), None)
+    try:
+        if share is not None and want.demand.growth_over(share.demand):
+            draft.swap(share, None)
+            share = None
+        if not claim.shares and (others := tuple(other for other in claim.wants if other.feed != want.feed)):
+            for planned in state.planner.plan(replace(claim, wants=others), draft.books).shares:
+                draft.swap(None, planned)
+        held = draft.slate.per_column(share.cells if share else NO_CELLS)
+        return [*_capacity(draft, want, held, plan.missing if share else want.replicas), *_node_rules(draft, want)]
+    finally:
+        draft.undo()
+
+
+def _node_rules(draft: Draft, want: Want) -> Iterator[str]:
+    fleet, rules = draft.fleet, want.demand.needs.nodes
+    eligible = draft.slate.position[fleet.nodes.cluster] >= 0
+    matches, usable = (mask & eligible for mask in fleet.nodes.masks(rules))
+    if cordoned := np.flatnonzero(matches & ~usable).tolist():
+        cluster, name = min(
+            (fleet.clusters.names[fleet.nodes.cluster[row]], fleet.nodes.names[row]) for row in cordoned
+        )
+        yield f"node {name} of {cluster} matches, but is unschedulable"
+    elif (
+        draft.slate.size
+        and not matches.any()
+        and (rules.name or rules.label_in or (rules.selector and fleet.has_nodes))
+    ):
+        yield "no node of its clusters has the name or the labels that it asks for"
+
+
+def _capacity(draft: Draft, want: Want, held: Ints, missing: int) -> Iterator[str]:
     """The place that needs the least, in proportion, to take what no other can."""
     fleet, slate = draft.fleet, draft.slate
     sheet, verdicts, refusals = fit_verdicts(draft, want)
-    held = sum(
-        (slate.per_column(s.cells) for s in draft.claim.shares if s.feed == want.feed), np.zeros(slate.size, np.int64)
-    )
     if slate.terms.strategy is Strategy.REPLICATION:
         extra = (want.replicas - held - sheet[LIMIT]) * (verdicts != len(refusals) - 1)
     else:
-        extra = np.full(slate.size, plan.missing - (0 if held.any() else int(sheet[LIMIT].sum())))
-    rows, on_nodes = slate.columns[ROW], fleet.nodes.reported[slate.columns[ROW]]
-    nodes = np.flatnonzero(fleet.nodes.masks(want.demand.needs.nodes)[1] & (slate.position[fleet.nodes.cluster] >= 0))
+        extra = np.full(slate.size, missing - (0 if held.any() else int(sheet[LIMIT].sum())))
+    rows, rules = slate.columns[ROW], want.demand.needs.nodes
+    on_nodes = fleet.nodes.reported[rows] | bool(rules.name or rules.label_in)
+    nodes = np.flatnonzero(fleet.nodes.masks(rules)[1] & (slate.position[fleet.nodes.cluster] >= 0))
     clusters = np.concatenate([rows[~on_nodes], fleet.nodes.cluster[nodes]])
     resources, amounts = want.demand.request
     tables = draft.books.clusters[FREE][:, rows[~on_nodes]], draft.books.nodes[FREE][:, nodes]

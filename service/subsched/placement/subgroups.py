@@ -38,5 +38,5 @@ def choose_subgroups(draft: Draft, by_room: bool) -> tuple[Slate, str]:
         best = order[members[order]]
         chosen[best[: max(0, keep - staying)] if keep else best] = True
         if len(best) + staying < keep and not problem:
-            problem = f"subscribers[{index}] asks for {keep} clusters, and {len(best) + staying} are eligible"
+            problem = f"subscribers[{index}] asks for {keep} eligible clusters, and has {len(best) + staying}"
     return slate.narrowed(chosen[rows], NOT_CHOSEN, LEAVE if replicates else OVERDUE), problem
