@@ -223,6 +223,29 @@ def test_the_lowest_priority_goes_first_even_if_no_one_place_shows_the_gain():
     assert scene.placed("middle") == {"b": 1}
 
 
+def test_with_no_replicas_it_wakes_for_a_cluster_whose_nodes_take_none():
+    scene = Scene(node("n1", "ssd") | {"unschedulable": True}, subscription(feed(0)))
+    scene.wait(60)
+    scene.send(cluster("a"))
+    assert scene.placed() == {"a": 0}
+
+
+def test_no_rejection_is_about_an_adoption_that_is_not_published_yet():
+    scene = Scene(cluster("a"), subscription(feed(1), dynamic={}, adopted={"a": 1}), rejection("a", 0))
+    assert scene.placed() == {"a": 1}
+
+
+def test_idle_clusters_outlast_the_counts_of_its_feeds_alike_after_a_restart():
+    def forgetting(restarts):
+        scene = Scene(cluster("a"), subscription(feed(None, name="db"), feed(0)))
+        scene.send(subscription(feed(0, name="db"), feed(0), feed(None, name="cache"), dynamic={}))
+        assert not restarts or scene.restart() == []
+        scene.send(subscription(feed(None, name="db"), feed(0), feed(None, name="cache"), dynamic={}))
+        return scene.last
+
+    assert forgetting(restarts=True) == forgetting(restarts=False)
+
+
 class FailsOnce:
     def __init__(self, call):
         self.calls_left = call

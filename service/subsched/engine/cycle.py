@@ -4,7 +4,7 @@ from subsched.engine.adoption import learn_requests
 from subsched.engine.entry import Entry
 from subsched.engine.messages import message
 from subsched.engine.nominations import keep_waiting, preempt
-from subsched.engine.records import render
+from subsched.engine.records import placed_shares, render
 from subsched.engine.state import State
 from subsched.fleet.ledger import Share
 from subsched.model.decision import encode_decision
@@ -86,6 +86,8 @@ def _publish(state: State, entry: Entry, plan: Plan, now: float) -> bool:
     if len(encoded) > state.publisher.max_placement_bytes:
         return False
     state.publisher.publish(entry, decision, encoded)
+    if plan.reason is Reason.FEEDS:  # it is kept as it is, so which feed has the idle clusters must survive a restart
+        state.registry.hold(entry, placed_shares(state.fleet, decision, entry.wants))
     return True
 
 

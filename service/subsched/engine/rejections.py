@@ -30,7 +30,7 @@ def _addressee(state: State, rejection: Rejection) -> Entry | None:
         if (
             entry
             and entry.spec
-            and entry.revision == rejection.revision
+            and 0 < entry.revision == rejection.revision
             and same_identity(rejection.uid, entry.decided_uid)
         ):
             return entry if any(row in share.cells[CLUSTER].tolist() for share in entry.shares) else None
@@ -44,7 +44,7 @@ def _reject(state: State, entry: Entry, rejections: list[Rejection]) -> None:
     )
     shares, rows = entry.shares, [fleet.clusters.rows[rejection.cluster] for rejection in rejections]
     for rejection, row in zip(rejections, rows, strict=True):
-        shares = tuple(_taken_back(state, share, before.get(share.feed), row, rejection) for share in shares)
+        shares = tuple(_taken_back(state, share, before, row, rejection) for share in shares)
     state.stats.rejections += len(rejections)
     state.watchers.avoid(entry, entry.avoided.union(rows))
     state.fleet.ledger.version += 1
@@ -62,11 +62,13 @@ def _reject(state: State, entry: Entry, rejections: list[Rejection]) -> None:
     state.queue.add_unschedulable_if_not_present(entry, insist=True)
 
 
-def _taken_back(state: State, share: Share, before: Share | None, row: int, rejection: Rejection) -> Share:
+def _taken_back(state: State, share: Share, before: dict[str, Share], row: int, rejection: Rejection) -> Share:
     fleet, there = state.fleet, share.cells[CLUSTER] == row
     cells, kept = select(share.cells, there), NO_CELLS
-    if before and not share.demand.growth_over(before.demand):
-        kept = overlap(fleet, cells, before.cells) if total(cells) or row not in before.cells[CLUSTER] else cells
+    if not total(cells):  # an idle binding, which any feed may carry
+        kept = cells if any(row in old.cells[CLUSTER] for old in before.values()) else NO_CELLS
+    elif (old := before.get(share.feed)) and not share.demand.growth_over(old.demand):
+        kept = overlap(fleet, cells, old.cells)
     if rejection.accepted is not None and (accepted := rejection.accepted.get(share.feed, 0)) != total(kept):
         kept = keep_first(kept if accepted < total(kept) else cells, accepted)
     return with_cells(share, combine(select(share.cells, ~there), kept, 1, fleet.clusters.name_rank))

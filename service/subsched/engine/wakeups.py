@@ -155,7 +155,7 @@ class _RoomTest:
     def roomy(self, screen: Screen) -> set[int]:
         if screen not in self._roomy:
             room = self._fit.survey(self._books(screen), self._columns, screen.demand)[LIMIT]
-            self._roomy[screen] = set(self._rows[room > 0].tolist())
+            self._roomy[screen] = set(self._rows[(room > 0) | (not screen.demand.amounts)].tolist())
         return self._roomy[screen]
 
     def reachable(self, terms: Terms) -> set[int]:
