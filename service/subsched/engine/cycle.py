@@ -29,7 +29,7 @@ def attempt(state: State, entry: Entry) -> None:
     if grace_end is not None:
         state.registry.nominate(entry, (), None)
 
-    plan = state.planner.plan_newcomer(entry) or state.planner.plan(entry, ledger.books)
+    plan = state.planner.plan(entry, ledger.books)
     if grace_end is not None and now < grace_end and keep_waiting(state, entry, plan, grace_end):
         _leave_queue(state, entry, "nominated")
         return

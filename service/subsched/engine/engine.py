@@ -6,6 +6,7 @@ from subsched.engine import cycle
 from subsched.engine.adoption import adopt
 from subsched.engine.entry import Entry
 from subsched.engine.intake import Intake
+from subsched.engine.newcomers import Newcomers
 from subsched.engine.notes import Notes
 from subsched.engine.recovery import Recovery
 from subsched.engine.rejections import apply_rejections
@@ -41,6 +42,7 @@ class Engine:
         self._intake = Intake(state)
         self._notes = Notes(state, self._intake)
         self._recovery = Recovery(state, self._intake, self._notes)
+        self._newcomers = Newcomers(state)
         self._unsettled = False
 
     def apply(self, event: Event) -> None:
@@ -84,12 +86,13 @@ class Engine:
         """Make up to `limit` attempts, and say how many."""
         if self._unsettled:
             self.settle()
-        queue = self.queue
-        for done in range(limit):
-            if not queue.active_count:
-                return done
-            self.attempt(queue.pop_nowait())
-        return limit
+        queue, done = self.queue, 0
+        while done < limit and queue.active_count:
+            placed = self._newcomers.place(limit - done)
+            if not placed:
+                self.attempt(queue.pop_nowait())
+            done += placed or 1
+        return done
 
     def sweep(self) -> None:
         """Check the parked again, in the background: no wake-up should be missing, but a reason may be out of date."""

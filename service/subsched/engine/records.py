@@ -25,6 +25,25 @@ def read_basis(written: str | None) -> str | None:
     return None if written == ADOPTED else written or ""
 
 
+def new_decision(
+    entry: Entry,
+    phase: Phase,
+    reason: str,
+    now: float,
+    clusters: list[str],
+    replicas: dict[str, list[int]],
+    requests: dict[str, dict[str, str]],
+) -> Decision:
+    kind, _, name = entry.key.partition("/")
+    revision, basis = entry.revision + 1, write_basis(entry.basis)
+    # fmt: off
+    return Decision(
+        DECISION_FORMAT, kind, name, entry.uid, entry.generation, revision, now, phase, reason, "",
+        clusters, replicas, requests, None, None, basis,
+    )
+    # fmt: on
+
+
 def render(fleet: Fleet, entry: Entry, shares: tuple[Share, ...], reason: str, now: float) -> Decision:
     """The entry's next decision, without its message."""
     assert entry.spec is not None
@@ -43,24 +62,9 @@ def render(fleet: Fleet, entry: Entry, shares: tuple[Share, ...], reason: str, n
             if share.feed and share.cells.size:
                 replicas[share.feed], requests[share.feed] = _counts(share.cells, rows), share.demand.shown
         requests = {feed: requests[feed] for feed in replicas if feed in requests}  # in an order that has no history
-    kind, _, name = entry.key.partition("/")
-    decision = Decision(
-        DECISION_FORMAT,
-        kind,
-        name,
-        entry.uid,
-        entry.generation,
-        entry.revision + 1,
-        now,
-        "Scheduled" if reason is SCHEDULED else _short_phase(entry, shares),
-        reason,
-        "",
-        fleet.clusters.name_column.take(rows).tolist(),
-        replicas,
-        requests,
-        None,
-        None,
-        write_basis(entry.basis),
+    phase = "Scheduled" if reason is SCHEDULED else _short_phase(entry, shares)
+    decision = new_decision(
+        entry, phase, reason, now, fleet.clusters.name_column.take(rows).tolist(), replicas, requests
     )
     if fleet.nodes.names and requests and (fleet.nodes.reported[rows].any() or _names_nodes(shares)):
         named = {share.feed: _node_counts(fleet, share.cells) for share in shares}

@@ -7,6 +7,9 @@ from zlib import crc32
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -24,13 +27,26 @@ SHARED_SOURCES = (
 _VERSION = crc32(b"".join(files("subsched").joinpath(name).read_bytes() for name in SHARED_SOURCES))
 
 
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """Numba sets up its whole compiler before it loads code that is compiled already: a third of our start-up."""
+
+    def load_overload(self, signature: object, context: object) -> object:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+        return None
+
+
 def kernel(signature: str, *, allocates: bool = True) -> Callable[[Function], Function]:
     """Compile at import, so that no scheduling cycle ever waits for the compiler."""
 
     def compile_now(function: Function) -> Function:
         function.__qualname__ += f"_{_VERSION:08x}"  # it names the cache's files
-        compiler = numba.njit(signature, cache=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=allocates)
-        return cast("Function", compiler(function))
+        compiled = numba.njit(error_model="numpy", no_cfunc_wrapper=True, _nrt=allocates)(function)
+        compiled._cache = _QuickCache(function)
+        compiled.compile(signature)
+        compiled.disable_compile()
+        return cast("Function", compiled)
 
     return compile_now
 
@@ -39,6 +55,29 @@ def subroutine(function: Function) -> Function:
     """A function that only kernels call. It cannot allocate, and so spares each call the counting of references."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True, "_nrt": False}
     return cast("Function", numba.njit(error_model="numpy", **options)(function))
+
+
+def address(table: Ints) -> tuple[int, int]:
+    """Where a table lies, and its width: what `table_at` needs to find it from within a kernel."""
+    assert table.flags.c_contiguous and table.dtype == np.int64
+    return table.ctypes.data, table.shape[1]
+
+
+def _pointer_to(_context: Any, location: Any) -> Any:
+    pointer = numba.types.CPointer(numba.int64)
+    return pointer(location), lambda context, builder, _, args: builder.inttoptr(
+        args[0], context.get_value_type(pointer)
+    )
+
+
+_pointer = intrinsic(_pointer_to)
+
+
+def _table_at(location: int, height: int, width: int) -> Ints:
+    return numba.carray(_pointer(location), (height, width))  # type: ignore[no-any-return]
+
+
+table_at = numba.njit(_table_at, inline="always")
 
 
 def longer(column: NDArray[Any]) -> NDArray[Any]:

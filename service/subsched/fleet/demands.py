@@ -16,7 +16,7 @@ from subsched.model.quantity import format_quantity
 class Demand:
     """Shared by all feeds with equal needs, so `is` compares them."""
 
-    __slots__ = ("__weakref__", "amounts", "id", "needs", "only_on_nodes", "request", "score_weights", "shown")
+    __slots__ = ("__weakref__", "amounts", "id", "needs", "only_on_nodes", "request", "scoring", "shown")
 
     def __init__(self, number: int, needs: Needs, amounts: dict[str, int], request: Ints) -> None:
         self.id = number
@@ -25,7 +25,9 @@ class Demand:
         self.amounts = amounts  # all that is above zero, pods included
         self.request = request
         self.shown = {name: format_quantity(name, amount) for name, amount in needs.requests}
-        self.score_weights: dict[object, Ints] = {}  # each scorer's own, so that they go when the demand goes
+        self.scoring: dict[
+            object, tuple[Ints, tuple[int, ...]]
+        ] = {}  # by scorer; here, so that it goes with the demand
 
     def growth_over(self, smaller: "Demand") -> dict[str, int]:
         return {

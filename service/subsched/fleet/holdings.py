@@ -14,7 +14,7 @@ MAX_GROWTH_SLOTS = 1 << 19  # growing touches every new page, and must not stall
 
 
 @kernel("i8(i4[:, ::1], i8, i4[:, ::1], i8, i8, i8)", allocates=False)
-def _enter(table: Rows, vacant: int, cells: Cells, owner: int, priority: int, demand: int) -> int:
+def enter_cells(table: Rows, vacant: int, cells: Cells, owner: int, priority: int, demand: int) -> int:
     for at in range(cells.shape[1]):
         slot, vacant = vacant, table[vacant, NODE]
         cells[SLOT, at] = slot
@@ -61,11 +61,18 @@ class Holdings:
         self._vacancies = 0
 
     def enter(self, cells: Cells, owner: int, priority: int, demand: int) -> None:
-        size = cells.shape[1]
-        if size > self._vacancies:
-            self._grow(size)
-        self._vacancies -= size
-        self._vacant = _enter(self.table, self._vacant, cells, owner, priority, demand)
+        vacant = self.prepare(cells.shape[1])
+        self.entered(cells.shape[1], enter_cells(self.table, vacant, cells, owner, priority, demand))
+
+    def prepare(self, slots: int) -> int:
+        """Make room for a kernel to enter so many cells, and give the first vacant slot. `entered` must follow."""
+        if slots > self._vacancies:
+            self._grow(slots)
+        return self._vacant
+
+    def entered(self, slots: int, vacant: int) -> None:
+        self._vacancies -= slots
+        self._vacant = vacant
 
     def vacate(self, cells: Cells) -> None:
         self._vacancies += cells.shape[1]

@@ -47,11 +47,14 @@ class Ledger:
         self._views: dict[int, Books] = {}  # by priority: the books without anything below it
 
     def book(self, share: Share, owner: int, priority: int, namespace: str) -> None:
-        demand, cells = share.demand, share.cells
+        self.books.charge(share.cells, share.demand.request, 1)
+        self.holdings.enter(share.cells, owner, priority, share.demand.id)
+        self.count(share, priority, namespace)
+
+    def count(self, share: Share, priority: int, namespace: str) -> None:
+        """The rest of booking, for a share that is in the books and the holdings."""
         self.version += 1
-        self.books.charge(cells, demand.request, 1)
-        self.holdings.enter(cells, owner, priority, demand.id)
-        replicas = self._replicas[namespace]
+        demand, replicas = share.demand, self._replicas[namespace]
         if share.total:
             replicas[demand] = replicas.get(demand, 0) + share.total
         self._shares_by_priority[priority] += 1

@@ -49,23 +49,6 @@ class Planner:
         draft.frozen = True
         return draft
 
-    def plan_newcomer(self, claim: Claim) -> Plan | None:
-        """What `plan` would give, much faster, if the claim holds nothing, is of the usual kind, and fits in full."""
-        fleet, profile = self.fleet, self.profiles[claim.terms.scheduler_name]
-        if len(claim.wants) != 1 or claim.shares or claim.uncounted or claim.avoided or profile.extensions:
-            return None
-        want, slate = claim.wants[0], profile.slates[claim.terms]
-        if slate.constrained or slate.groups or fleet.has_nodes or claim.namespace in fleet.quotas.by_namespace:
-            return None
-        if want.demand.only_on_nodes:
-            return None
-        cells = profile.fit.place_in_full(fleet.ledger.books, slate, want.demand, want.replicas, claim.seed)
-        clusters = cells.shape[1]
-        if not clusters:
-            return None
-        replicas = want.replicas * clusters if claim.terms.strategy is REPLICATION else want.replicas
-        return Plan((Share(want.feed, want.demand, cells, replicas),), slate.basis)
-
     def plan(self, claim: Claim, books: Books) -> Plan:
         try:
             draft = self.draft(claim, books)

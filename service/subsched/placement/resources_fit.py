@@ -7,16 +7,14 @@ from msgspec import Meta, field
 
 from subsched.fleet.books import Books
 from subsched.fleet.cells import CLUSTER, Cells
-from subsched.fleet.compiled import Ints
+from subsched.fleet.compiled import Ints, address
 from subsched.fleet.demands import Demand
 from subsched.fleet.fleet import Fleet
 from subsched.model.config import Section
 from subsched.model.objects import CPU, MEMORY, PODS
 from subsched.model.quantity import resource_name
 from subsched.placement import room
-from subsched.placement.newcomer import place_in_full
 from subsched.placement.sheet import LIMIT, ROW, SCORE
-from subsched.placement.slate import Slate
 from subsched.placement.taint_toleration import PluginWeight
 
 
@@ -42,9 +40,7 @@ class ResourcesFit:
 
     def survey(self, books: Books, columns: Ints, demand: Demand) -> Ints:
         """A fresh sheet: how many more replicas each cluster has room for, and its score."""
-        weights = demand.score_weights.get(self)
-        if weights is None:
-            weights = self._weights(demand)
+        weights = self.scoring(demand)[0]
         sheet = room.survey(books.clusters, columns, demand.request, weights, self._idle_score, self._score_per_percent)
         rules, nodes = demand.needs.nodes, self._fleet.nodes
         if self._fleet.has_nodes:
@@ -56,29 +52,19 @@ class ResourcesFit:
             sheet[LIMIT] *= nodes.reported[columns[ROW]]
         return sheet
 
-    def place_in_full(self, books: Books, slate: Slate, demand: Demand, replicas: int, seed: int) -> Cells:
-        """`survey`, division and `check_conflicts` in one, where there are no nodes."""
-        weights = demand.score_weights.get(self)
-        if weights is None:
-            weights = self._weights(demand)
-        idle, per_percent, columns = self._idle_score, self._score_per_percent, slate.columns
-        return place_in_full(
-            books.clusters, columns, demand.request, weights, idle, per_percent, slate.method, replicas, seed
-        )
-
     def scores(self, books: Books, columns: Ints, demand: Demand) -> Ints:
         """This plugin's own scores, unweighted."""
         idle, per_percent = (0, 1) if self.packs else (100, -1)
         unscored = np.zeros_like(columns)
         unscored[ROW] = columns[ROW]
-        sheet = room.survey(books.clusters, unscored, demand.request, self._weights(demand), idle, per_percent)
+        sheet = room.survey(books.clusters, unscored, demand.request, self.scoring(demand)[0], idle, per_percent)
         scores: Ints = sheet[SCORE]
         return scores
 
     def choose_nodes(self, books: Books, cells: Cells, demand: Demand, seed: int, pack: bool) -> Cells:
         nodes = self._fleet.nodes
         places = nodes.starts, nodes.members, nodes.masks(demand.needs.nodes)[1], nodes.hashes
-        return room.choose_nodes(books.nodes, *places, cells, demand.request, self._weights(demand), seed, pack)
+        return room.choose_nodes(books.nodes, *places, cells, demand.request, self.scoring(demand)[0], seed, pack)
 
     def check_conflicts(self, books: Books, cells: Cells, demand: Demand) -> None:
         """Repeat the fit on the final choice."""
@@ -88,11 +74,13 @@ class ResourcesFit:
                 f"{self._fleet.clusters.names[cells[CLUSTER, conflict]]} has no room for {demand.shown}"
             )
 
-    def _weights(self, demand: Demand) -> Ints:
-        if self not in demand.score_weights:
+    def scoring(self, demand: Demand) -> tuple[Ints, tuple[int, ...]]:
+        """The demand's scored resources with their weights, and this plugin's part of a job for `place_run`."""
+        if self not in demand.scoring:
             names = sorted({CPU, MEMORY, *demand.amounts} - {PODS})
             resources = [self._fleet.demands.resource_ids[name] for name in names]
-            weights = [self._resource_weights.get(name, 1) for name in names]
             amounts = [demand.amounts.get(name, 0) for name in names]
-            demand.score_weights[self] = np.array([resources, weights, amounts], np.int64)
-        return demand.score_weights[self]
+            weights = np.array([resources, [self._resource_weights.get(name, 1) for name in names], amounts], np.int64)
+            job = *address(demand.request), *address(weights), self._idle_score, self._score_per_percent, demand.id
+            demand.scoring[self] = weights, job
+        return demand.scoring[self]

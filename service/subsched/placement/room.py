@@ -18,19 +18,30 @@ from subsched.fleet.books import (
 )
 from subsched.fleet.cells import CLUSTER, COUNT, NO_NODE, NODE, SLOT, Cells
 from subsched.fleet.compiled import Ints, Mask, kernel, subroutine
-from subsched.placement.sheet import BONUS, LIMIT, MAX_ROOM, PLACED, ROW, SCORE
+from subsched.placement.sheet import BONUS, FORMER, LIMIT, MAX_ROOM, PLACED, ROW, SCORE, WEIGHT
 
 # The rows of `weights`, which has a column for each scored resource. RESOURCE comes first, as in a request.
 SCORE_WEIGHT, SCORED_AMOUNT = 1, 2
 
 
 @subroutine
+def _fitting(free: Any, amount: Any) -> Any:
+    if np.uint64(free) < np.uint64(1 << 47):
+        # Multiplying is far faster than dividing. Below 2^47, the nudge covers its error and reaches no next integer.
+        return np.int64(free * ((1 + 2.0**-49) / amount))
+    return MAX_ROOM if free == UNLIMITED else free // amount
+
+
+@subroutine
+def _percent(load: Any, weight: Any) -> Any:
+    return np.int32((np.int32(load * 100 >> LOAD_BITS) + 0.5) / np.int32(max(weight, 1)))
+
+
+@subroutine
 def _room(table: Ints, row: Any, request: Ints) -> Any:
-    room: Any = MAX_ROOM
+    room = MAX_ROOM
     for item in range(request.shape[1]):
-        free = table[FREE, np.uint64(request[RESOURCE, item]), row]
-        if free != UNLIMITED:
-            room = min(room, np.int64(np.uint64(free) // np.uint64(request[AMOUNT, item])))
+        room = min(room, _fitting(table[FREE, request[RESOURCE, item], row], request[AMOUNT, item]))
     return room
 
 
@@ -46,18 +57,32 @@ def _used_percent(table: Ints, row: Any, weights: Ints, added: int) -> Any:
                 fraction += int(added * weights[SCORED_AMOUNT, item] / table[CAPACITY, resource, row] * FULL_LOAD) + 1
             load += fraction * weights[SCORE_WEIGHT, item]
             weight += weights[SCORE_WEIGHT, item]
-    return np.int64(np.uint32(load * 100 >> LOAD_BITS) // np.uint32(weight)) if weight else 0
+    return np.int64(_percent(load, weight))
 
 
 @kernel("i8[:, ::1](i8[:, :, ::1], i8[:, ::1], i8[:, ::1], i8[:, ::1], i8, i8)")
 def survey(table: Ints, columns: Ints, request: Ints, weights: Ints, idle_score: int, score_per_percent: int) -> Ints:
     """A fresh sheet with each cluster's room and score."""
-    sheet = np.empty((5, columns.shape[1]), np.int64)
-    for at in range(columns.shape[1]):
-        row = np.uint64(columns[ROW, at])  # unsigned, to spare every index the test for a negative one
-        sheet[LIMIT, at] = _room(table, row, request)
-        sheet[SCORE, at] = columns[BONUS, at] + idle_score + score_per_percent * _used_percent(table, row, weights, 0)
-    sheet[PLACED:] = 0
+    size, rows = columns.shape[1], columns[ROW]
+    sheet = np.empty((5, size), np.int64)
+    # Resource by resource, with unsigned indices, these loops are short enough to stay in registers.
+    room, load, weight = sheet[LIMIT], sheet[PLACED], sheet[WEIGHT]
+    for at in range(size):
+        room[at], load[at], weight[at], sheet[FORMER, at] = MAX_ROOM, 0, 0, 0
+    for item in range(request.shape[1]):
+        free, amount = table[FREE, request[RESOURCE, item]], request[AMOUNT, item]
+        for at in range(size):
+            room[at] = min(room[at], _fitting(free[np.uint64(rows[at])], amount))
+    for item in range(weights.shape[1]):
+        fractions, factor = table[LOAD, weights[RESOURCE, item]], weights[SCORE_WEIGHT, item]
+        for at in range(size):
+            fraction = fractions[np.uint64(rows[at])]
+            counted = factor * (fraction != UNLIMITED)
+            load[at] += fraction * counted
+            weight[at] += counted
+    for at in range(size):
+        sheet[SCORE, at] = columns[BONUS, at] + idle_score + score_per_percent * _percent(load[at], weight[at])
+        load[at] = 0
     return sheet
 
 

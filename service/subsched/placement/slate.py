@@ -39,7 +39,7 @@ class Slate(Struct, eq=False, gc=False):
     digest: str  # of the eligible clusters, their weights and sub-groups; empty where those do not matter
     basis: str  # a placement is divided afresh when this changes
     constrained: bool  # by cluster limits or topology
-    method: int  # its strategy, for kernels
+    job: tuple[int, ...]  # its part of a job for `place_run`; a narrowed or scored copy has none
     plugin_scores: dict[str, Ints] = {}  # other packages' scores, by column
 
     @property
@@ -64,6 +64,7 @@ class Slate(Struct, eq=False, gc=False):
             refusals=(*self.refusals, refusal),
             tally=[columns.shape[1], *self.tally[1:], len(dropped)],
             columns=columns,
+            job=(),
             position=np.full_like(self.position, -1),
             domains=self.domains.compress(keep, axis=1),
         )
@@ -74,4 +75,6 @@ class Slate(Struct, eq=False, gc=False):
     def scored(self, plugin: str, scores: Ints, weight: int) -> "Slate":
         columns = self.columns.copy()
         columns[BONUS] += weight * scores
-        return msgspec.structs.replace(self, columns=columns, plugin_scores=self.plugin_scores | {plugin: scores})
+        return msgspec.structs.replace(
+            self, columns=columns, job=(), plugin_scores=self.plugin_scores | {plugin: scores}
+        )

@@ -5,7 +5,7 @@ import hashlib
 import msgspec
 import numpy as np
 
-from subsched.fleet.compiled import Ints, Mask
+from subsched.fleet.compiled import Ints, Mask, address
 from subsched.fleet.fleet import Fleet
 from subsched.model.objects import Selector, Strategy, Terms, Toleration
 from subsched.placement.eligibility import judge_clusters
@@ -96,7 +96,7 @@ class Slates(dict[Terms, Slate]):
             digest=digest,
             basis=_basis(terms, digest, keeps),
             constrained=bool(terms.min_clusters or terms.max_clusters or terms.topology),
-            method=METHODS[terms.strategy],
+            job=(*address(columns), METHODS[terms.strategy]),
         )
 
     def _matching(self, selector: Selector) -> Mask:

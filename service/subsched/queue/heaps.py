@@ -4,6 +4,7 @@ A node is a tuple: the fields that order it, a unique ticket, and its entry. An 
 ticket. Its node is then stale, and is dropped when it comes to the top or when stale nodes outnumber live ones.
 """
 
+from bisect import bisect
 from collections import deque
 from collections.abc import Callable, Iterator
 from heapq import heapify, heappop, heappush, heapreplace
@@ -87,6 +88,15 @@ class RunHeap:
             self._take_top()
             self._stale_count -= 1
         return self._heap[0]
+
+    def upcoming(self, limit: int) -> list[Entry]:
+        """The first live entry, of which there must be one, and those of its run that come straight after it."""
+        top = self.peek()
+        run = next((run for run in self._runs.values() if run[0] is top), (top,))
+        nodes = list(islice(run, limit))
+        if rivals := self._heap[1:3]:
+            del nodes[bisect(nodes, min(rivals)) :]
+        return [node[-1] for node in (filter(is_live, nodes) if self._stale_count else nodes)]
 
     def discard(self, entry: Entry) -> None:
         entry.ticket = NO_TICKET

@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable
 from operator import attrgetter
 
+from subsched.queue.heaps import RunHeap
 from subsched.queue.interface import (
     ACTIVE,
     IN_FLIGHT,
@@ -116,6 +117,14 @@ class PriorityQueue(Places[Item]):
             raise QueueEmpty
         item: Item = self._active.peek()[-1].item
         return item
+
+    def upcoming(self, limit: int) -> list[Item]:
+        """The items that the next pops would give: at most `limit`, and only as many as are cheap to tell."""
+        if limit < 1 or not self._active.live_count:
+            return []
+        if isinstance(self._active, RunHeap):
+            return [entry.item for entry in self._active.upcoming(limit)]
+        return [self.front()]
 
     def pop_nowait(self) -> Item:
         """Start an attempt on the first item, to be ended by `done` or `add_unschedulable_if_not_present`."""
