@@ -4,6 +4,7 @@ Every module that defines a command is imported on every run, so each imports wh
 redis, httpx, rich) inside the function that needs it.
 """
 
+import os
 from collections.abc import Sequence
 
 from subsched.cli.app import app
@@ -12,5 +13,6 @@ from subsched.cli.errors import reported
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command. It always ends in SystemExit."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here multiplies matrices, and its idle threads spin
     with reported():
         app(arguments, prog_name="subsched")

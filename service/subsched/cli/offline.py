@@ -50,7 +50,7 @@ def simulate(
 
     streaming = output is Format.JSONL
     lines: list[bytes] = []
-    with progress() as bar, _simulation(config, bar, trace=trace) as simulation:
+    with progress() as bar, _simulation(config, bar, trace=trace, snapshots=False) as simulation:
         if streaming and sys.stdout.isatty():
             bar.close()
         events = bar.counting("Reading events", read_paths(paths))
@@ -72,7 +72,9 @@ def planned(paths: Sequence[str], config: Path | None) -> tuple["Simulation", li
 
 
 @contextmanager
-def _simulation(config_file: Path | None, bar: Progress, *, trace: bool = False) -> Iterator["Simulation"]:
+def _simulation(
+    config_file: Path | None, bar: Progress, *, trace: bool = False, snapshots: bool = True
+) -> Iterator["Simulation"]:
     """Nearly all that a run allocates lives to its end, so collecting it, or freeing it at exit, is wasted time."""
     from subsched.model.files import load_config
 
@@ -81,8 +83,9 @@ def _simulation(config_file: Path | None, bar: Progress, *, trace: bool = False)
     try:
         bar.show(LOADING_ENGINE)
         from subsched.engine.simulation import Simulation
+        from subsched.engine.store import Keeps
 
-        simulation = Simulation(config, trace=trace)
+        simulation = Simulation(config, trace=trace, keeps=Keeps.SNAPSHOT if snapshots else Keeps.DECISIONS)
         # Only the collector can free a cycle, and it passes over what is frozen.
         cycle: list[object] = [simulation]
         cycle.append(cycle)

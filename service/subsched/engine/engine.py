@@ -11,7 +11,7 @@ from subsched.engine.notes import Notes
 from subsched.engine.recovery import Recovery
 from subsched.engine.rejections import apply_rejections
 from subsched.engine.state import State
-from subsched.engine.store import SECTIONS, Changes, Snapshot
+from subsched.engine.store import SECTIONS, Changes, Keeps, Snapshot
 from subsched.model.config import Config
 from subsched.model.objects import Event
 
@@ -22,7 +22,6 @@ class Engine:
     """Apply events, `settle`, then `attempt` what the queue gives, and take the decisions.
 
     With `following`, it tracks another writer through `restore`, `apply` and `learn`, until it is told to `lead`.
-    Unless it is `journalled`, `take_changes` has nothing to give.
     """
 
     SECTIONS = SECTIONS
@@ -34,9 +33,9 @@ class Engine:
         *,
         following: bool = False,
         max_decision_bytes: int = 1_000_000,
-        journalled: bool = True,
+        keeps: Keeps = Keeps.CHANGES,
     ) -> None:
-        self.state = state = State(config or Config(), clock, following, max_decision_bytes, journalled)
+        self.state = state = State(config or Config(), clock, following, max_decision_bytes, keeps)
         self.queue, self.stats = state.queue, state.stats
         self.decisions: Mapping[str, bytes] = state.store.decisions.entries  # the last of each, encoded
         self._intake = Intake(state)
@@ -112,6 +111,7 @@ class Engine:
         return self.state.store.take_changes()
 
     def snapshot(self) -> Snapshot:
+        assert self.state.keeps, "this engine keeps only its decisions"
         self._write_notes()
         return self.state.store.snapshot()
 

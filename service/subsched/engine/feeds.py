@@ -46,7 +46,7 @@ class FeedSources:
                     if source is not None:
                         replicas, needs = source.replicas if replicas is None else replicas, needs or source.needs
             if replicas is not None:
-                wants += (Want(feed.key, self._fleet.demand(needs or DEFAULT_NEEDS), replicas),)
+                wants += (Want(feed.key, self._fleet.demand(DEFAULT_NEEDS if needs is None else needs), replicas),)
             elif feed.workload:
                 uncounted += (feed.key,)
         return wants, uncounted

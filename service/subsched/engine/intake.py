@@ -35,21 +35,23 @@ class Intake:
 
     def apply(self, event: Event) -> None:
         state, key, new = self._state, event.key, event.object
-        known = state.events.get(key)
+        entry = state.registry.entries.get(key)
+        known = entry if entry is not None and entry.spec is not None else state.events.get(key)
         if known is not None and _is_stale(event, known.uid, known.generation):
             state.stats.stale_events += 1
             return
-        if isinstance(new, Subscription):
-            if not self._put_subscription(event, new):
+        if type(new) is Subscription:
+            if not self._put_subscription(event, new, entry):
                 state.stats.stale_events += 1
                 return
         else:
-            self._put_other(event, known)
-        if new is None:
-            state.events.pop(key, None)
-            state.store.objects.remove(key)
-        elif not isinstance(new, Rejection):
+            self._put_other(event, known is not None)
+            if new is None:
+                state.forget_object(key)
+            if new is None or isinstance(new, Rejection):
+                return
             state.events[key] = event
+        if state.keeps:
             state.store.objects.put(key, event.source)
 
     def disown(self, entry: Entry) -> None:
@@ -65,7 +67,7 @@ class Intake:
         else:
             state.registry.drop(entry)
 
-    def _put_other(self, event: Event, known: Event | None) -> None:
+    def _put_other(self, event: Event, known: bool) -> None:
         state, new = self._state, event.object
         kind, _, name = event.key.partition("/")
         if kind in ("Subscription", "Task"):
@@ -105,16 +107,12 @@ class Intake:
             if cluster is None or (old.ready, old.taints) != (cluster.ready, cluster.taints):
                 self.clusters_seen_changing.add(row)
 
-    def _put_subscription(self, event: Event, spec: Subscription) -> bool:
+    def _put_subscription(self, event: Event, spec: Subscription, entry: Entry | None) -> bool:
+        """Returns False if it is stale."""
         state, key = self._state, event.key
-        entry = state.registry.entries.get(key)
         ours = spec.terms.scheduler_name in state.planner.profiles
         feeds = self._sources.resolve(key, spec) if ours else ((), ())
-        if entry is None:
-            if not ours:
-                return True
-            entry = state.registry.create(key, spec.namespace, spec.priority)
-        elif not state.following:
+        if entry is not None and not state.following:
             if key in state.orphans and _is_stale(event, entry.decided_uid, entry.decided_generation):
                 return False
             state.orphans.discard(key)
@@ -124,8 +122,14 @@ class Intake:
                 state.to_note.add(key)  # its note has a digest of the event's bytes
                 return True
         if not ours:
-            self.disown(entry)
+            state.events[key] = event
+            if entry is not None:
+                self.disown(entry)
             return True
+        if entry is None:
+            entry = state.registry.create(key, spec.namespace, spec.priority)
+        if key in state.events:
+            del state.events[key]
         self._sources.refile(key, entry.spec, spec)
         entry.spec, entry.uid, entry.generation = spec, event.uid, event.generation
         if entry.priority != spec.priority:
@@ -162,11 +166,11 @@ class Intake:
     def _remember_delete(self, event: Event) -> None:
         now, seen = self._state.clock(), self.deletes_seen
         # Deleting twice, or the successor too, still deletes what was decided first.
-        uid = event.uid if seen.pop(event.key, None) is None and event.key not in self._state.events else None
+        uid = event.uid if seen.pop(event.key, None) is None and self._state.version_of(event.key) is None else None
         seen[event.key] = uid, now
         while next(iter(seen.values()), (None, math.inf))[1] < now - DELETES_REMEMBERED_SECONDS:
             key = next(iter(seen))
-            if key in self._state.registry.entries and key not in self._state.events:
+            if key in self._state.registry.entries and self._state.version_of(key) is None:
                 seen[key] = seen.pop(key)[0], now  # still owed its Deleted decision
             else:
                 del seen[key]

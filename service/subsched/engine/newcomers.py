@@ -1,5 +1,7 @@
 """The cycle's shortcut: the newcomers at the front of the queue are placed together, and decided as one by one."""
 
+from array import array
+
 import numpy as np
 
 from subsched.engine import cycle
@@ -10,12 +12,13 @@ from subsched.engine.state import State
 from subsched.fleet.ledger import Share
 from subsched.model.decision import encode_decision
 from subsched.placement.claim import SCHEDULED, Plan
-from subsched.placement.newcomer import JOB_LENGTH, REPLICATION, most_cells, place_run
+from subsched.placement.newcomer import JOB_LENGTH, METHOD, REPLICATION, most_cells, place_run
 from subsched.placement.slate import Slate
 
 SHORTEST_RUN = 2  # a run has a fixed cost, which one subscription does not repay
 LONGEST_RUN = 256
 LONGEST_PAUSE = 64
+INT32, BYTES_PER_CELL = np.dtype(np.int32), 16
 
 
 class Newcomers:
@@ -60,7 +63,7 @@ class Newcomers:
     def _place(self, entries: list[Entry], slates: list[Slate], flat_jobs: list[int]) -> int:
         state = self._state
         ledger, queue, publisher, now = state.fleet.ledger, state.queue, state.publisher, state.clock()
-        jobs = np.array(flat_jobs, np.int64).reshape(-1, JOB_LENGTH)
+        jobs = np.frombuffer(array("q", flat_jobs), np.int64).reshape(-1, JOB_LENGTH)
         room = most_cells(jobs)
         blocks, joined, sizes = (
             np.empty(4 * room, np.int32),
@@ -80,8 +83,10 @@ class Newcomers:
         for entry, slate, size in zip(entries, slates, sizes[:placed].tolist(), strict=False):
             start, end, want, spec = end, end + size, entry.wants[0], entry.spec
             feed, demand = want.feed, want.demand
-            cells = blocks[4 * start : 4 * end].reshape(4, size).copy()
-            share = Share(feed, demand, cells, want.replicas * size if slate.job[2] == REPLICATION else want.replicas)
+            cells = np.ndarray((4, size), INT32, blocks, BYTES_PER_CELL * start).copy()
+            share = Share(
+                feed, demand, cells, want.replicas * size if slate.job[METHOD] == REPLICATION else want.replicas
+            )
             ledger.count(share, entry.priority, entry.namespace)
             entry.shares, entry.basis, entry.updated = (share,), slate.basis, False
             if slate.digest:
@@ -102,7 +107,10 @@ class Newcomers:
                 continue
             publisher.publish(entry, decision, encoded)
             queue.done(entry.key)
-        state.to_note.update([entry.key for entry in entries[:placed]])
+        if state.keeps:  # they have left the queue, so all there is to note is that their notes are gone
+            keys = {entry.key for entry in entries[:placed]}
+            state.to_note -= keys
+            state.to_note.update(filter(state.store.notes.entries.__contains__, keys))
         state.stats.attempts["scheduled"] += placed - len(too_large)
         for entry in too_large:
             state.registry.hold(entry, ())

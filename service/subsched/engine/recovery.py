@@ -106,7 +106,7 @@ class Recovery:
         state, key = self._state, entry.key
         if not entry.revision:
             return
-        event, deleted = state.events.get(key), self._intake.deletes_seen.get(key)
+        event, deleted = state.version_of(key), self._intake.deletes_seen.get(key)
         was_deleted = deleted is not None and same_identity(deleted[0], entry.decided_uid)
         if event is None:
             replaced, behind = was_deleted, False
@@ -116,11 +116,10 @@ class Recovery:
         if replaced:
             state.retire(entry)
         elif behind:  # compaction kept a stale event, and dropped the one that the decision is about
-            del state.events[key]
-            state.store.objects.remove(key)
+            state.forget_object(key)
         if (behind and not replaced) or entry.spec is None:
             self._intake.disown(entry)
-        if entry.revision and key not in state.events:
+        if entry.revision and state.version_of(key) is None:
             state.orphans.add(key)
 
     def _verify_leading(self, entry: Entry, swept: bool) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 import msgspec
 
 from subsched.engine.engine import Engine
-from subsched.engine.store import NOTES, SECTIONS, Snapshot
+from subsched.engine.store import NOTES, SECTIONS, Keeps, Snapshot
 from subsched.model.config import Config
 from subsched.model.decision import Decision, decode_decision
 from subsched.model.errors import InvalidInput
@@ -20,10 +20,16 @@ OnProgress = Callable[[int, int], None]  # attempts made, and those plus the one
 
 class Simulation:
     def __init__(
-        self, config: Config | None = None, *, trace: bool = False, snapshot: Snapshot | None = None, now: float = 0.0
+        self,
+        config: Config | None = None,
+        *,
+        trace: bool = False,
+        snapshot: Snapshot | None = None,
+        now: float = 0.0,
+        keeps: Keeps = Keeps.SNAPSHOT,
     ) -> None:
         self.now = now
-        self.engine = Engine(config, lambda: self.now, following=snapshot is not None, journalled=False)
+        self.engine = Engine(config, lambda: self.now, following=snapshot is not None, keeps=keeps)
         self._trace = trace
         self._attempts = 0
         self._on_progress: OnProgress | None = None

@@ -8,7 +8,7 @@ from subsched.engine.ordering import Ordering
 from subsched.engine.publisher import Publisher
 from subsched.engine.registry import Registry
 from subsched.engine.stats import Stats
-from subsched.engine.store import Store
+from subsched.engine.store import Keeps, Store
 from subsched.engine.wakeups import WakeUps
 from subsched.engine.watchers import Watchers
 from subsched.fleet.fleet import Fleet
@@ -20,10 +20,11 @@ from subsched.placement.planner import Planner
 
 class State:
     def __init__(
-        self, config: Config, clock: Callable[[], float], following: bool, max_decision_bytes: int, journalled: bool
+        self, config: Config, clock: Callable[[], float], following: bool, max_decision_bytes: int, keeps: Keeps
     ) -> None:
         self.config, self.clock, self.following = config, clock, following
-        self.stats, self.store = Stats(), Store(journalled)
+        self.stats, self.store = Stats(), Store(keeps is Keeps.CHANGES)
+        self.keeps = keeps is not Keeps.DECISIONS  # objects and notes
         self.fleet = Fleet(config.failover_seconds)
         self.fleet.advance(clock())
         self.planner = Planner(self.fleet, config.profiles)
@@ -33,13 +34,22 @@ class State:
         self.publisher = Publisher(self.store, self.stats, max_decision_bytes)
         self.wakeups = WakeUps(self.planner, self.ordering)
         self.watchers = Watchers(self.planner, self.registry)
-        self.events: dict[str, Event] = {}  # the last good one of each object
+        self.events: dict[str, Event] = {}  # the last good one of each object that is not an entry's `spec`
         self.orphans: set[str] = set()
         self.to_note: set[str] = set()  # subscriptions whose note is out of date
         self.clusters_to_note: set[int] = set()
         # Entries that are owed an attempt, or may be, while there is no queue to put them in. See `recovery`.
         self.doubtful: dict[str, Entry] = {}
         self.unverified: dict[str, Entry] = {}
+
+    def version_of(self, key: str) -> Entry | Event | None:
+        """What holds an object's uid and generation, if the object is known."""
+        entry = self.registry.entries.get(key)
+        return entry if entry is not None and entry.spec is not None else self.events.get(key)
+
+    def forget_object(self, key: str) -> None:
+        self.events.pop(key, None)
+        self.store.objects.remove(key)
 
     def touch(self, entry: Entry) -> None:
         """Something has changed that the entry's placement depends on."""
@@ -52,7 +62,8 @@ class State:
             if entry.failed_at >= 0:
                 self.stop_waiting(entry)
             self.queue.add(entry)
-            self.to_note.add(key)
+            if self.keeps:
+                self.to_note.add(key)
 
     def touch_all(self, entries: Iterable[Entry]) -> None:
         for entry in sorted(entries, key=attrgetter("key")):  # their order of arrival must not depend on history

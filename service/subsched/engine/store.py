@@ -1,5 +1,7 @@
 """All that the engine needs to start again, as bytes by section and key, with a journal of what changed."""
 
+from enum import Enum, auto
+
 Snapshot = dict[str, dict[str, bytes]]
 Changes = dict[str, dict[str, bytes | None]]
 
@@ -8,6 +10,14 @@ DECISIONS = "decisions"  # each subscription's last decision
 PREVIOUS = "previous"  # the one before it, which is what a Rejection goes back to
 NOTES = "notes"  # what neither topic knows: see `notes`
 SECTIONS = OBJECTS, DECISIONS, PREVIOUS, NOTES
+
+
+class Keeps(Enum):
+    """How much of its state an engine keeps as bytes. Each level includes those before it, and costs more."""
+
+    DECISIONS = auto()
+    SNAPSHOT = auto()
+    CHANGES = auto()
 
 
 class Section:

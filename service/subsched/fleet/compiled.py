@@ -60,7 +60,7 @@ def subroutine(function: Function) -> Function:
 def address(table: Ints) -> tuple[int, int]:
     """Where a table lies, and its width: what `table_at` needs to find it from within a kernel."""
     assert table.flags.c_contiguous and table.dtype == np.int64
-    return table.ctypes.data, table.shape[1]
+    return table.__array_interface__["data"][0], table.shape[1]
 
 
 def _pointer_to(_context: Any, location: Any) -> Any:

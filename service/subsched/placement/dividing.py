@@ -126,7 +126,7 @@ def _adjust(draft: Draft, held: Share, replicas: int, afresh: bool, bound: Mask 
             placed += fill(slate, sheet, goal - placed, seed, strict=False)
 
     if afresh and slate.terms.strategy is STATIC:
-        draft.crowded |= bool(slate.groups) or not _is_by_weight_alone(slate, sheet, goal, seed)
+        draft.crowded |= not slate.is_plain or not _is_by_weight_alone(slate, sheet, goal, seed)
     if afresh or shrinks:
         cells = draft.trimmed(cells, sheet[PLACED][slate.position[cells[CLUSTER]]])
     sheet[PLACED] -= before

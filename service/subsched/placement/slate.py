@@ -46,6 +46,11 @@ class Slate(Struct, eq=False, gc=False):
     def size(self) -> int:
         return int(self.columns.shape[1])
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether nothing but its terms chose its clusters: no sub-group, agent or other package's plugin."""
+        return bool(self.job) and not self.groups
+
     def per_column(self, cells: Cells) -> Ints:
         """The replicas that cells hold on each eligible cluster."""
         sums = np.bincount(self.position[cells[CLUSTER]] + 1, cells[COUNT], self.size + 1)

@@ -7,7 +7,6 @@ from dataclasses import replace
 from subsched.engine import Engine
 from subsched.fleet.books import reserved_amount
 from subsched.model.decision import decode_decision
-from subsched.placement.claim import same_shares
 from tests.engine.property import checks
 from tests.engine.property.holdings import Holding, Ledger
 from tests.engine.property.outlook import Outlook
@@ -91,7 +90,6 @@ class Referee:
     def _attempt(self):
         engine, world = self.engine, self.world
         key = engine.queue.front().key
-        self._check_shortcut(engine.queue.front())
         self._log(f"{world.now} attempt {key}")
         if key in self._updated:
             self._learn_adopted_requests(key)
@@ -127,14 +125,6 @@ class Referee:
             assert (after.counts(), after.bound, own.phase == "Scheduled") == due, f"the reference gives {due}"
             self.seen[f"compared {view.terms.strategy}"] += 1
         self._note_division(view, after)
-
-    def _check_shortcut(self, entry):
-        planner = self.engine.state.planner
-        if quick := planner.plan_newcomer(entry):
-            full = planner.plan(entry, planner.fleet.ledger.books)
-            assert same_shares(quick.shares, full.shares) and quick.shares[0].total == full.shares[0].total
-            assert (quick.basis, quick.waiting) == (full.basis, full.waiting)
-            self.seen["shortcuts"] += 1
 
     def _ahead_and_fitting(self, key):
         queue = self.engine.queue

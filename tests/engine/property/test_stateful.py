@@ -34,9 +34,7 @@ def test_the_seeds_meet_every_rule():
     reasons += " QuotaExceeded Nominated Preempted Rejected Deleted"
     comparisons = [f"compared {strategy}" for strategy in ("Replication", "Static", "Spread", "Binpack")]
     assert [
-        what
-        for what in [*reasons.split(), *comparisons, "preemptions", "shortcuts", "restores", "rebuilds"]
-        if seen[what] < 5
+        what for what in [*reasons.split(), *comparisons, "preemptions", "restores", "rebuilds"] if seen[what] < 5
     ] == []
 
 
