@@ -246,6 +246,25 @@ def test_idle_clusters_outlast_the_counts_of_its_feeds_alike_after_a_restart():
     assert forgetting(restarts=True) == forgetting(restarts=False)
 
 
+def test_which_feed_a_victim_loses_does_not_depend_on_what_came_and_went_before():
+    def loses(earlier):
+        others = [subscription(feed(1), name=f"other-{index}", dynamic={}) for index in range(earlier)]
+        scene = Scene(cluster("a", cpu=2), *others)
+        scene.send(*({"type": "DELETED", "object": other} for other in others))
+        scene.send(subscription(feed(1), feed(1, name="db"), name="low", dynamic={}))
+        scene.send(subscription(feed(1), dynamic={}, priority=9))
+        return scene.last["shop/low"].replicas
+
+    assert loses(earlier=0) == loses(earlier=2)
+
+
+def test_new_sub_group_terms_that_move_nothing_leave_nothing_waiting_that_fits():
+    one = [{"clusterAffinity": {}, "subGroupStrategy": {"minClusters": 1}}]
+    scene = Scene(cluster("a", cpu=2), cluster("b", cpu=1), subscription(feed(3), dynamic={}))
+    scene.send(cluster("b", cpu=2), subscription(feed(4), dynamic={}, schedulingBySubGroup=True, subscribers=one))
+    assert scene.placed() == {"a": 2, "b": 2}
+
+
 class FailsOnce:
     def __init__(self, call):
         self.calls_left = call

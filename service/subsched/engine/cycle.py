@@ -34,7 +34,7 @@ def attempt(state: State, entry: Entry) -> None:
         _leave_queue(state, entry, "nominated")
         return
     _reserve(state, entry, plan)
-    if held and entry.shares is not held:
+    if held and (entry.shares is not held or entry.basis != held_basis):
         plan = _replan(state, entry, plan)
     if plan.reason is not SCHEDULED:
         plan = preempt(state, entry, plan)

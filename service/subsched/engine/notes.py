@@ -127,8 +127,7 @@ class Notes:
         if note.deleted and not clusters.present[row]:
             fleet.put_cluster(name, None)
         if note.down_since is not None and note.down_since < clusters.down_since[row] < UP:
-            clusters.down_since[row] = note.down_since
-            fleet.reconsider(row)
+            fleet.backdate_outage(row, note.down_since)
         for key, effect, value, since in note.tainted_since:
             since_by_row = clusters.tainted_since.get(Taint(key, effect, value), {})
             if since < since_by_row.get(row, since):

@@ -46,10 +46,13 @@ class Registry:
 
     def hold(self, entry: Entry, shares: tuple[Share, ...]) -> None:
         entry.shares = self._rebook(entry, entry.shares, shares)
+        if len(shares) > 1 or entry.nominated:
+            self._ledger.rank(entry.shares + entry.nominated)
 
     def nominate(self, entry: Entry, shares: tuple[Share, ...], until: float | None) -> None:
         entry.nominated, entry.nominated_until = self._rebook(entry, entry.nominated, shares), until
         if until is not None:
+            self._ledger.rank(entry.shares + entry.nominated)
             heapq.heappush(self._grace_ends, (until, entry.key))
 
     def set_priority(self, entry: Entry, priority: int) -> None:
@@ -59,6 +62,8 @@ class Registry:
             if priority < entry.priority:  # those between the two priorities can now preempt it
                 self._ledger.mark_freed(share.cells, entry.namespace)
         entry.priority = priority
+        if len(entry.shares) > 1 or entry.nominated:
+            self._ledger.rank(entry.shares + entry.nominated)
 
     def next_grace_end(self) -> float | None:
         while self._grace_ends:

@@ -137,6 +137,11 @@ class Fleet:
             self._armed.add((time, row))
             heapq.heappush(self._alarms, (time, row))
 
+    def backdate_outage(self, row: int, since: float) -> None:
+        self._armed.discard((float(self.clusters.down_since[row]) + self.failover_seconds, row))
+        self.clusters.down_since[row] = since
+        self.reconsider(row)
+
     def next_alarm(self) -> float | None:
         return self._alarms[0][0] if self._alarms else None
 
@@ -144,8 +149,9 @@ class Fleet:
         self.now = now
         while self._alarms and self._alarms[0][0] <= now:
             due = heapq.heappop(self._alarms)
-            self._armed.remove(due)
-            self.reconsider(due[1])
+            if due in self._armed:
+                self._armed.remove(due)
+                self.reconsider(due[1])
 
     def refresh(self) -> FleetChanges:
         changes, self._changes, self.changed = self._changes, FleetChanges(), False

@@ -17,8 +17,8 @@ from subsched.fleet.books import (
     set_limits,
     unlimited_table,
 )
-from subsched.fleet.cells import CLUSTER, Cells
-from subsched.fleet.compiled import Ints, Mask
+from subsched.fleet.cells import CLUSTER, SLOT, Cells
+from subsched.fleet.compiled import Ints, Mask, Rows
 from subsched.fleet.demands import Demand, Demands
 from subsched.fleet.holdings import DEMAND, Holdings
 
@@ -38,10 +38,11 @@ class Ledger:
     def __init__(self, demands: Demands) -> None:
         self.books = Books(unlimited_table(BIND_IF_LISTED, 8), unlimited_table(BIND_IF_LISTED, 8))
         self.holdings = Holdings()
-        self.version = 0  # grows with every change that could alter a plan
+        self.version = 1  # grows with every change that could alter a plan
         self.freed_clusters: set[int] = set()  # these two are emptied by whoever wakes the waiting
         self.freed_namespaces: set[str] = set()
         self._demands = demands
+        self._ranks: Rows = np.zeros(1, np.int32)  # by slot
         self._replicas: defaultdict[str, dict[Demand, int]] = defaultdict(dict)  # by namespace
         self._shares_by_priority: defaultdict[int, int] = defaultdict(int)
         self._views: dict[int, Books] = {}  # by priority: the books without anything below it
@@ -76,6 +77,17 @@ class Ledger:
                 del replicas[share.demand]
         if not replicas:
             del self._replicas[namespace]
+
+    def rank(self, shares: tuple[Share, ...]) -> None:
+        """Order the slots of one owner's booked shares, since their numbers depend on history."""
+        if (missing := len(self.holdings.table) - len(self._ranks)) > 0:
+            self._ranks = np.pad(self._ranks, (0, missing))
+        for rank, share in enumerate(shares):
+            self._ranks[share.cells[SLOT]] = rank
+
+    def ranks(self, slots: Rows) -> Rows:
+        """They mean something only between slots of one owner, which are ranked if it has several shares."""
+        return self._ranks.take(slots, mode="clip")
 
     def mark_freed(self, cells: Cells, namespace: str) -> None:
         if cells.size:

@@ -147,7 +147,7 @@ class VictimSearch:
         wanted = usable[held[:, NODE]] if needed is None else usable[held[:, NODE]] & (needed[held[:, CLUSTER]] > 0)
         slots, held = slots[wanted], held[wanted]
         places = np.where(held[:, NODE] == NO_NODE, -1 - held[:, CLUSTER], held[:, NODE])
-        order = np.argsort(places)
+        order = np.lexsort((self._ledger.ranks(slots), places))
         slots, held, places = slots[order], held[order], places[order]
         for ceiling in np.unique(held[:, PRIORITY]):
             low = held[:, PRIORITY] <= ceiling
@@ -194,7 +194,10 @@ class VictimSearch:
         """Take the whole lowest priority, where no one place gains a replica: feeds compete, or requests grow."""
         slots, held = self._evictable(LEAVE + 1, self._below_priority)
         lowest = held[:, PRIORITY] == held[:, PRIORITY].min(initial=self._claim.priority)
-        for slot, count in zip(slots[lowest].tolist(), held[lowest, COUNT].tolist(), strict=True):
+        slots, held, fleet = slots[lowest], held[lowest], self._fleet
+        nodes = fleet.nodes.hashes[held[:, NODE]] * (held[:, NODE] != NO_NODE)
+        order = np.lexsort((self._ledger.ranks(slots), nodes, fleet.clusters.hashes[held[:, CLUSTER]]))
+        for slot, count in zip(slots[order].tolist(), held[order, COUNT].tolist(), strict=True):
             self._take(slot, count)
         return bool(len(slots))
 
