@@ -16,7 +16,8 @@ from subsched.engine.simulation import Simulation
 from subsched.model.decode import decode_record
 from subsched.runtime.collector import sparing_old_objects
 
-EVENTS_PER_TURN = 500
+EVENTS_PER_TURN = 100
+MAX_DELETING_SECONDS = 45  # then the rest are left out, and the figure says how many were made
 
 
 class Crowded:
@@ -56,18 +57,20 @@ def parked(lab: Lab) -> Iterator[Figure]:
     with sparing_old_objects():
         many, few = (Crowded(fleet, lab.scaled(count)) for count in (SUBSCRIPTIONS, SUBSCRIPTIONS // 10))
         heartbeat_seconds, heartbeat_attempts = many.cost(heartbeats)
-        turns = [
-            (*many.cost(chunk), *few.cost(chunk))
-            for chunk in (deletions[start:][:EVENTS_PER_TURN] for start in range(0, len(deletions), EVENTS_PER_TURN))
-        ]
+        turns, deleted = [], 0
+        give_up = time.monotonic() + MAX_DELETING_SECONDS
+        while deleted < len(deletions) and time.monotonic() < give_up:
+            chunk = deletions[deleted : deleted + EVENTS_PER_TURN]
+            turns.append((*many.cost(chunk), *few.cost(chunk)))
+            deleted += len(chunk)
     detail = (
         f"{len(heartbeats):,} with {many.parked:,} parked, {heartbeat_seconds / len(heartbeats) * 1e6:,.0f} us each"
     )
     yield Figure("heartbeats that change nothing", heartbeat_attempts, "attempts", "at most", 0, detail)
 
-    seconds, attempts, few_seconds, few_attempts = (sum(column) / len(deletions) for column in zip(*turns, strict=True))
+    seconds, attempts, few_seconds, few_attempts = (sum(column) / deleted for column in zip(*turns, strict=True))
     detail = (
-        f"{seconds * 1e6:,.0f} us and {attempts:.2f} attempts with {many.parked:,} parked; "
+        f"{deleted:,} deletions: {seconds * 1e6:,.0f} us and {attempts:.2f} attempts with {many.parked:,} parked; "
         f"{few_seconds * 1e6:,.0f} us and {few_attempts:.2f} with {few.parked:,}"
     )
     yield Figure("a deletion, ten times as many parked", seconds / few_seconds, "x the time", "at most", FLAT, detail)

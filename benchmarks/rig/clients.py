@@ -18,7 +18,8 @@ def _settings(kafka: str) -> dict[str, str | int | bool]:
 
 
 def open_producer(kafka: str) -> Producer:
-    return Producer({**_settings(kafka), "linger.ms": 1})
+    """It lingers for the client's default 5 ms, which latencies include: a request an event would load the broker."""
+    return Producer(_settings(kafka))
 
 
 def open_transactional_producer(kafka: str) -> Producer:
