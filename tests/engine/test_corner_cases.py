@@ -1,78 +1,8 @@
 """Where two rules meet. Random traffic found each of these."""
 
-import json
-
 import pytest
 
-from subsched.engine.simulation import Simulation
-from subsched.model.decision import decode_decision
-from subsched.model.decode import decode_record
-
-WEB = "apps/v1/Deployment/shop/web"
-GPU = "example.com/gpu"
-
-
-class Scene:
-    def __init__(self, *documents):
-        self.simulation, self.last = Simulation(), {}
-        self.send(*documents)
-
-    def send(self, *documents):
-        events = [event for document in documents for event in decode_record(None, json.dumps(document).encode())]
-        return self._read(self.simulation.feed(events))
-
-    def wait(self, seconds):
-        end = self.simulation.now + seconds
-        self._read(self.simulation.run_until(end))
-        self.simulation.now = end
-
-    def restart(self):
-        self.simulation = Simulation(snapshot=self.simulation.engine.snapshot(), now=self.simulation.now)
-        return self.send()
-
-    def placed(self, name="web"):
-        decision = self.last[f"shop/{name}"]
-        clusters = [cluster.removeprefix("fleet/") for cluster in decision.binding_clusters]
-        return dict(zip(clusters, decision.replicas.get(WEB) or [0] * len(clusters), strict=True))
-
-    def _read(self, batches):
-        decisions = [decode_decision(line) for batch in batches for line in batch]
-        self.last |= {decision.subscription: decision for decision in decisions}
-        return decisions
-
-
-def cluster(name, cpu=8, ready=True, **allocatable):
-    status = {"allocatable": {"cpu": cpu} | allocatable, "conditions": [{"type": "Ready", "status": str(ready)}]}
-    return {"kind": "ManagedCluster", "metadata": {"namespace": "fleet", "name": name}, "status": status}
-
-
-def node(name, disk, cpu=4):
-    room = {"milliCPU": 1000 * cpu}
-    return {"kind": "Node", "cluster": "fleet/a", "name": name, "labels": {"disk": disk}, "allocatableResource": room}
-
-
-def feed(replicas, cpu=1, disk=None, name="web", **requests):
-    needs = {"resources": {"requests": {"cpu": cpu} | requests}, "nodeSelector": disk and {"disk": disk}}
-    named = {"apiVersion": "apps/v1", "kind": "Deployment", "namespace": "shop", "name": name}
-    return named | {"desiredReplicas": replicas, "replicaRequirements": needs}
-
-
-def subscription(*feeds, name="web", dynamic=None, adopted=None, **spec):
-    spec = {"subscribers": [{"clusterAffinity": {}}], "feeds": feeds} | spec
-    if dynamic is not None:
-        spec |= {
-            "schedulingStrategy": "Dividing",
-            "dividingScheduling": {"type": "Dynamic", "dynamicDividing": dynamic},
-        }
-    status = adopted and {
-        "bindingClusters": [f"fleet/{one}" for one in adopted],
-        "replicas": {WEB: [*adopted.values()]},
-    }
-    return {"kind": "Subscription", "metadata": {"namespace": "shop", "name": name}, "spec": spec, "status": status}
-
-
-def rejection(name, revision):
-    return {"kind": "Rejection", "subscription": "shop/web", "cluster": f"fleet/{name}", "revision": revision}
+from tests.engine.corner_scene import GPU, WEB, Scene, cluster, feed, node, rejection, subscription
 
 
 def test_with_nothing_to_count_it_follows_the_fleet_as_replication_does():
@@ -263,6 +193,34 @@ def test_new_sub_group_terms_that_move_nothing_leave_nothing_waiting_that_fits()
     scene = Scene(cluster("a", cpu=2), cluster("b", cpu=1), subscription(feed(3), dynamic={}))
     scene.send(cluster("b", cpu=2), subscription(feed(4), dynamic={}, schedulingBySubGroup=True, subscribers=one))
     assert scene.placed() == {"a": 2, "b": 2}
+
+
+def test_a_lost_nomination_spares_what_its_whole_room_makes_needless():
+    scene = Scene(cluster("a", cpu=1), cluster("b", cpu=1), subscription(feed(2), name="first", dynamic={}))
+    scene.send(subscription(feed(2), name="middle", dynamic={}, priority=5))
+    scene.send(cluster("c", cpu=1), subscription(feed(1), name="low", dynamic={}, priority=1))
+    scene.send(subscription(feed(2), dynamic={}, priority=9))
+    preempted = [one for one in scene.published if one.subscription == "shop/low" and "shop/web" in one.message]
+    assert (scene.last["shop/web"].reason, preempted) == ("Nominated", [])
+
+
+def test_a_replicated_feed_whose_count_is_lost_goes_on_alike_after_a_restart():
+    def joining(restarts):
+        scene = Scene(cluster("b"), subscription(feed(1, disk="ssd")))
+        scene.send(subscription(feed(None)))
+        assert not restarts or scene.restart() == []
+        scene.send(cluster("a"), node("n1", "hdd"))
+        return scene.last
+
+    assert joining(restarts=True) == joining(restarts=False)
+
+
+def test_replication_preempts_once_the_cluster_that_is_too_small_drops_out():
+    scene = Scene(cluster("a", cpu=2), subscription(feed(1), name="low", dynamic={}))
+    scene.send(cluster("b", cpu=1), subscription(feed(2), priority=9))
+    scene.wait(60)
+    scene.send(cluster("b", cpu=1, ready=False))
+    assert scene.last["shop/web"].reason == "Nominated"
 
 
 class FailsOnce:

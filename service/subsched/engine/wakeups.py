@@ -55,6 +55,8 @@ class WakeUps:
         order = entry.priority, self._by_namespace and entry.namespace
         rest = order, held, *[(want.demand, want.replicas) for want in entry.wants]
         capped = entry.namespace if entry.namespace in self._fleet.quotas.by_namespace else None
+        # Replication may preempt once a cluster that it could never fit is no longer eligible.
+        intricate |= entry.terms.strategy is Strategy.REPLICATION and entry.spec.preempts
         self._file(entry, Shape(screen, entry.terms, least_room, intricate, capped, rest))
 
     def forget(self, entry: Entry) -> None:

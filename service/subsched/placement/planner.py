@@ -14,6 +14,7 @@ from subsched.placement.dividing import divide
 from subsched.placement.draft import REJECTED, Draft
 from subsched.placement.profile import PluginFailed, Profile
 from subsched.placement.replication import replicate
+from subsched.placement.shares import demand_shown
 from subsched.placement.sheet import LEAVE, ROW
 from subsched.placement.slate import Slate
 from subsched.placement.subgroups import choose_subgroups
@@ -92,7 +93,7 @@ def _assign(draft: Draft) -> Plan:
     if claim.uncounted:
         if claim.terms.strategy is not REPLICATION:
             return _wait_for_feeds(draft)
-        wants += tuple(_as_held(share) for share in claim.shares if share.feed in claim.uncounted)
+        wants += tuple(_as_held(draft, share) for share in claim.shares if share.feed in claim.uncounted)
     strategy = divide if claim.terms.strategy is not REPLICATION else replicate
     try:
         plan = strategy(draft, wants)
@@ -140,7 +141,7 @@ def _wait_for_feeds(draft: Draft) -> Plan:
     return Plan(tuple(shares), basis, Reason.FEEDS, detail=f"the replica count of {feeds} is not known yet")
 
 
-def _as_held(share: Share) -> Want:
-    """A replicated feed whose count is no longer known goes on as it is."""
+def _as_held(draft: Draft, share: Share) -> Want:
+    """A replicated feed whose count is no longer known goes on as its decision has it, so without node rules."""
     replicas = np.bincount(share.cells[CLUSTER], share.cells[COUNT]).max(initial=0)
-    return Want(share.feed, share.demand, int(replicas))
+    return Want(share.feed, demand_shown(draft.fleet, share.demand.shown), int(replicas))

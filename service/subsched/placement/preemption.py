@@ -212,7 +212,9 @@ class VictimSearch:
         cluster, _, count, owner, *_ = self._ledger.holdings.table[slot].tolist()
         victim = self._holders[owner]
         assert victim is not None
-        shares = victim.nominated if any(slot in share.cells[SLOT] for share in victim.nominated) else victim.shares
+        if any(slot in share.cells[SLOT] for share in victim.nominated):  # a nomination is lost as a whole
+            return Bite(victim, [(share, share.cells) for share in victim.nominated], 1)
+        shares = victim.shares
         whole = victim.terms.strategy is Strategy.REPLICATION
         hits = [(share, share.cells[CLUSTER] == cluster if whole else share.cells[SLOT] == slot) for share in shares]
         pieces = [(share, share.cells.compress(hit, axis=1)) for share, hit in hits if hit.any()]

@@ -136,10 +136,12 @@ def check_preemption(world, key, holdings):
     assert not is_whole(Outlook(world, key, before)), "it fitted without victims"
     spared_level = without_lower(world, max(priorities), before, holdings)
     assert not is_whole(Outlook(world, key, spared_level)), "victims of lower priority were enough"
+    # A nominee that loses a running replica loses its nomination too, and the search does not count on that room.
+    windfall = any(held.nominated and held.total() > world.holding(one).total() for one, held in holdings.items())
     for victim, held in holdings.items():
         left = world.holding(victim)
         assert all(not places - held.places(feed) for feed, places in left.replicas.items())
-        for piece in _smallest_pieces(world.spec(victim), held, left):
+        for piece in [] if windfall else _smallest_pieces(world.spec(victim), held, left):
             assert not is_whole(Outlook(world, key, Ledger(world.ledger).book(victim, piece))), (
                 f"{victim} could be spared"
             )
