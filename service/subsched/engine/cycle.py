@@ -68,7 +68,9 @@ def _replan(state: State, entry: Entry, plan: Plan) -> Plan:
     for _ in range(MAX_REPLANS):
         if not plan.waiting and not state.planner.slate(entry).groups:  # sub-groups are chosen by what it holds
             break
-        before, plan = entry.shares, state.planner.plan(entry, state.fleet.ledger.books)
+        before, crowded = entry.shares, plan.crowded
+        plan = state.planner.plan(entry, state.fleet.ledger.books)
+        plan.crowded |= crowded  # only the first plan divides afresh
         _reserve(state, entry, plan)
         if entry.shares is before:
             break
