@@ -1,6 +1,7 @@
 """The queue, and what its orders need to know of the fleet."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from operator import attrgetter
 
 from subsched.engine.entry import Entry
 from subsched.engine.registry import Registry
@@ -9,12 +10,21 @@ from subsched.model.config import QueueConfig
 from subsched.model.objects import CPU, MEMORY
 from subsched.queue import PriorityQueue, orders
 
+ATTRIBUTES_READ = {
+    "priority": ("priority",),
+    "greed": ("pinned", "total_request"),
+    "affinity": ("has_affinity",),
+    "toleration": ("has_tolerations",),
+    "fair": ("namespace",),
+}
+
 
 class Ordering:
     def __init__(self, config: QueueConfig, clock: Callable[[], float], fleet: Fleet, registry: Registry) -> None:
         names = [config.order] if isinstance(config.order, str) else config.order
         self.by_namespace = "fair" in names
         self._reads_totals = self.by_namespace or "greed" in names
+        self._reads = [attrgetter(*ATTRIBUTES_READ[name]) for name in names if name in ATTRIBUTES_READ]
         self._fleet = fleet
         self._totals = fleet.totals()
         self._shares: dict[str, float] = {}
@@ -22,6 +32,10 @@ class Ordering:
         self.queue = PriorityQueue[Entry](order, clock, config.initial_backoff_seconds, config.max_backoff_seconds)
         if self.by_namespace:
             registry.on_booking = self._share_changed
+
+    def order_class(self, entry: Entry) -> Hashable:
+        """All that the order reads of an entry: those of one class always rank the same."""
+        return tuple([read(entry) for read in self._reads])
 
     def fleet_changed(self) -> None:
         if self._reads_totals and (totals := self._fleet.totals()) != self._totals:

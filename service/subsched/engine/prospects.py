@@ -1,0 +1,117 @@
+"""The lanes that freed room may help, in queue order. Every test here is necessary, and none is sufficient.
+
+Between two gains of room it only shrinks. So a measure that is out of date errs on the hopeful side, and is taken
+again only when the first lane turns out not to fit.
+"""
+
+from collections.abc import Callable
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from subsched.engine.entry import Entry
+from subsched.engine.lanes import SHORTFALL, Lane, Lanes, Screen, first_hopeful
+from subsched.fleet.compiled import Ints
+from subsched.model.objects import Terms
+from subsched.placement.planner import Planner
+from subsched.placement.sheet import LEAVE, LIMIT, ROW
+from subsched.placement.slate import Slate
+
+
+class Prospects:
+    def __init__(self, planner: Planner, lanes: Lanes, rank: Callable[[Entry], Any]) -> None:
+        self.count = 0  # of hopeful lanes
+        self._planner, self._fleet, self._lanes, self._rank = planner, planner.fleet, lanes, rank
+        self._hopeful: Ints = np.zeros(0, np.int64)
+        self._first = -1  # a place in `_hopeful`
+        self._freed: Ints = np.zeros((5, 0), np.int64)  # those clusters, as a slate's columns
+        self._room: Ints = np.zeros((0, 0), np.int64)  # by screen and freed cluster
+        self._most_room: Ints = np.zeros(0, np.int64)
+        self._measured_at = -1  # the ledger's version
+        self._reach = np.zeros((0, 0), np.uint8)  # by terms: a bit for each cluster where it may have replicas
+        self._epoch = self._fleet.epoch
+        self._places: Ints = np.zeros(0, np.int64)  # by order class
+
+    def gain(self, clusters: set[int], namespaces: set[str]) -> None:
+        """Room has appeared on these clusters, or under these namespaces' quotas."""
+        lanes = self._lanes
+        unscreened = [number for namespace in namespaces for number in lanes.namespaces.lanes_of(namespace)]
+        if self._epoch != self._fleet.epoch:
+            self._epoch = self._fleet.epoch
+            unscreened += lanes.intricacy.lanes_of(True)
+            lanes.terms.new.update(lanes.terms.numbers)
+        lanes.table[SHORTFALL, unscreened] = 0
+        rows = list(clusters.union(self._freed[ROW].tolist()) if self.count else clusters)
+        self._freed = np.zeros((5, len(rows)), np.int64)
+        self._freed[ROW] = rows
+        self._hopeful, self.count = np.arange(len(lanes.by_number)), len(lanes.by_number)
+        self._measure(everything=True)
+        self.reorder()
+
+    def reorder(self) -> None:
+        classes = self._lanes.order_classes
+        ranks = [(self._rank(next(iter(classes.lanes[number])).head), number) for number in classes.numbers.values()]
+        self._places = np.zeros(len(classes.lanes), np.int64)
+        for place, (_, equals) in enumerate(groupby(sorted(ranks), key=lambda ranked: ranked[0])):
+            self._places[[number for _, number in equals]] = place
+        classes.new.clear()
+
+    def first(self) -> Lane | None:
+        """The first hopeful lane for which there is as much room as it needs at the least."""
+        lanes = self._lanes
+        if lanes.screens.new or lanes.terms.new:
+            self._measure(everything=True)
+        if lanes.order_classes.new:
+            self.reorder()
+        while True:
+            columns = self._room, self._most_room, self._reach, self._freed[ROW], self._places
+            self.count, self._first = first_hopeful(lanes.table, self._hopeful, self.count, *columns)
+            if not self.count:
+                return None
+            lane = lanes.by_number[self._hopeful[self._first]]
+            assert lane is not None
+            shape = lane.shape
+            room = int(self._survey(shape.screen, self._slate(shape.terms).columns).sum()) if shape.least_room else 0
+            if room >= shape.least_room or lanes.table[SHORTFALL, lane.number] == 0:
+                return lane
+            self.give_up(lane, shape.least_room - room)
+            if self._measured_at != self._fleet.ledger.version:
+                self._measure(everything=False)
+
+    def give_up(self, first: Lane, shortfall: int = 1) -> None:
+        self._lanes.table[SHORTFALL, first.number] = shortfall
+        self.count -= 1
+        self._hopeful[self._first] = self._hopeful[self.count]
+
+    def _measure(self, everything: bool) -> None:
+        lanes = self._lanes
+        if everything:
+            self._room = np.zeros((len(lanes.screens.lanes), self._freed.shape[1]), np.int64)
+            lanes.screens.new.clear()
+            self._map_reach()
+        roomy = self._most_room.tolist()
+        for screen, number in lanes.screens.numbers.items():
+            if everything or roomy[number]:
+                self._room[number] = self._survey(screen, self._freed)
+        self._most_room = self._room.max(axis=1, initial=0)
+        self._measured_at = self._fleet.ledger.version
+
+    def _map_reach(self) -> None:
+        terms = self._lanes.terms
+        rows, width = len(terms.lanes), len(self._fleet.clusters.present) // 8
+        if rows > len(self._reach) or width != self._reach.shape[1]:
+            self._reach = np.zeros((2 * rows, width), np.uint8)
+            terms.new.update(terms.numbers)
+        for one in terms.new:
+            self._reach[terms.numbers[one]] = np.packbits(self._slate(one).standing != LEAVE, bitorder="little")
+        terms.new.clear()
+
+    def _slate(self, terms: Terms) -> Slate:
+        return self._planner.profiles[terms.scheduler_name].slates[terms]
+
+    def _survey(self, screen: Screen, columns: Ints) -> Ints:
+        ledger, fit = self._fleet.ledger, next(iter(self._planner.profiles.values())).fit  # all agree on room
+        books = ledger.books if screen.preempts_below is None else ledger.without_lower(screen.preempts_below)
+        room: Ints = fit.survey(books, columns, screen.demand)[LIMIT]
+        return room
