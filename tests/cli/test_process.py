@@ -131,3 +131,22 @@ def test_each_flag_has_its_variable():
     variables = {p.opts[0]: p.envvar for p in parameters if p.param_type_name == "option"}
     assert variables["--wait-placed"] == "SUBSCHED_WAIT_PLACED"
     assert all(variables.values())
+
+
+def with_closed(redirections, *arguments):
+    return subprocess.run(["sh", "-c", f'"$@" {redirections}', "sh", *SUBSCHED, *arguments], capture_output=True)
+
+
+@pytest.mark.parametrize("command", ["apply -f - --server", "checkpoint import - --redis"])
+def test_reading_a_closed_standard_input_is_bad_input(command, nobody):
+    ran = with_closed("<&-", *command.split(), nobody)
+    assert (ran.returncode, ran.stderr) == (2, b"error: standard input is closed, so - cannot be read\n")
+
+
+def test_closed_streams_do_not_fail_a_command_that_can_do_without(tmp_path):
+    assert with_closed("<&- >&- 2>&-", "validate", write_events(tmp_path / "a.jsonl", cluster("x/a"))).returncode == 0
+
+
+def test_delete_does_not_pass_over_files_that_are_given_beside_names(tmp_path, nobody):
+    path = write_events(tmp_path / "a.jsonl", cluster("x/a"))
+    assert "either" in subsched("delete", "cluster", "x/b", "-f", path, "--server", nobody, status=2).err

@@ -82,13 +82,13 @@ def delete(
     from subsched.model.decode import delete_event
     from subsched.model.kinds import canonical_kind
 
-    if kind and names:
+    if kind and names and not files:
         events = [delete_event(canonical_kind(kind), name) for name in names]
     elif files and not kind:
         keys = dict.fromkeys(event.key for event in Sources(files).read_all())
         events = [delete_event(*key.split("/", 1)) for key in keys]
     else:
-        raise InvalidInput("give a KIND and NS/NAME, or -f PATH")
+        raise InvalidInput("give either a KIND and NS/NAME, or -f PATH")
 
     async def work() -> None:
         async with open_client(kafka, server, fleet) as client:
