@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import msgspec
@@ -17,6 +16,7 @@ from subsched.cli.options import ConfigFile, Output, Paths, option
 from subsched.cli.output import Format, write_lines, write_objects
 from subsched.cli.progress import LOADING_ENGINE, Progress, progress
 from subsched.cli.table import Row, print_table
+from subsched.model.config import Config
 from subsched.model.decision import Decision, decode_decision
 
 if TYPE_CHECKING:
@@ -30,7 +30,9 @@ def plan(
     output: Output = Format.TABLE,
 ) -> None:
     """Show where the subscriptions in files would be placed."""
-    _, decisions = planned(paths, config)
+    from subsched.model.files import load_config
+
+    _, decisions = planned(paths, load_config(config))
     print_decisions(decisions, output)
     if strict and any(decision.phase in ("Partial", "Unschedulable") for decision in decisions):
         raise typer.Exit(FAILED)
@@ -46,11 +48,11 @@ def simulate(
 
     An event may carry "time", in seconds. Without one it has the time of the event before it.
     """
-    from subsched.model.files import read_paths
+    from subsched.model.files import load_config, read_paths
 
     streaming = output is Format.JSONL
     lines: list[bytes] = []
-    with progress() as bar, _simulation(config, bar, trace=trace, snapshots=False) as simulation:
+    with progress() as bar, _simulation(load_config(config), bar, trace=trace, snapshots=False) as simulation:
         if streaming and sys.stdout.isatty():
             bar.close()
         events = bar.counting("Reading events", read_paths(paths))
@@ -62,7 +64,7 @@ def simulate(
         print_table(("TIME", *DECISION_HEADERS), [_timeline_row(line) for line in lines])
 
 
-def planned(paths: Sequence[str], config: Path | None) -> tuple["Simulation", list[Decision]]:
+def planned(paths: Sequence[str], config: Config) -> tuple["Simulation", list[Decision]]:
     """A scheduler that has been given the files and has come to rest, and its last decisions."""
     from subsched.model.files import read_paths
 
@@ -73,12 +75,9 @@ def planned(paths: Sequence[str], config: Path | None) -> tuple["Simulation", li
 
 @contextmanager
 def _simulation(
-    config_file: Path | None, bar: Progress, *, trace: bool = False, snapshots: bool = True
+    config: Config, bar: Progress, *, trace: bool = False, snapshots: bool = True
 ) -> Iterator["Simulation"]:
     """Nearly all that a run allocates lives to its end, so collecting it, or freeing it at exit, is wasted time."""
-    from subsched.model.files import load_config
-
-    config = load_config(config_file)
     gc.disable()
     try:
         bar.show(LOADING_ENGINE)

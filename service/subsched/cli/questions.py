@@ -33,9 +33,11 @@ def explain(
 
     With -f it answers for those files, and needs no service.
     """
+    from subsched.model.files import load_config
+
     keys = candidate_keys(name)
     if files:
-        simulation, _ = planned(files, config)
+        simulation, _ = planned(files, load_config(config))
         from subsched.engine.explain import explain as explain_key
 
         explanation = next(filter(None, (explain_key(simulation.engine, key, limit=limit) for key in keys)), None)
@@ -65,6 +67,7 @@ def what_if(
 
     They are tried on a copy of the running service, or on the fleet in PATH if that is given.
     """
+    from subsched.model.files import load_config
     from subsched.model.names import qualified_name
 
     if not files and not drain:
@@ -72,11 +75,11 @@ def what_if(
     events = Sources(files or ()).read_all()
     clusters = [qualified_name(name, "--drain") for name in drain or ()]
     if paths:
-        simulation, _ = planned(paths, config)
+        settings = load_config(config)  # once: it may be a pipe
+        simulation, _ = planned(paths, settings)
         from subsched.engine import whatif
-        from subsched.model.files import load_config
 
-        outcome = whatif.what_if(load_config(config), simulation.engine.snapshot(), simulation.now, events, clusters)
+        outcome = whatif.what_if(settings, simulation.engine.snapshot(), simulation.now, events, clusters)
     else:
         outcome = ask_api(server, fleet, lambda api: api.what_if(events, clusters))
     if output is Format.TABLE:
