@@ -3,7 +3,7 @@
 import anyio
 import pytest
 
-from subsched.client import ClientError, connect
+from subsched.client import ClientError, InvalidInput, connect
 from subsched.model.api import MAX_BODY_BYTES
 from tests.commands import cluster, serving, subscription
 
@@ -60,6 +60,17 @@ async def test_the_token_comes_from_the_environment_too(server, monkeypatch):
     async with connect(server=server) as client:
         with pytest.raises(ClientError, match="token"):
             await client.decisions()
-    monkeypatch.setenv("SUBSCHED_TOKEN", TOKEN)
+    monkeypatch.setenv("SUBSCHED_TOKEN", f"{TOKEN}\n")  # as a secret that was made with `echo` has it
     async with connect(server=server) as client:
         assert await client.decisions("Subscription/none/none") == {}
+
+
+async def test_a_wrong_fleet_is_not_taken_for_a_missing_decision(server):
+    async with connect(server=server, token=TOKEN, fleet="other") as client:
+        with pytest.raises(InvalidInput, match="no fleet"):
+            await client.decisions("Subscription/shop/web")
+
+
+async def test_the_keys_that_apply_gives_can_all_be_looked_up(client):
+    keys = await client.apply(cluster("keys/a"), subscription("keys/web"))
+    assert await client.wait(*keys) == await client.decisions(*keys) != {}

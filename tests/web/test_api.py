@@ -106,7 +106,7 @@ async def test_what_does_not_fit_shows_in_its_queue_and_is_explained(world):
         ("subscriptions?limit=5001", 400, "5000"),
         ("subscriptions?phase=Done", 400, "phase"),
         ("subscriptions?serach=web", 400, "serach"),
-        ("subscriptions?fleet=other", 404, "this instance has default"),
+        ("subscriptions?fleet=other", 400, "this instance has default"),
         ("subscriptions/shop/web", 404, "shop/web"),
         ("explain/shop/%1b[2J", 404, r"shop/\x1b[2J"),
         ("clusters/fleet/z", 404, "fleet/z"),

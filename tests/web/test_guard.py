@@ -5,7 +5,8 @@ import pytest
 from starlette.responses import PlainTextResponse
 
 from subsched.model.errors import InvalidInput
-from subsched.web.address import Address, is_loopback
+from subsched.runtime.settings import is_loopback
+from subsched.web.address import Address
 from subsched.web.guard import Access, guarded
 
 pytestmark = pytest.mark.anyio

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
 
 def run(work: Callable[[], Awaitable[Result]]) -> Result:
     import anyio
@@ -28,7 +30,7 @@ def run_until_stopped(work: Callable[[], Coroutine[None, None, None]]) -> None:
     import anyio
 
     async def until_signalled() -> None:
-        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+        with anyio.open_signal_receiver(*STOP_SIGNALS) as signals:
             async with anyio.create_task_group() as group:
                 group.start_soon(work)
                 await anext(signals)

@@ -66,7 +66,7 @@ def replay(
             if unknown := sorted(set(ids or ()) - letters.keys()):
                 raise Failure(f"there is no dead letter {unknown[0]}")
             chosen = {id_: letter for id_, letter in letters.items() if not ids or id_ in ids}
-            newest = {} if force else await _newest_offsets(log, chosen)
+            newest = None if force else await _newest_offsets(log, chosen)
             obstacles = {id_: _obstacle(letter, newest) for id_, letter in chosen.items()}
             replayed = {id_: letter for id_, letter in chosen.items() if not obstacles[id_]}
             async with log.producer() as producer:
@@ -80,12 +80,10 @@ def replay(
 
 
 async def _letters_by_id(log: "Log") -> dict[str, DeadLetter]:
-    from subsched.client.kafka import read_range
-    from subsched.runtime.dead_letters import read_dead_letter
-    from subsched.runtime.ports import Topic
+    from subsched.client.kafka import read_dead_letters
 
-    batches = read_range(log, Topic.DEAD_LETTERS)
-    letters = [read_dead_letter(record) async for _, records in batches for record in records]
+    letters, faults = await read_dead_letters(log)
+    note(*(f"warning: {fault}" for fault in faults))
     letters.sort(key=lambda letter: (letter.time, letter.partition, letter.offset))
     return {f"{letter.partition}:{letter.offset}": letter for letter in letters}
 
@@ -107,12 +105,15 @@ async def _newest_offsets(log: "Log", letters: Mapping[str, DeadLetter]) -> dict
     }
 
 
-def _obstacle(letter: DeadLetter, newest: Mapping[tuple[int, bytes | None], int]) -> str:
+def _obstacle(letter: DeadLetter, newest: Mapping[tuple[int, bytes | None], int] | None) -> str:
     if letter.truncated:
         return "only its beginning was kept"
-    if newest.get((letter.partition, letter.key), 0) > letter.offset:
-        return "its key has a newer record (--force replays it anyway)"
-    return ""
+    if newest is None or not letter.key:
+        return ""
+    offset = newest.get((letter.partition, letter.key))
+    if offset is None:  # a letter is kept for longer than the tombstone that followed its record
+        return "its key is gone from the events topic, as after a delete (--force replays it anyway)"
+    return "its key has a newer record (--force replays it anyway)" if offset > letter.offset else ""
 
 
 def _text(data: bytes | None) -> str | None:

@@ -6,7 +6,7 @@ from subsched.cli.hosting import DEFAULT_HTTP, Host, exit_on_signal, run_loop
 from subsched.cli.logs import LogFormat, LogLevel, configure_logs
 from subsched.cli.options import option
 from subsched.cli.output import say
-from subsched.cli.progress import progress
+from subsched.cli.progress import LOADING_ENGINE, progress
 from subsched.web.address import LOOPBACK
 
 
@@ -25,7 +25,7 @@ def demo(
     host = _open_host(http)
     say("subsched demo: the real service, on in-process stand-ins for Kafka and Redis. Nothing is kept.")
     with progress() as bar:
-        bar.show("Loading the engine (the first run compiles it)")
+        bar.show(LOADING_ENGINE)
         import anyio
 
         from subsched.cli.demo_story import CONFIG, Story

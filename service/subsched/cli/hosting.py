@@ -9,9 +9,9 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
+from subsched.cli.connection import STOP_SIGNALS
 from subsched.cli.errors import Failure
 from subsched.model.config import Config
-from subsched.model.errors import InvalidInput
 from subsched.web.address import Address
 
 if TYPE_CHECKING:
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 HTTP_OFF = "off"
 DEFAULT_HTTP = "127.0.0.1:8080"
-STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 @dataclass(frozen=True)
@@ -32,11 +31,9 @@ class Host:
 
     @classmethod
     def open(cls, http: str, instance: str | None = None) -> Self:
-        from subsched.runtime.settings import read_secret
+        from subsched.runtime.settings import read_token
 
-        token = (read_secret("SUBSCHED_TOKEN") or "").strip() or None
-        if token and not (token.isascii() and token.isprintable() and " " not in token):
-            raise InvalidInput("SUBSCHED_TOKEN: may hold only visible ASCII characters")
+        token = read_token()
         if http == HTTP_OFF:
             return cls(None, instance or f"{socket.gethostname()}:{os.getpid()}", token)
         listener = Address.parse(http).listen()

@@ -15,7 +15,7 @@ from subsched.model.errors import InvalidInput
 from subsched.model.kinds import canonical_kind
 from subsched.model.objects import Event
 
-EVENTS_PER_SEND = 5000
+EVENTS_PER_SEND = 5000  # far below what one HTTP request may hold, so that transport cuts by bytes only
 SCHEDULED_KINDS = ("Subscription/", "Task/")
 
 
@@ -65,7 +65,7 @@ class Client:
         A key with no decision is left out: a cluster, say, or a subscription that is deleted or another scheduler's.
         With `until`, go on waiting until it holds for each of the decisions. Raises TimeoutError.
         """
-        wanted = {key for key in keys if key.startswith(SCHEDULED_KINDS)}
+        wanted = _scheduled(keys)
         with anyio.fail_after(timeout_seconds):
             await self._transport.settle(set(keys))
             if until is None:
@@ -84,7 +84,7 @@ class Client:
     async def decisions(self, *keys: str) -> dict[str, Decision]:
         """The last decisions for `keys` as they stand, or for every subscription if none is given."""
         if keys:
-            return await self._transport.latest(set(keys))
+            return await self._transport.latest(_scheduled(keys))
         async with self.follow() as stream:
             return stream.current
 
@@ -113,6 +113,10 @@ async def connect(
 
         async with HttpApi.open(server, fleet, token) as api:
             yield Client(HttpTransport(api))
+
+
+def _scheduled(keys: Iterable[str]) -> set[str]:
+    return {key for key in keys if key.startswith(SCHEDULED_KINDS)}
 
 
 def _events_of(item: Mapping[str, object] | bytes | str) -> list[Event]:

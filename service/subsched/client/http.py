@@ -25,14 +25,13 @@ from subsched.model.errors import InvalidInput
 from subsched.model.limits import MAX_RECORD_BYTES
 from subsched.model.objects import Event
 from subsched.model.reports import ClusterReport, Explanation, SubscriptionReport, WhatIf
-from subsched.runtime.settings import read_secret
+from subsched.runtime.settings import is_loopback, read_token
 
 Body = TypeVar("Body")
 Query = Mapping[str, str | int | None]
 
 DEFAULT_SERVER = "http://127.0.0.1:8080"
 TIMEOUT = httpx.Timeout(75, connect=5)  # longer than the server's own limits, so that its message is the one shown
-LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
 MAX_SINGLE_LOOKUPS = 50  # past this, reading every decision is the quicker way
 
 
@@ -69,11 +68,9 @@ class HttpApi:
         if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
             raise InvalidInput("server: must be an address such as http://127.0.0.1:8080")
         headers = {"Content-Type": "application/json"}
-        if token := token or read_secret("SUBSCHED_TOKEN"):
-            if not (token.isascii() and token.isprintable() and token == token.strip()):
-                raise InvalidInput("token: must be printable ASCII, with no space at either end")
+        if token := read_token(token):
             headers["Authorization"] = f"Bearer {token}"
-        use_proxies = url.host not in LOOPBACK_HOSTS
+        use_proxies = not is_loopback(url.host)
         async with httpx.AsyncClient(base_url=url, headers=headers, timeout=TIMEOUT, trust_env=use_proxies) as http:
             yield cls(http, fleet)
 

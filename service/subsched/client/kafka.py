@@ -10,12 +10,13 @@ import anyio
 import msgspec
 
 from subsched.client.transport import ClientError
+from subsched.model.dead_letter import DeadLetter
 from subsched.model.decision import DECISION_FORMAT, Decision, decode_decision
 from subsched.model.errors import InvalidInput
 from subsched.model.objects import Event
 from subsched.runtime.dead_letters import read_dead_letter
 from subsched.runtime.kafka import KafkaLog, connect_kafka
-from subsched.runtime.ports import Log, LogError, Message, Offsets, Producer, Reader, Record, Topic
+from subsched.runtime.ports import Log, LogError, Message, Offsets, Producer, Reader, Record, Topic, covers
 from subsched.runtime.settings import KafkaSettings
 
 RECORDS_PER_READ = 5000
@@ -76,8 +77,7 @@ class KafkaTransport:
             # The transaction's markers reach its partitions one by one, and the offsets' may have been the first.
             for topic in (Topic.DECISIONS, Topic.DEAD_LETTERS):
                 await _until_reached(partial(self._log.end_offsets, topic), await self._log.written_offsets(topic))
-            batches = read_range(self._log, Topic.DEAD_LETTERS, start=unsettled.dead_letters_before)
-            letters = [read_dead_letter(record) async for _, records in batches for record in records]
+            letters, _ = await read_dead_letters(self._log, unsettled.dead_letters_before)
         if self._unsettled is unsettled and unsettled.sent == sent and not self._sending.locked():
             self._unsettled = None
         for letter in letters:
@@ -125,6 +125,18 @@ async def read_range(
             for batch in batches:
                 positions[batch.partition] = batch.next_offset
                 yield batch.partition, [record for record in batch.records if record.offset < end[batch.partition]]
+
+
+async def read_dead_letters(log: Log, start: Offsets | None = None) -> tuple[list[DeadLetter], list[InvalidInput]]:
+    """The letters, and a fault for each other record that someone has put in their topic."""
+    letters, faults = [], []
+    async for _, records in read_range(log, Topic.DEAD_LETTERS, start=start):
+        for record in records:
+            try:
+                letters.append(read_dead_letter(record))
+            except InvalidInput as fault:
+                faults.append(fault)
+    return letters, faults
 
 
 async def _decisions_from(reader: Reader) -> AsyncGenerator[Decision, None]:
@@ -176,10 +188,7 @@ def _message(event: Event) -> Message:
 
 
 async def _until_reached(read_positions: Callable[[], Awaitable[Offsets]], targets: Offsets) -> None:
-    while True:
-        positions = await read_positions()
-        if all(positions.get(partition, 0) >= target for partition, target in targets.items()):
-            return
+    while not covers(await read_positions(), targets):
         await anyio.sleep(POLL_SECONDS)
 
 

@@ -52,6 +52,10 @@ class Topic(StrEnum):
 Offsets = dict[int, int]  # by partition: the offset of the next record
 
 
+def covers(offsets: Offsets, others: Offsets) -> bool:
+    return all(offsets.get(partition, 0) >= offset for partition, offset in others.items())
+
+
 class Record(Protocol):
     """A stored record. aiokafka's ConsumerRecord is one as it stands."""
 

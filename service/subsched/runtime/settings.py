@@ -1,8 +1,9 @@
-"""How to reach Kafka and Redis: an address, and the rest from SUBSCHED_* variables.
+"""How to reach Kafka, Redis and the HTTP API: an address, and the rest from SUBSCHED_* variables.
 
 No secret is shown by a repr or an error. An address that cannot be parsed may hold one, so it is never quoted.
 """
 
+import ipaddress
 import os
 import re
 import ssl
@@ -49,6 +50,21 @@ def read_secret(name: str, environment: Environment = os.environ) -> str | None:
     if not secret:
         raise InvalidInput(f"{name}_FILE: the file is empty")
     return secret
+
+
+def read_token(given: str | None = None) -> str | None:
+    """The HTTP API's bearer token, read in one way by the service and its clients."""
+    token = (given or read_secret("SUBSCHED_TOKEN") or "").strip()
+    if not re.fullmatch(r"[!-~]*", token):
+        raise InvalidInput(f"{'token' if given else 'SUBSCHED_TOKEN'}: may hold only visible ASCII characters")
+    return token or None
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def check_name(what: str, name: str) -> str:

@@ -1,6 +1,5 @@
 """The address that HTTP is served on."""
 
-import ipaddress
 import socket
 from typing import NamedTuple, Self
 
@@ -9,13 +8,6 @@ from subsched.model.names import quoted
 
 LOOPBACK = "127.0.0.1"
 MAX_PORT = 65535
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 class Address(NamedTuple):

@@ -1,13 +1,14 @@
 """Committed decisions, for those who watch: the latest few, and a stream of all."""
 
 from collections import deque
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable
 
 import anyio
 import anyio.lowlevel
 import msgspec
 from starlette.responses import Response, StreamingResponse
 
+from subsched.runtime.context import Decisions as Records
 from subsched.runtime.fleet_runner import FleetRunner
 from subsched.runtime.service import Service
 from subsched.web.fleets import fleet_named, warm_engine
@@ -20,8 +21,6 @@ MAX_BACKLOG_BYTES = 64 << 20
 WRITE_BYTES = 256 << 10
 IDLE_SECONDS = 5.0
 UP_TO_DATE = b"\n"
-
-Records = Sequence[tuple[str, bytes | None]]
 
 
 class _Backlog:

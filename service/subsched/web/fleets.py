@@ -3,6 +3,7 @@
 from starlette.exceptions import HTTPException
 
 from subsched.engine import Engine
+from subsched.model.errors import InvalidInput
 from subsched.model.names import quoted
 from subsched.runtime.fleet_runner import FleetRunner
 from subsched.runtime.service import Service
@@ -11,8 +12,8 @@ from subsched.runtime.service import Service
 def fleet_named(service: Service, name: str) -> FleetRunner:
     if not name:
         return next(iter(service.fleets.values()))
-    if name not in service.fleets:
-        raise HTTPException(404, f"no fleet {quoted(name)} here: this instance has {', '.join(service.fleets)}")
+    if name not in service.fleets:  # not a 404, which a client takes to mean that there is no such object
+        raise InvalidInput(f"no fleet {quoted(name)} here: this instance has {', '.join(service.fleets)}")
     return service.fleets[name]
 
 

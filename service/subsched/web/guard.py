@@ -14,7 +14,7 @@ from starlette.responses import FileResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from subsched.model.api import API_PREFIX, Problem
-from subsched.web.address import is_loopback
+from subsched.runtime.settings import is_loopback
 from subsched.web.replies import reply
 
 DASHBOARD = Path(__file__).with_name("dashboard")

@@ -8,7 +8,8 @@ import anyio
 import structlog
 import uvicorn
 
-from subsched.web.address import Address, is_loopback
+from subsched.runtime.settings import is_loopback
+from subsched.web.address import Address
 from subsched.web.app import App
 from subsched.web.guard import Access, guarded
 
