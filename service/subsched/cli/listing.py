@@ -19,7 +19,6 @@ from subsched.cli.output import Format, clock_time, count, note, printable, say,
 from subsched.cli.table import Row, aligned, print_table
 from subsched.model.decision import Decision, Phase
 from subsched.model.errors import InvalidInput
-from subsched.model.objects import MEMORY, STORAGE
 from subsched.model.reports import ClusterReport
 
 CLUSTER_HEADERS = ("CLUSTER", "READY", "NODES", "REPLICAS", "LOAD", "FREE", "TAINTS")
@@ -131,7 +130,9 @@ def _get_clusters(name: str | None, namespace: str | None, form: Format, server:
 
 
 def _cluster_row(cluster: ClusterReport) -> Row:
-    free = (f"{name}={_rounded(name, resource.free)}" for name, resource in cluster.resources.items())
+    from subsched.model.quantity import readable_quantity
+
+    free = (f"{name}={readable_quantity(name, resource.free)}" for name, resource in cluster.resources.items())
     return (
         cluster.name,
         "yes" if cluster.ready else "no",
@@ -141,12 +142,3 @@ def _cluster_row(cluster: ClusterReport) -> Row:
         some(free, len(cluster.resources)) or "unlimited",
         some(cluster.taints, len(cluster.taints)),
     )
-
-
-def _rounded(resource: str, amount: int) -> str:
-    """Exact quantities such as 130023424Ki are hard to compare at a glance."""
-    from subsched.model.quantity import format_quantity
-
-    if resource in (MEMORY, STORAGE) and amount >= 1 << 30:
-        return f"{amount / (1 << 30):.1f}".removesuffix(".0") + "Gi"
-    return format_quantity(resource, max(amount, 0))
