@@ -5,10 +5,10 @@ import numpy as np
 from subsched.engine.entry import Entry
 from subsched.engine.state import State
 from subsched.fleet.books import FOREIGN
-from subsched.fleet.cells import CLUSTER, COUNT, NO_CELLS, combine, make_cells
+from subsched.fleet.cells import CLUSTER, COUNT, make_cells
 from subsched.fleet.ledger import Share
 from subsched.model.objects import DEFAULT_NEEDS, Strategy
-from subsched.placement.shares import with_cells
+from subsched.placement.shares import with_idle_clusters
 
 
 def adopt(state: State, entry: Entry) -> None:
@@ -28,11 +28,8 @@ def adopt(state: State, entry: Entry) -> None:
         demand = want.demand if want else fleet.demand(DEFAULT_NEEDS)
         shares.append(Share(feed, demand, make_cells(rows[counts > 0], counts[counts > 0]), int(counts.sum())))
         idle &= counts == 0
-    # Idle clusters go with the first feed, as they do when a decision is read back.
-    first = shares[0] if shares else Share("", fleet.demands.nothing, NO_CELLS, 0)
-    shares[:1] = [with_cells(first, combine(first.cells, make_cells(rows[idle], 0), 1, fleet.clusters.name_rank))]
     entry.basis = None
-    _hold_running(state, entry, tuple(shares))
+    _hold_running(state, entry, with_idle_clusters(fleet, shares, rows[idle]))
 
 
 def learn_requests(state: State, entry: Entry) -> None:
@@ -53,7 +50,5 @@ def _hold_running(state: State, entry: Entry, shares: tuple[Share, ...]) -> None
             foreign = fleet.ledger.books.clusters[FOREIGN, :, row].tolist()
             if any(foreign):
                 named = zip(fleet.demands.resource_ids, foreign, strict=True)
-                fleet.set_foreign(
-                    row,
-                    fleet.demands.vector((name, max(0, load - count * gained.get(name, 0))) for name, load in named),
-                )
+                rest = ((name, max(0, load - count * gained.get(name, 0))) for name, load in named)
+                fleet.set_foreign(row, fleet.demands.vector(rest))

@@ -20,6 +20,7 @@ from subsched.placement.slate import ACCEPTED, NO_MATCH, Refusal
 from subsched.placement.subgroups import choose_subgroups
 
 UNSEEN = Refusal("Readiness", "has not reported", "have not reported")
+UNMATCHED, INELIGIBLE, WITHOUT_ROOM = range(-3, 0)  # in place of a score, so that these are listed last
 
 
 def explain(engine: Engine, key: str, *, limit: int | None = None) -> Explanation | None:
@@ -72,11 +73,9 @@ def _verdicts(state: State, entry: Entry, plan: Plan, limit: int | None) -> list
     for share in entry.shares:
         held[share.cells[CLUSTER]] = np.maximum(held[share.cells[CLUSTER]], 0)
         np.add.at(held, share.cells[CLUSTER], share.cells[COUNT])
-    merit = np.where(
-        slate.refused_by == slate.refusals.index(NO_MATCH), -3, -2
-    )  # those that do not even match come last
-    merit[scored.columns[ROW]] = np.where(lacks == len(lack_refusals) - 1, sheet[SCORE], -1)
-    rows = fleet.clusters.by_name[(fleet.clusters.present | (held >= 0))[fleet.clusters.by_name]]
+    merit = np.where(slate.refused_by == slate.refusals.index(NO_MATCH), UNMATCHED, INELIGIBLE)
+    merit[scored.columns[ROW]] = np.where(lacks == len(lack_refusals) - 1, sheet[SCORE], WITHOUT_ROOM)
+    rows = fleet.clusters.rows_by_name(fleet.clusters.present | (held >= 0))
 
     verdicts = []
     resources = [(name, fleet.demands.resource_ids[name]) for name in want.demand.amounts]

@@ -68,7 +68,7 @@ def cluster_report(engine: Engine, name: str) -> ClusterReport | None:
 
 def _present_rows(engine: Engine) -> Ints:
     clusters = engine.state.fleet.clusters
-    return clusters.by_name[clusters.present[clusters.by_name]]
+    return clusters.rows_by_name(clusters.present)
 
 
 def _loads(engine: Engine, rows: Ints) -> list[float | None]:

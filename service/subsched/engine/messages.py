@@ -3,6 +3,7 @@
 from subsched.engine.entry import Entry
 from subsched.engine.state import State
 from subsched.fleet.cells import CLUSTER
+from subsched.model.names import first_few
 from subsched.placement.claim import Plan
 from subsched.placement.diagnosis import diagnose
 from subsched.placement.profile import PluginFailed
@@ -25,6 +26,5 @@ def message(state: State, entry: Entry, plan: Plan) -> str:
             ignored += ("nodeSelector on clusters that report no nodes",)
     if not ignored:
         return text
-    fields = list(dict.fromkeys(ignored))
-    named = ", ".join(fields[:MAX_NAMED_FIELDS] + ["..."] * (len(fields) > MAX_NAMED_FIELDS))
+    named = first_few(list(dict.fromkeys(ignored)), MAX_NAMED_FIELDS)
     return f"{text}{'; ' if text else ''}these settings have no effect here: {named}"

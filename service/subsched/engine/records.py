@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 
 from subsched.engine.entry import Entry
-from subsched.fleet.cells import CLUSTER, COUNT, NO_NODE, NODE, SLOT, Cells, combine, make_cells
+from subsched.fleet.cells import CLUSTER, COUNT, NO_NODE, NODE, SLOT, Cells, make_cells
 from subsched.fleet.compiled import Rows
 from subsched.fleet.fleet import Fleet
 from subsched.fleet.ledger import Share
@@ -12,7 +12,7 @@ from subsched.model.decision import DECISION_FORMAT, Decision, HeldRoom, Nominat
 from subsched.model.errors import InvalidInput
 from subsched.model.limits import MAX_REPLICAS
 from subsched.placement.claim import SCHEDULED, Want
-from subsched.placement.shares import demand_shown
+from subsched.placement.shares import demand_shown, with_idle_clusters
 
 ADOPTED = "adopted"  # a basis of None, as it is written
 
@@ -126,15 +126,10 @@ def placed_shares(fleet: Fleet, decision: Decision, wants: tuple[Want, ...]) -> 
             cells = _cells(fleet, rows, counts, named)
             shares.append(Share(feed, wanted[0] if wanted else demand_shown(fleet, shown), cells, sum(counts)))
     columns = [counts for counts in decision.replicas.values() if counts] or [[0] * len(rows)]
-    if 0 in columns[0] and (idle := [row for row, *counts in zip(rows, *columns, strict=True) if not any(counts)]):
-        first = shares[0] if shares else Share("", fleet.demands.nothing, make_cells([], 0), 0)
-        cells = (
-            combine(first.cells, make_cells(idle, 0), 1, fleet.clusters.name_rank)
-            if first.total
-            else make_cells(idle, 0)
-        )
-        shares[:1] = [Share(first.feed, first.demand, cells, first.total)]
-    return tuple(shares)
+    if 0 not in columns[0]:
+        return tuple(shares)
+    idle = [row for row, *counts in zip(rows, *columns, strict=True) if not any(counts)]
+    return with_idle_clusters(fleet, shares, idle)
 
 
 def nominated_shares(fleet: Fleet, nomination: Nomination) -> tuple[Share, ...]:
@@ -149,9 +144,8 @@ def nominated_shares(fleet: Fleet, nomination: Nomination) -> tuple[Share, ...]:
 
 def _short_phase(entry: Entry, shares: tuple[Share, ...]) -> Phase:
     needs_replicas = entry.uncounted or any(want.replicas for want in entry.wants)
-    return (
-        "Partial" if any(share.total if needs_replicas else share.cells.size for share in shares) else "Unschedulable"
-    )
+    holds_some = any(share.total if needs_replicas else share.cells.size for share in shares)
+    return "Partial" if holds_some else "Unschedulable"
 
 
 def _names_nodes(shares: tuple[Share, ...]) -> bool:

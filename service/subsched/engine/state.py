@@ -95,7 +95,5 @@ class State:
 
 def is_current(entry: Entry) -> bool:
     """Whether its last decision is about the object as it is now."""
-    return bool(entry.revision and entry.spec) and (entry.uid, entry.generation) == (
-        entry.decided_uid,
-        entry.decided_generation,
-    )
+    decided = entry.decided_uid, entry.decided_generation
+    return bool(entry.revision and entry.spec) and (entry.uid, entry.generation) == decided

@@ -73,10 +73,8 @@ class Watchers:
             return
         self._marks = np.pad(self._marks, (0, len(self._registry.seeds) - len(self._marks)))
         clusters, holdings = self._fleet.clusters, self._fleet.ledger.holdings
-        by_cluster, by_node = (
-            np.zeros(len(clusters.present), np.int8),
-            np.zeros(len(self._fleet.nodes.present), np.int8),
-        )
+        by_cluster = np.zeros(len(clusters.present), np.int8)
+        by_node = np.zeros(len(self._fleet.nodes.present), np.int8)
         by_cluster[[*changes.standing]] = by_node[[*changes.node_rows]] = SUSPECT
         by_cluster[[*changes.switched]] = CERTAIN
         holdings.mark_owners(by_cluster, clusters.mask([*changes.nodes]) * np.int8(SUSPECT), by_node, self._marks)
@@ -109,9 +107,8 @@ class Watchers:
                 return True
             if nodes.names:
                 on_node = nodes.masks(share.demand.needs.nodes)[0][cells[NODE]]
-                if not np.where(
-                    cells[NODE] == NO_NODE, ~nodes.reported[cells[CLUSTER]] | (cells[COUNT] == 0), on_node
-                ).all():
+                needs_no_node = ~nodes.reported[cells[CLUSTER]] | (cells[COUNT] == 0)
+                if not np.where(cells[NODE] == NO_NODE, needs_no_node, on_node).all():
                     return True
         return False
 

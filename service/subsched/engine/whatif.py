@@ -28,9 +28,8 @@ def what_if(
     for _ in simulation.run_until(math.inf):
         pass
     before = dict(simulation.engine.decisions)
-    changes = [replace(event, time=None) for event in events] + [
-        Event(f"ManagedCluster/{name}", None) for name in drained
-    ]
+    changes = [replace(event, time=None) for event in events]
+    changes += [Event(f"ManagedCluster/{name}", None) for name in drained]
     after: dict[str, Decision] = {}
     victims = set()
     for batch in simulation.run(changes):

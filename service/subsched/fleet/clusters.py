@@ -73,6 +73,9 @@ class Clusters:
             self._name_rank = np.argsort(self.by_name)
         return self._name_rank
 
+    def rows_by_name(self, among: Mask) -> Ints:
+        return self.by_name[among[self.by_name]]
+
     def mask(self, rows: list[int]) -> Mask:
         mask = np.zeros_like(self.present)
         mask[rows] = True

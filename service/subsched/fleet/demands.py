@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from subsched.fleet.books import BIND_IF_LISTED, PODS_ID, UNLIMITED
+from subsched.fleet.books import BIND_IF_LISTED, CPU_ID, MEMORY_ID, PODS_ID, STORAGE_ID, UNLIMITED
 from subsched.fleet.compiled import Ints
 from subsched.model.errors import InvalidInput
 from subsched.model.limits import MAX_RESOURCE_NAMES
@@ -25,9 +25,8 @@ class Demand:
         self.amounts = amounts  # all that is above zero, pods included
         self.request = request
         self.shown = {name: format_quantity(name, amount) for name, amount in needs.requests}
-        self.scoring: dict[
-            object, tuple[Ints, tuple[int, ...]]
-        ] = {}  # by scorer; here, so that it goes with the demand
+        # By scorer. It is kept here so that it is freed with the demand.
+        self.scoring: dict[object, tuple[Ints, tuple[int, ...]]] = {}
 
     def growth_over(self, smaller: "Demand") -> dict[str, int]:
         return {
@@ -39,7 +38,7 @@ class Demand:
 
 class Demands:
     def __init__(self) -> None:
-        self.resource_ids = {CPU: 0, MEMORY: 1, STORAGE: 2, PODS: PODS_ID}
+        self.resource_ids = {CPU: CPU_ID, MEMORY: MEMORY_ID, STORAGE: STORAGE_ID, PODS: PODS_ID}
         self.amounts: Ints = np.zeros((16, BIND_IF_LISTED), np.int64)  # by [demand id, resource]
         self._by_needs: dict[Needs, weakref.ref[Demand]] = {}
         self._spare_ids: list[int] = []

@@ -135,7 +135,9 @@ class Ledger:
         if tables[0][: FOREIGN + 1, :, row].tolist() == [capacity.tolist(), foreign.tolist()]:
             return False
         self.version += 1
-        return [set_limits(table, row, capacity, foreign) for table in tables][0]  # noqa: RUF015
+        for view in tables[1:]:
+            set_limits(view, row, capacity, foreign)
+        return set_limits(tables[0], row, capacity, foreign)
 
     def _charge_views(self, share: Share, priority: int, sign: int) -> None:
         for floor, view in self._views.items():

@@ -1,5 +1,7 @@
 """Names that are safe inside a key, and users' text that is safe inside a message."""
 
+from collections.abc import Sequence
+
 from subsched.model.errors import InvalidInput
 from subsched.model.limits import MAX_NAME_CHARACTERS
 
@@ -15,6 +17,10 @@ def printable(text: str) -> str:
 
 def quoted(text: str) -> str:
     return f"'{printable(text)}'"
+
+
+def first_few(names: Sequence[str], most: int = 3) -> str:
+    return ", ".join([*names[:most], "..."] if len(names) > most else names)
 
 
 def checked_name(name: str | None, field: str, *, slashes: int = 0) -> str:

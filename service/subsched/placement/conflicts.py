@@ -7,8 +7,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from subsched.fleet.cells import NO_NODE, NODE, Cells, combine, keep_first, make_cells, select, total
-from subsched.fleet.compiled import Ints
+from subsched.fleet.cells import NO_CELLS, NO_NODE, NODE, Cells, combine, keep_first, make_cells, select, total
 from subsched.fleet.demands import Demand
 from subsched.fleet.fleet import Fleet
 from subsched.fleet.ledger import Share
@@ -18,7 +17,7 @@ from subsched.model.errors import InvalidInput
 from subsched.model.objects import DEFAULT_NEEDS, Node, Rejection, Subscription
 from subsched.placement.resources_fit import ResourcesFit, ResourcesFitSettings
 from subsched.placement.room import first_conflict, lacking
-from subsched.placement.shares import demand_shown
+from subsched.placement.shares import demand_shown, minus, overlap, with_cells
 
 __all__ = ["NodeChecker", "check_conflicts"]
 
@@ -109,56 +108,56 @@ class NodeChecker:
         self.forget(decision.key)
         if self._name not in decision.binding_clusters:
             return None
-        at, rank = decision.binding_clusters.index(self._name), self._fleet.clusters.name_rank
-        additions = []
-        for feed, counts in decision.replicas.items():
-            if not counts or not counts[at]:
-                continue
-            demand, old = demand_shown(self._fleet, decision.requests[feed]), before.get(feed)
-            named = decision.nodes[feed][at] if decision.nodes and decision.nodes.get(feed) else {}
-            rows = sorted((self._fleet.node_row(self._row, name), count) for name, count in named.items())
-            cells = make_cells([self._row] * len(rows), [count for _, count in rows], [row for row, _ in rows])
-            kept = cells[:, :0].copy()
-            if old is not None and not demand.growth_over(old.demand):
-                kept = (
-                    combine(cells, combine(cells, old.cells, -1, rank), -1, rank)
-                    if rows
-                    else keep_first(old.cells, counts[at])
-                )
-                self._add(decision.key, Share(feed, demand, kept, total(kept)))
-            added = combine(cells, kept, -1, rank)
-            additions.append((feed, demand, added, counts[at] - total(kept) - total(added)))
-        for feed, demand, added, unnamed in additions:
-            if (
-                problem := self._add_named(decision.key, feed, demand, added)
-                or self._add_unnamed(decision.key, feed, demand, unnamed)
-            ) and judge:
+        at = decision.binding_clusters.index(self._name)
+        # All that runs already is booked before anything new is judged.
+        additions = [
+            self._keep_running(decision, feed, at, before.get(feed))
+            for feed, counts in decision.replicas.items()
+            if counts and counts[at]
+        ]
+        for named, unnamed in additions:
+            problem = self._add_named(decision.key, named) or self._add_unnamed(decision.key, named, unnamed)
+            if problem and judge:
                 return problem
-        self._booked[decision.key] = _one_per_feed(self._booked.get(decision.key, []), rank)
+        self._booked[decision.key] = _one_per_feed(self._fleet, self._booked.get(decision.key, []))
         return None
 
-    def _add_named(self, key: str, feed: str, demand: Demand, cells: Cells) -> str | None:
-        unknown = cells[NODE][~self._fleet.nodes.present[cells[NODE]]]
-        problem = f"node {self._fleet.nodes.names[unknown[0]]} does not exist" if len(unknown) else None
-        problem = problem or _shortage(self._fleet, cells, demand)
-        self._add(key, Share(feed, demand, cells, total(cells)))
+    def _keep_running(self, decision: Decision, feed: str, at: int, old: Share | None) -> tuple[Share, int]:
+        """Book the replicas of a feed that stay as they are. Gives the new ones on named nodes, and how many more."""
+        fleet, replicas = self._fleet, decision.replicas[feed][at]
+        demand = demand_shown(fleet, decision.requests[feed])
+        by_node = decision.nodes[feed][at] if decision.nodes and decision.nodes.get(feed) else {}
+        counts = {fleet.node_row(self._row, name): count for name, count in by_node.items()}
+        rows = sorted(counts)
+        named = make_cells([self._row] * len(rows), [counts[row] for row in rows], rows)
+        kept = NO_CELLS
+        if old is not None and not demand.growth_over(old.demand):
+            kept = overlap(fleet, named, old.cells) if rows else keep_first(old.cells, replicas)
+            self._add(decision.key, Share(feed, demand, kept, total(kept)))
+        added = minus(fleet, named, kept)
+        return Share(feed, demand, added, total(added)), replicas - total(kept) - total(added)
+
+    def _add_named(self, key: str, share: Share) -> str | None:
+        nodes, rows = self._fleet.nodes, share.cells[NODE]
+        unknown = rows[~nodes.present[rows]]
+        problem = f"node {nodes.names[unknown[0]]} does not exist" if len(unknown) else None
+        problem = problem or _shortage(self._fleet, share.cells, share.demand)
+        self._add(key, share)
         return problem
 
-    def _add_unnamed(self, key: str, feed: str, demand: Demand, replicas: int) -> str | None:
+    def _add_unnamed(self, key: str, like: Share, replicas: int) -> str | None:
         """The scheduler does not know this cluster's nodes, so find some."""
-        cells = self._fit.choose_nodes(
-            self._fleet.ledger.books, make_cells([self._row], replicas), demand, 0, pack=True
-        )
-        self._add(key, Share(feed, demand, cells, replicas))
+        wanted = make_cells([self._row], replicas)
+        cells = self._fit.choose_nodes(self._fleet.ledger.books, wanted, like.demand, seed=0, pack=True)
+        self._add(key, with_cells(like, cells))
         homeless = total(select(cells, cells[NODE] == NO_NODE))
-        return f"no node has room for {homeless} of {replicas} new replicas of {feed}" if homeless else None
+        return f"no node has room for {homeless} of {replicas} new replicas of {like.feed}" if homeless else None
 
 
-def _one_per_feed(shares: list[Share], rank: Ints) -> list[Share]:
+def _one_per_feed(fleet: Fleet, shares: list[Share]) -> list[Share]:
     merged: dict[str, Share] = {}
     for share in shares:
         if share.feed in merged:
-            cells = combine(merged[share.feed].cells, share.cells, 1, rank)
-            share = Share(share.feed, share.demand, cells, total(cells))
+            share = with_cells(share, combine(merged[share.feed].cells, share.cells, 1, fleet.clusters.name_rank))
         merged[share.feed] = share
     return list(merged.values())

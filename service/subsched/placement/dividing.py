@@ -1,17 +1,16 @@
 """Static, Spread and Binpack: from what a subscription holds to what it should hold, moving as little as it can."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
-from subsched.fleet.cells import CLUSTER, NO_CELLS, SLOT, Cells, keep_first, make_cells, select, total
+from subsched.fleet.cells import CLUSTER, NO_CELLS, SLOT, Cells, keep_first, select, total
 from subsched.fleet.compiled import Ints, Mask
 from subsched.fleet.ledger import Share
 from subsched.model.objects import CPU, MEMORY, Strategy
 from subsched.placement.claim import Plan, Reason, Want
 from subsched.placement.division import add_replicas, tie_ranks, weigh
 from subsched.placement.draft import Draft
-from subsched.placement.limits import fill, fill_within_limits
+from subsched.placement.limits import Footprint, fill, fill_within_limits
+from subsched.placement.shares import with_idle_clusters
 from subsched.placement.sheet import FORMER, LIMIT, MAX_ROOM, OPEN, OVERDUE, PLACED, ROW, STAY, TIER
 from subsched.placement.slate import Slate
 
@@ -35,39 +34,42 @@ def divide(draft: Draft, wants: tuple[Want, ...]) -> Plan:
     return plan
 
 
-def _pass(draft: Draft, wants: tuple[Want, ...], afresh: bool, *, leaving_counts: bool = False) -> Plan:
-    """Divide each feed in turn. All share the room, so those that give some up go first, then the largest."""
+def _pass(draft: Draft, wants: tuple[Want, ...], afresh: bool, lowest_counted: int = STAY) -> Plan:
+    """Divide each feed in turn. Clusters count toward the limits from the standing `lowest_counted` up."""
     draft.undo()
-    demands = {want.feed: want.demand for want in wants}
-    shares: dict[str, Share] = {}
-    for share in draft.claim.shares:
-        if share.feed in demands:
-            shares[share.feed] = draft.survivors(share, demands[share.feed])
-        else:
-            draft.swap(share, None)
-    plan = Plan((), draft.slate.basis)
+    slate, survivors = draft.slate, _survivors(draft, wants) if draft.claim.shares else {}
+    footprint = Footprint(slate, survivors.values(), afresh, lowest_counted) if slate.constrained else None
+    turns = sorted(wants, key=lambda want: _turn(want, survivors.get(want.feed))) if len(wants) > 1 else wants
+    plan = Plan((), slate.basis)
     done: dict[str, Share] = {}
-    for want in sorted(wants, key=lambda want: _turn(want, shares.get(want.feed))) if len(wants) > 1 else wants:
-        held = shares.pop(want.feed, None)
-        if held is not None:
-            held = draft.resized(held, want.demand)
-        bound = None
-        if draft.slate.constrained:
-            waiting = [*shares.values(), *([held] if held else [])]
-            bound = _bound(draft, done.values(), STAY - leaving_counts) | _bound(
-                draft, waiting, STAY - leaving_counts, STAY
-            )
-            bound |= _bound(draft, () if afresh else shares.values(), OPEN)
-        done[want.feed], reason = _place(draft, want, held, afresh, bound)
-        if len(done) < len(wants):
-            draft.swap(held, done[want.feed])
+    for want in turns:
+        survivor = survivors.get(want.feed)
+        held = draft.resized(survivor, want.demand) if survivor else None
+        bound = footprint.begin_turn(survivor, held) if footprint else None
+        share, reason = _place(draft, want, held, afresh, bound)
+        done[want.feed] = share
+        if want is not turns[-1]:
+            draft.swap(held, share)
+            if footprint:
+                footprint.end_turn(share)
         if reason is not None and plan.short is None:
-            plan.short, plan.missing = want, want.replicas - done[want.feed].total
-            plan.reason = reason
-        if held is not None and (stuck := _stuck(draft, done[want.feed].cells)):
+            plan.reason, plan.short, plan.missing = reason, want, want.replicas - share.total
+        if held is not None and (stuck := _stuck(draft, share.cells)):
             plan.restless, plan.detail = True, stuck
     plan.shares = tuple(done[want.feed] for want in wants)
     return plan
+
+
+def _survivors(draft: Draft, wants: tuple[Want, ...]) -> dict[str, Share]:
+    """By feed: the replicas that may stay. Those of a feed that is no longer wanted are given up."""
+    demands = {want.feed: want.demand for want in wants}
+    survivors = {}
+    for share in draft.claim.shares:
+        if share.feed in demands:
+            survivors[share.feed] = draft.survivors(share, demands[share.feed])
+        else:
+            draft.swap(share, None)
+    return survivors
 
 
 def _place(
@@ -115,8 +117,9 @@ def _adjust(draft: Draft, held: Share, replicas: int, afresh: bool, bound: Mask 
     shrinks = goal < eligible and not afresh
     if shrinks:
         sheet[LIMIT] = before
-    sheet[FORMER if afresh or shrinks else PLACED] = before
-    placed = 0 if afresh or shrinks else eligible
+    from_zero = afresh or shrinks  # what it holds is then only preferred, and not kept
+    sheet[FORMER if from_zero else PLACED] = before
+    placed = 0 if from_zero else eligible
     if bound is None:
         placed += fill(slate, sheet, goal - placed, seed)
     else:
@@ -127,7 +130,7 @@ def _adjust(draft: Draft, held: Share, replicas: int, afresh: bool, bound: Mask 
 
     if afresh and slate.terms.strategy is STATIC:
         draft.crowded |= not slate.is_plain or not _is_by_weight_alone(slate, sheet, goal, seed)
-    if afresh or shrinks:
+    if from_zero:
         cells = draft.trimmed(cells, sheet[PLACED][slate.position[cells[CLUSTER]]])
     sheet[PLACED] -= before
     cells = draft.merge(draft.merge(cells, draft.locate(sheet, held.demand)), staying)
@@ -144,16 +147,14 @@ def _is_by_weight_alone(slate: Slate, sheet: Ints, replicas: int, seed: int) -> 
 def _within_limits(draft: Draft, wants: tuple[Want, ...], plan: Plan, afresh: bool) -> Plan:
     """Move replicas to meet `minClusters` or `maxClusters` only if that works, and gives none up."""
     claim = draft.claim
-    if not afresh and _places(plan.shares) == _places(claim.shares):
-        return plan
-    if not afresh and not _broken_limit(draft, plan.shares):
+    if not afresh and (_places(plan.shares) == _places(claim.shares) or not _broken_limit(draft, plan.shares)):
         return plan
     fresh, gentle = (plan, _pass(draft, wants, False)) if afresh else (_pass(draft, wants, True), plan)
     keeps_all = all(new.total >= old.total for new, old in zip(fresh.shares, gentle.shares, strict=True))
     if keeps_all and not _broken_limit(draft, fresh.shares):
         return fresh
     if gentle.restless and _broken_limit(draft, gentle.shares):  # replicas that could not leave keep their cluster
-        gentle = _pass(draft, wants, False, leaving_counts=True)
+        gentle = _pass(draft, wants, False, lowest_counted=OVERDUE)
         if not afresh and not _broken_limit(draft, gentle.shares):
             return gentle
     gentle.basis, gentle.restless = UNMET, True
@@ -168,7 +169,7 @@ def _places(shares: tuple[Share, ...]) -> dict[str, bytes]:
 
 
 def _broken_limit(draft: Draft, shares: tuple[Share, ...]) -> str:
-    terms, clusters = draft.claim.terms, int(_bound(draft, shares, OVERDUE).sum())
+    terms, clusters = draft.claim.terms, int(_bound(draft.slate, shares, OVERDUE).sum())
     if clusters < min(terms.min_clusters, sum(share.total for share in shares)):
         return f"minClusters is {terms.min_clusters}, and only {clusters} can take it"
     if 0 < terms.max_clusters < clusters:
@@ -179,26 +180,22 @@ def _broken_limit(draft: Draft, shares: tuple[Share, ...]) -> str:
 def _bind_only(draft: Draft, wants: tuple[Want, ...]) -> Plan:
     """With no replicas it stays bound where it was, or is bound to its best cluster."""
     slate = draft.slate
-    by_name = draft.fleet.clusters.by_name
-    rows: Ints = by_name[_bound(draft, draft.claim.shares, STAY)[by_name]]
+    rows = draft.fleet.clusters.rows_by_name(_bound(slate, draft.claim.shares, STAY))
     if not len(rows):
         if not slate.size:
             return Plan((), slate.basis, draft.shortage(), wants[0], restless=True)
         ranks = tie_ranks(slate.columns, draft.survey(wants[0].demand), draft.claim.seed)
         rows = slate.columns[ROW, np.lexsort((-ranks, slate.columns[TIER]))[:1]]
-    cells = [make_cells(rows, 0)] + [NO_CELLS] * (len(wants) - 1)
-    return Plan(
-        tuple(Share(want.feed, want.demand, own, 0) for want, own in zip(wants, cells, strict=True)), slate.basis
-    )
+    empty = [Share(want.feed, want.demand, NO_CELLS, 0) for want in wants]
+    return Plan(with_idle_clusters(draft.fleet, empty, rows), slate.basis)
 
 
-def _bound(draft: Draft, shares: Iterable[Share], lowest: int, highest: int = OPEN) -> Mask:
-    """The clusters of these shares whose standing is in a range, by row."""
-    standing = draft.slate.standing
-    bound = np.zeros(len(standing), np.bool_)
+def _bound(slate: Slate, shares: tuple[Share, ...], lowest_standing: int) -> Mask:
+    """The clusters of these shares, by row."""
+    bound = np.zeros(len(slate.standing), np.bool_)
     for share in shares:
         bound[share.cells[CLUSTER]] = True
-    return bound & (standing >= lowest) & (standing <= highest)
+    return bound & (slate.standing >= lowest_standing)
 
 
 def _stuck(draft: Draft, cells: Cells) -> str:
@@ -208,6 +205,7 @@ def _stuck(draft: Draft, cells: Cells) -> str:
 
 
 def _turn(want: Want, held: Share | None) -> tuple[bool, int, int, int]:
+    """All feeds share the room, so those that give some up go first, then the largest."""
     amounts = want.demand.amounts
     gives_up = held is not None and (held.total > want.replicas or bool(held.demand.growth_over(want.demand)))
     return not gives_up, -len(amounts), -amounts.get(CPU, 0), -amounts.get(MEMORY, 0)

@@ -14,6 +14,7 @@ from subsched.placement.claim import Claim, Reason
 from subsched.placement.division import placed_cells
 from subsched.placement.resources_fit import ResourcesFit
 from subsched.placement.room import fitting_counts
+from subsched.placement.shares import with_cells
 from subsched.placement.sheet import LEAVE, LIMIT, MAX_ROOM
 from subsched.placement.slate import NO_MATCH, Refusal, Slate
 
@@ -59,7 +60,7 @@ class Draft:
         """Cells for the new replicas that a sheet has PLACED, on nodes where there are any."""
         cells = placed_cells(self.slate.columns, sheet)
         if self.fleet.has_nodes:
-            cells = self.fit.choose_nodes(self.books, cells, demand, self.claim.seed, self._packs_nodes())
+            cells = self._on_nodes(cells, demand)
         self.fit.check_conflicts(self.books, cells, demand)
         return cells
 
@@ -71,10 +72,7 @@ class Draft:
         if not (stays := self.may_stay(share.cells, demand)).all():
             share = self.replace(share, select(share.cells, stays))
         if (loose := self.without_node(share.cells)) is not None:
-            as_held = self.with_requests_of(share, demand)
-            located = self.fit.choose_nodes(
-                self.books, select(share.cells, loose), as_held, self.claim.seed, self._packs_nodes()
-            )
+            located = self._on_nodes(select(share.cells, loose), self.with_requests_of(share, demand))
             share = self.replace(share, self.merge(select(share.cells, ~loose), located))
         return share
 
@@ -119,15 +117,17 @@ class Draft:
         counts = cells[COUNT].astype(np.int64)
         if not self.fleet.nodes.names:
             return recount(cells, np.minimum(counts, keep))
-        ties, sizes = self.fleet.nodes.hashes[cells[NODE]], -counts if self._packs_nodes() else counts
-        order = np.lexsort((ties, sizes, cells[NODE] == NO_NODE, cells[CLUSTER]))
+        # Those that come first in their cluster are kept: the largest cells when packing, else the smallest.
+        sizes = -counts if self._packs_nodes() else counts
+        order = np.lexsort((self.fleet.nodes.hashes[cells[NODE]], sizes, cells[NODE] == NO_NODE, cells[CLUSTER]))
         clusters, ahead = cells[CLUSTER, order], counts[order].cumsum() - counts[order]
+        first_of_cluster = np.searchsorted(clusters, clusters)
         ahead_in_cluster = np.empty_like(counts)
-        ahead_in_cluster[order] = ahead - ahead[np.searchsorted(clusters, clusters)]
+        ahead_in_cluster[order] = ahead - ahead[first_of_cluster]
         return recount(cells, np.minimum(counts, keep - ahead_in_cluster))
 
     def replace(self, share: Share, cells: Cells) -> Share:
-        new = Share(share.feed, share.demand, cells, total(cells))
+        new = with_cells(share, cells)
         self.swap(share, new)
         return new
 
@@ -138,9 +138,11 @@ class Draft:
             return Reason.REJECTED
         if slate.size:
             return Reason.CAPACITY
-        return (
-            Reason.NO_MATCH if sum(slate.tally) == slate.tally[slate.refusals.index(NO_MATCH)] else Reason.NO_ELIGIBLE
-        )
+        none_match = slate.tally[slate.refusals.index(NO_MATCH)] == sum(slate.tally)
+        return Reason.NO_MATCH if none_match else Reason.NO_ELIGIBLE
+
+    def _on_nodes(self, cells: Cells, demand: Demand) -> Cells:
+        return self.fit.choose_nodes(self.books, cells, demand, self.claim.seed, self._packs_nodes())
 
     def _packs_nodes(self) -> bool:
         return self.fit.packs or self.claim.terms.strategy is Strategy.BINPACK

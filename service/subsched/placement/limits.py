@@ -1,13 +1,42 @@
 """Dividing within `minClusters`, `maxClusters` and topology spread constraints."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
+from subsched.fleet.cells import CLUSTER
 from subsched.fleet.compiled import Ints, Mask
+from subsched.fleet.ledger import Share
 from subsched.model.objects import Strategy
 from subsched.placement.division import add_replicas, tie_ranks
-from subsched.placement.sheet import FORMER, LIMIT, PLACED, ROW, TIER
+from subsched.placement.sheet import FORMER, LIMIT, OPEN, PLACED, ROW, TIER
 from subsched.placement.slate import Slate
 from subsched.placement.topology import add_across_domains
+
+
+class Footprint:
+    """The clusters that count toward the limits, by row, while a subscription's feeds are divided in turn."""
+
+    def __init__(self, slate: Slate, held: Iterable[Share], afresh: bool, lowest_standing: int) -> None:
+        self._counted = slate.standing >= lowest_standing
+        self._closed = self._counted & (slate.standing != OPEN)
+        self._kept = self._closed if afresh else self._counted  # where a feed that awaits its turn will still be
+        self._divided = np.zeros(len(slate.standing), np.bool_)
+        self._feeds_to_come = np.zeros(len(slate.standing), np.int64)
+        for share in held:
+            self._feeds_to_come[share.cells[CLUSTER]] += 1
+
+    def begin_turn(self, held: Share | None, resized: Share | None) -> Mask:
+        """What counts whatever this feed does. Its own eligible clusters are left to `fill_within_limits`."""
+        own = np.zeros_like(self._divided)
+        if held and resized:
+            self._feeds_to_come[held.cells[CLUSTER]] -= 1
+            own[resized.cells[CLUSTER]] = True
+        awaited: Mask = self._feeds_to_come > 0
+        return (self._divided & self._counted) | (own & self._closed) | (awaited & self._kept)
+
+    def end_turn(self, share: Share) -> None:
+        self._divided[share.cells[CLUSTER]] = True
 
 
 def fill_within_limits(slate: Slate, sheet: Ints, replicas: int, seed: int, bound: Mask) -> int:
@@ -79,13 +108,13 @@ def _widen(
     # No further cluster may join, or `maxClusters` might not hold.
     trial[LIMIT] = sheet[LIMIT] * (~unused | (trial[PLACED] > 0))
     added += fill(slate, trial, replicas - added, seed)
-    if overskewed(slate, trial[PLACED]) and not overskewed(slate, sheet[PLACED]):
+    if _overskewed(slate, trial[PLACED]) and not _overskewed(slate, sheet[PLACED]):
         return 0
     sheet[PLACED] = trial[PLACED]
     return added
 
 
-def overskewed(slate: Slate, placed: Ints) -> bool:
+def _overskewed(slate: Slate, placed: Ints) -> bool:
     return any(
         constraint.required and len(domains) and np.ptp(np.bincount(domains, placed)[domains]) > constraint.max_skew
         for constraint, domains in zip(slate.terms.topology, slate.domains, strict=True)

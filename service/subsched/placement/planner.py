@@ -3,24 +3,24 @@
 import numpy as np
 
 from subsched.fleet.books import Books
-from subsched.fleet.cells import CLUSTER, COUNT, select, total
+from subsched.fleet.cells import CLUSTER, COUNT, select
 from subsched.fleet.fleet import Fleet
 from subsched.fleet.ledger import Share
 from subsched.model.config import ProfileConfig
 from subsched.model.errors import InvalidInput
+from subsched.model.names import first_few
 from subsched.model.objects import Strategy
 from subsched.placement.claim import Claim, Plan, Reason, Want
 from subsched.placement.dividing import divide
 from subsched.placement.draft import REJECTED, Draft
 from subsched.placement.profile import PluginFailed, Profile
 from subsched.placement.replication import replicate
-from subsched.placement.shares import demand_shown
+from subsched.placement.shares import demand_shown, with_cells
 from subsched.placement.sheet import LEAVE, ROW
 from subsched.placement.slate import Slate
 from subsched.placement.subgroups import choose_subgroups
 
 REPLICATION = Strategy.REPLICATION
-MAX_NAMED_FEEDS = 3
 
 
 class Planner:
@@ -132,13 +132,11 @@ def _too_large(draft: Draft, wants: tuple[Want, ...], plan: Plan) -> tuple[Want,
 
 
 def _wait_for_feeds(draft: Draft) -> Plan:
-    claim, shares = draft.claim, []
-    for share in claim.shares:
-        cells = select(share.cells, draft.slate.standing[share.cells[CLUSTER]] != LEAVE)
-        shares.append(Share(share.feed, share.demand, cells, total(cells)))
-    feeds = ", ".join(claim.uncounted[:MAX_NAMED_FEEDS] + ("...",) * (len(claim.uncounted) > MAX_NAMED_FEEDS))
+    claim, standing = draft.claim, draft.slate.standing
+    shares = tuple(with_cells(s, select(s.cells, standing[s.cells[CLUSTER]] != LEAVE)) for s in claim.shares)
     basis = claim.basis if any(share.cells.size for share in shares) else ""
-    return Plan(tuple(shares), basis, Reason.FEEDS, detail=f"the replica count of {feeds} is not known yet")
+    detail = f"the replica count of {first_few(claim.uncounted)} is not known yet"
+    return Plan(shares, basis, Reason.FEEDS, detail=detail)
 
 
 def _as_held(draft: Draft, share: Share) -> Want:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct
 
-from subsched.fleet.cells import CLUSTER, COUNT, NO_NODE, NODE, SLOT, Cells
+from subsched.fleet.cells import CLUSTER, COUNT, NO_NODE, NODE, SLOT, Cells, select
 from subsched.fleet.compiled import Ints, Rows
 from subsched.fleet.holdings import OWNER, PRIORITY
 from subsched.fleet.ledger import Share
@@ -23,6 +23,7 @@ from subsched.placement.profile import PluginFailed
 from subsched.placement.sheet import LEAVE, LIMIT, OPEN, ROW
 
 HELPED_BY_ROOM = Reason.CAPACITY, Reason.CONSTRAINT, Reason.REJECTED
+MAX_APPETITE = 1 << 20  # each round that falls short makes room for twice as many, up to this factor
 
 
 class Holder(Claim, eq=False, gc=False):
@@ -92,7 +93,7 @@ class VictimSearch:
                 ):
                     return None
                 plan = self._replan()
-                appetite = min(2 * appetite, 1 << 20)
+                appetite = min(2 * appetite, MAX_APPETITE)
             bites = sorted(
                 dict.fromkeys(self._bites.values()), key=lambda bite: (-bite.victim.priority, bite.victim.key)
             )
@@ -113,9 +114,12 @@ class VictimSearch:
         """Give back as much of a bite as leaves the subscription whole: mostly all or none, so those come first."""
         too_few, enough = -1, bite.taken
         while enough - too_few > 1:
-            trial = (
-                0 if too_few < 0 else enough - 1 if enough == bite.taken and not too_few else (too_few + enough) // 2
-            )
+            if too_few < 0:
+                trial = 0
+            elif (too_few, enough) == (0, bite.taken):
+                trial = enough - 1
+            else:
+                trial = (too_few + enough) // 2
             taken = bite.taken
             self._set(bite, trial)
             attempt = self._replan()
@@ -217,7 +221,7 @@ class VictimSearch:
         shares = victim.shares
         whole = victim.terms.strategy is Strategy.REPLICATION
         hits = [(share, share.cells[CLUSTER] == cluster if whole else share.cells[SLOT] == slot) for share in shares]
-        pieces = [(share, share.cells.compress(hit, axis=1)) for share, hit in hits if hit.any()]
+        pieces = [(share, select(share.cells, hit)) for share, hit in hits if hit.any()]
         return Bite(victim, pieces, 1 if whole else count)
 
     def _set(self, bite: Bite, taken: int) -> None:

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from subsched.fleet.cells import CLUSTER, COUNT, NO_CELLS, make_cells
+from subsched.fleet.cells import CLUSTER, COUNT, total
 from subsched.fleet.compiled import Ints, Mask
 from subsched.fleet.ledger import Share
 from subsched.placement.claim import Plan, Reason, Want
 from subsched.placement.division import tie_ranks
 from subsched.placement.draft import REJECTED, Draft
+from subsched.placement.shares import with_idle_clusters
 from subsched.placement.sheet import LIMIT, PLACED, ROW, STAY
 
 
@@ -15,8 +16,7 @@ def replicate(draft: Draft, wants: tuple[Want, ...]) -> Plan:
     slate = draft.slate
     wants = wants or (Want("", draft.fleet.demands.nothing, 0),)
     held, staying = _retain(draft, wants) if draft.claim.shares else ({}, None)
-    if any(share.total < before for share, before in held.values()):
-        grown = next(want for want in wants if want.feed in held and held[want.feed][0].total < held[want.feed][1])
+    if held and (grown := _first_outgrown(wants, held)):
         reason = Reason.QUOTA if draft.headroom and not draft.affordable(grown.demand.amounts) else Reason.CAPACITY
         return Plan((), slate.basis, reason, grown, grown.replicas)
     kept = [held[want.feed][0] if want.feed in held else None for want in wants]
@@ -36,25 +36,35 @@ def replicate(draft: Draft, wants: tuple[Want, ...]) -> Plan:
             reason, short = Reason.QUOTA, short or wants[0]
         shares, fits, _ = _top_up(draft, wants, kept, gaps, affordable)
 
-    clusters = slate.size
     if staying is not None or not wants[0].replicas:
-        shares[0] = _with_idle_clusters(draft, shares, fits, staying)
-        clusters += 0 if staying is None else int(staying.sum())
-    plan = Plan(tuple(shares), slate.basis, reason, short)
-    if short is None and (staying is not None or not clusters):
-        lacking = (want for want, share in zip(wants, shares, strict=True) if share.total < want.replicas * clusters)
-        plan.short = next(lacking, None if clusters else wants[0])
-        if plan.short:
-            plan.reason = Reason.NO_ELIGIBLE if clusters else draft.shortage()
-    if plan.short is None and REJECTED in slate.refusals:
-        left_out = slate.refused_by == slate.refusals.index(REJECTED)
-        if (left_out if staying is None else left_out & ~staying).any():
-            plan.reason, plan.short = Reason.REJECTED, wants[0]
+        shares = with_idle_clusters(draft.fleet, shares, _idle_rows(draft, shares, fits, staying))
+    if short is None:
+        reason, short = _short_elsewhere(draft, wants, shares, staying) or (reason, None)
+    plan = Plan(shares, slate.basis, reason, short)
     if plan.short:
         plan.missing = 1 if held else plan.short.replicas
     if held and any(draft.without_node(share.cells) is not None for share in shares):
         plan.restless = True
     return plan
+
+
+def _short_elsewhere(
+    draft: Draft, wants: tuple[Want, ...], shares: tuple[Share, ...], staying: Mask | None
+) -> tuple[Reason, Want] | None:
+    """What is missing although every eligible cluster has all that it should."""
+    slate = draft.slate
+    clusters = slate.size if staying is None else slate.size + int(staying.sum())
+    if not clusters:
+        return draft.shortage(), wants[0]
+    if staying is not None:
+        for want, share in zip(wants, shares, strict=True):
+            if share.total < want.replicas * clusters:
+                return Reason.NO_ELIGIBLE, want
+    if REJECTED in slate.refusals:
+        left_out = slate.refused_by == slate.refusals.index(REJECTED)
+        if (left_out if staying is None else left_out & ~staying).any():
+            return Reason.REJECTED, wants[0]
+    return None
 
 
 def _retain(draft: Draft, wants: tuple[Want, ...]) -> tuple[dict[str, tuple[Share, int]], Mask | None]:
@@ -76,9 +86,15 @@ def _retain(draft: Draft, wants: tuple[Want, ...]) -> tuple[dict[str, tuple[Shar
     return resized, bound if bound.any() else None
 
 
+def _first_outgrown(wants: tuple[Want, ...], held: dict[str, tuple[Share, int]]) -> Want | None:
+    """The first feed whose larger requests cost it a replica."""
+    outgrown = {feed for feed, (share, before) in held.items() if share.total < before}
+    return next((want for want in wants if want.feed in outgrown), None)
+
+
 def _top_up(
     draft: Draft, wants: tuple[Want, ...], kept: list[Share | None], gaps: list[Ints | int], among: Mask | bool
-) -> tuple[list[Share], Mask, Want | None]:
+) -> tuple[tuple[Share, ...], Mask, Want | None]:
     """Fill each feed's gaps where they fit. Also gives the clusters where all did, and the first feed that did not."""
     shares, short = [], None
     for want, held, gap in zip(wants, kept, gaps, strict=True):
@@ -91,10 +107,10 @@ def _top_up(
         cells = draft.locate(sheet, want.demand)
         if held is not None:
             cells = draft.merge(held.cells, cells)
-        shares.append(Share(want.feed, want.demand, cells, sum(cells[COUNT].tolist())))
+        shares.append(Share(want.feed, want.demand, cells, total(cells)))
         if len(shares) < len(wants):
             draft.swap(held, shares[-1])
-    return shares, np.asarray(among), short
+    return tuple(shares), np.asarray(among), short
 
 
 def _affordable(draft: Draft, wants: tuple[Want, ...], gaps: list[Ints | int], fits: Mask) -> Mask:
@@ -112,12 +128,10 @@ def _affordable(draft: Draft, wants: tuple[Want, ...], gaps: list[Ints | int], f
     return affordable
 
 
-def _with_idle_clusters(draft: Draft, shares: list[Share], fits: Mask, staying: Mask | None) -> Share:
-    """The first share, with a zero cell for each cluster that is bound and holds no replica."""
+def _idle_rows(draft: Draft, shares: tuple[Share, ...], fits: Mask, staying: Mask | None) -> Ints:
+    """The clusters that are bound and hold no replica, in name order."""
     idle = np.zeros(len(draft.slate.standing), np.bool_) if staying is None else staying.copy()
     idle[draft.slate.columns[ROW, fits]] = True
     for share in shares:
         idle[share.cells[CLUSTER]] = False
-    by_name, first = draft.fleet.clusters.by_name, shares[0]
-    cells = make_cells(by_name[idle[by_name]], 0) if idle.any() else NO_CELLS
-    return Share(first.feed, first.demand, draft.merge(first.cells, cells), first.total)
+    return draft.fleet.clusters.rows_by_name(idle)

@@ -1,8 +1,10 @@
 """Arithmetic on placements."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
-from subsched.fleet.cells import NO_CELLS, Cells, combine, total
+from subsched.fleet.cells import NO_CELLS, Cells, combine, make_cells, total
+from subsched.fleet.compiled import Ints
 from subsched.fleet.demands import Demand
 from subsched.fleet.fleet import Fleet
 from subsched.fleet.ledger import Share
@@ -12,6 +14,17 @@ from subsched.model.quantity import parse_quantity
 
 def with_cells(share: Share, cells: Cells) -> Share:
     return Share(share.feed, share.demand, cells, total(cells))
+
+
+def with_idle_clusters(fleet: Fleet, shares: Sequence[Share], rows: Ints | list[int]) -> tuple[Share, ...]:
+    """Bind clusters that hold no replica, as zero cells of the first share. `rows` are in name order."""
+    if not len(rows):
+        return tuple(shares)
+    first, *others = shares or [Share("", fleet.demands.nothing, NO_CELLS, 0)]
+    cells = make_cells(rows, 0)
+    if first.cells.size:
+        cells = combine(first.cells, cells, 1, fleet.clusters.name_rank)
+    return Share(first.feed, first.demand, cells, first.total), *others
 
 
 def minus(fleet: Fleet, left: Cells, right: Cells) -> Cells:

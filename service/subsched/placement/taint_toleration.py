@@ -8,9 +8,8 @@ from msgspec import Meta, Struct, field
 from subsched.fleet.compiled import Ints, Mask
 from subsched.fleet.fleet import Fleet
 from subsched.model.config import Section
+from subsched.model.names import first_few
 from subsched.model.objects import Toleration
-
-MAX_NAMED_TAINTS = 3
 
 PluginWeight = Annotated[int, Meta(ge=0, le=100)]
 
@@ -34,8 +33,7 @@ class TaintVerdicts(Struct):
     barring: list[tuple[str, Ints]] = field(default_factory=list)  # each taint's key, and the rows that it bars
 
     def phrases(self, matches: Mask) -> tuple[str, str]:
-        keys = sorted({key for key, rows in self.barring if matches[rows].any()})
-        named = ", ".join(keys[:MAX_NAMED_TAINTS] + ["..."] * (len(keys) > MAX_NAMED_TAINTS))
+        named = first_few(sorted({key for key, rows in self.barring if matches[rows].any()}))
         return f"is tainted ({named})", f"are tainted ({named})"
 
 
