@@ -17,6 +17,7 @@ import pytest
 
 from infra import free_port
 from subsched.cli import main
+from tests import scenario
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 SUBSCHED = (sys.executable, "-m", "subsched")
@@ -131,18 +132,10 @@ def cluster(name, cpu=8, **labels):
 def subscription(name, replicas=2, strategy="Spread", **spec):
     """One cpu a replica, on the clusters of its own namespace, so that tests can share a service."""
     namespace, name = name.split("/")
-    feed = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "app", "desiredReplicas": replicas}
-    return {
-        "kind": "Subscription",
-        "metadata": {"namespace": namespace, "name": name},
-        "spec": {
-            "schedulingStrategy": "Dividing",
-            "dividingScheduling": {"type": "Dynamic", "dynamicDividing": {"strategy": strategy}},
-            "subscribers": [{"clusterAffinity": {"matchLabels": {"team": namespace}}}],
-            "feeds": [{**feed, "replicaRequirements": {"resources": {"requests": {"cpu": 1}}}}],
-            **spec,
-        },
-    }
+    feeds = [scenario.feed(replicas, name="app") | {"namespace": None}]
+    on = [scenario.where(team=namespace)]
+    manifest = scenario.spread(feeds, name, namespace=namespace, on=on, limits={"strategy": strategy})
+    return manifest | {"spec": manifest["spec"] | spec}
 
 
 def node(cluster_name, name, cpu, **fields):

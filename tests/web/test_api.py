@@ -10,7 +10,8 @@ from subsched.runtime.memory import MemoryBroker
 from subsched.runtime.service import Service
 from subsched.web import paging
 from subsched.web.app import App
-from tests.web.world import cluster, deleted, running, subscription, until
+from tests.scenario import deleted
+from tests.web.world import cluster, running, subscription, until
 
 pytestmark = pytest.mark.anyio
 JSON = {"content-type": "application/json"}

@@ -57,7 +57,7 @@ async def test_a_subscription_is_seen_to_wait_is_explained_and_is_placed_when_a_
 
 async def test_markup_in_names_labels_and_messages_stays_text(browser, world):
     name = f"shop/{MARKUP} #?%2F&"
-    tainted = cluster(MARKUP, labels={"team": MARKUP}, taints=[{"key": MARKUP, "effect": "NoSchedule"}])
+    tainted = cluster(MARKUP, team=MARKUP, taints=[f"{MARKUP}:NoSchedule"])
     await world.apply(tainted, subscription(name))
 
     async with visiting(browser, world) as page:

@@ -5,7 +5,8 @@ import anyio
 import pytest
 
 from subsched.web import decisions
-from tests.web.world import cluster, deleted, subscription, until
+from tests.scenario import deleted
+from tests.web.world import cluster, subscription, until
 
 pytestmark = pytest.mark.anyio
 UP_TO_DATE = None

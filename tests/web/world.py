@@ -12,32 +12,18 @@ from subsched.runtime.service import Service
 from subsched.web.address import Address
 from subsched.web.app import App
 from subsched.web.server import serving
+from tests import scenario
 
 
-def cluster(name, cpu=4, labels=None, taints=()):
-    return {
-        "kind": "ManagedCluster",
-        "metadata": {"namespace": "fleet", "name": name, "labels": labels},
-        "spec": {"taints": taints},
-        "status": {"allocatable": {"cpu": cpu, "memory": "1Ti"}},
-    }
+def cluster(name, cpu=4, **fields):
+    return scenario.cluster(name, cpu, more={"memory": "1Ti"}, **fields)
 
 
 def subscription(qualified, replicas=1, cpu=1):
     namespace, name = qualified.split("/")
-    metadata = {"namespace": namespace, "name": name}
-    needs = {"desiredReplicas": replicas, "replicaRequirements": {"resources": {"requests": {"cpu": cpu}}}}
-    spec = {
-        "schedulingStrategy": "Dividing",
-        "dividingScheduling": {"type": "Dynamic", "dynamicDividing": {"strategy": "Spread"}},
-        "subscribers": [{"clusterAffinity": {}}],
-        "feeds": [{"apiVersion": "apps/v1", "kind": "Deployment", **metadata, **needs}],
-    }
-    return {"kind": "Subscription", "metadata": metadata, "spec": spec}
-
-
-def deleted(manifest):
-    return {"type": "DELETED", "object": manifest}
+    return scenario.spread(
+        [scenario.feed(replicas, cpu, name=name) | {"namespace": namespace}], name, namespace=namespace
+    )
 
 
 async def until(holds):
