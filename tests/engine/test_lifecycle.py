@@ -5,6 +5,7 @@ from itertools import permutations
 import pytest
 
 from subsched.engine import Engine
+from subsched.engine.simulation import Simulation
 from subsched.model.errors import InvalidInput
 from tests.scenario import (
     GPU,
@@ -13,6 +14,7 @@ from tests.scenario import (
     binpack,
     cluster,
     deleted,
+    events,
     feed,
     identified,
     node,
@@ -166,3 +168,14 @@ def test_a_placement_that_would_not_fit_in_a_record_is_not_made():
     assert (fleet.placed(), fleet.state()) == (before, ("Partial", "DecisionTooLarge"))
     fleet.send(*(spread(1, f"s{n}") for n in range(18)))
     assert fleet.engine.phase_counts()["Scheduled"] == 18
+
+
+def test_a_plan_holds_decisions_alone_even_when_attempts_are_traced():
+    [decision] = Simulation(trace=True).plan(events(cluster("a"), spread(2)))
+    assert decision.binding_clusters == ["fleet/a"]
+
+
+def test_times_out_of_order_are_named_in_full():
+    timed = [{"time": time, "object": cluster("a")} for time in (1798198575.5, 1798198575)]
+    with pytest.raises(InvalidInput, match=r"time 1798198575 is before .* 1798198575\.5"):
+        list(Simulation().run(events(*timed)))

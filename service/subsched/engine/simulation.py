@@ -46,10 +46,10 @@ class Simulation:
 
     def plan(self, events: Iterable[Event], on_progress: OnProgress | None = None) -> list[Decision]:
         """Apply everything at once, and run until nothing more happens. Gives the last decision of each."""
-        last: dict[str, Decision] = {}
-        for batch in self.run((msgspec.structs.replace(event, time=None) for event in events), on_progress):
-            last |= {decision.key: decision for decision in map(decode_decision, batch)}
-        return sorted(last.values(), key=lambda decision: (decision.subscription, decision.kind))
+        for _ in self.run((msgspec.structs.replace(event, time=None) for event in events), on_progress):
+            pass
+        last = map(decode_decision, self.engine.decisions.values())
+        return sorted(last, key=lambda decision: (decision.subscription, decision.kind))
 
     def feed(self, events: Iterable[Event]) -> Iterator[list[bytes]]:
         """Play timed events, up to the end of the last one's instant."""
@@ -58,7 +58,9 @@ class Simulation:
             try:
                 if event.time is not None and event.time != self.now:
                     if event.time < self.now:
-                        raise InvalidInput(f"time {event.time:g} is before that of the event before it, {self.now:g}")
+                        raise InvalidInput(
+                            f"time {event.time:.15g} is before that of the event before it, {self.now:.15g}"
+                        )
                     yield from self.run_until(event.time)
                     self.now = event.time
                 apply(event)
