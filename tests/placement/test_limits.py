@@ -8,6 +8,7 @@ from tests.scenario import (
     Scenario,
     binpack,
     cluster,
+    feed,
     spread,
 )
 
@@ -95,3 +96,19 @@ def test_a_changed_constraint_rebalances_and_a_preference_does_not(limits, expec
     fleet = Scenario(cluster("a", zone="x"), binpack(6))
     fleet.send(cluster("b", zone="y", near="yes"), binpack(6, limits=limits))
     assert sorted(fleet.placed().values()) == expected
+
+
+def test_a_thousand_feeds_share_the_cluster_limit_as_they_grow():
+    fleet = Scenario(*(cluster(name, 2000) for name in "abcd"))
+    for replicas in 1, 3:
+        fleet.send(spread([feed(replicas, name=f"part-{at}") for at in range(1000)], limits={"maxClusters": 2}))
+        assert (len(fleet.placed()), sum(fleet.placed().values())) == (2, 1000 * replicas)
+
+
+@pytest.mark.parametrize("strategy", [spread, binpack])
+def test_a_million_replicas_keep_the_skew(strategy):
+    clusters = [cluster(f"c{at}", 200_000 + at, zone=f"z{at % 3}") for at in range(12)]
+    by_zone = Counter()
+    for name, count in Scenario(*clusters, strategy(10**6, limits=across_zones())).placed().items():
+        by_zone[int(name[1:]) % 3] += count
+    assert sorted(by_zone.values()) == [333_333, 333_333, 333_334]

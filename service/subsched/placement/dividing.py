@@ -149,12 +149,15 @@ def _within_limits(draft: Draft, wants: tuple[Want, ...], plan: Plan, afresh: bo
     claim = draft.claim
     if not afresh and (_places(plan.shares) == _places(claim.shares) or not _broken_limit(draft, plan.shares)):
         return plan
-    fresh, gentle = (plan, _pass(draft, wants, False)) if afresh else (_pass(draft, wants, True), plan)
+    if afresh:
+        fresh, gentle = plan, _pass(draft, wants, afresh=False) if claim.shares else plan
+    else:
+        fresh, gentle = _pass(draft, wants, afresh=True), plan
     keeps_all = all(new.total >= old.total for new, old in zip(fresh.shares, gentle.shares, strict=True))
     if keeps_all and not _broken_limit(draft, fresh.shares):
         return fresh
     if gentle.restless and _broken_limit(draft, gentle.shares):  # replicas that could not leave keep their cluster
-        gentle = _pass(draft, wants, False, lowest_counted=OVERDUE)
+        gentle = _pass(draft, wants, afresh=False, lowest_counted=OVERDUE)
         if not afresh and not _broken_limit(draft, gentle.shares):
             return gentle
     gentle.basis, gentle.restless = UNMET, True

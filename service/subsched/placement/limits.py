@@ -32,8 +32,8 @@ class Footprint:
         if held and resized:
             self._feeds_to_come[held.cells[CLUSTER]] -= 1
             own[resized.cells[CLUSTER]] = True
-        awaited: Mask = self._feeds_to_come > 0
-        return (self._divided & self._counted) | (own & self._closed) | (awaited & self._kept)
+        bound: Mask = (self._divided & self._counted) | (own & self._closed) | ((self._feeds_to_come > 0) & self._kept)
+        return bound
 
     def end_turn(self, share: Share) -> None:
         self._divided[share.cells[CLUSTER]] = True
