@@ -1154,6 +1154,7 @@ components:
           - type: array
             items:
               $ref: '#/components/schemas/TopologySpreadConstraint'
+            maxItems: 64
           - type: 'null'
       required: []
     LabelSelector:

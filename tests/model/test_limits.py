@@ -48,6 +48,13 @@ def nested(levels):
             10**6,
             "Replicas: is over the limit of 1,000,000",
         ),
+        (
+            lambda n: subscription(
+                dividingScheduling={"dynamicDividing": {"topologySpreadConstraints": [{"topologyKey": "zone"}] * n}}
+            ),
+            64,
+            "topologySpreadConstraints: is over the limit of 64",
+        ),
         (lambda n: node(allocatableResource={f"r{i}": 1 for i in range(n)}), 128, "limit of 128 resource names"),
         (lambda n: requiring(**container(memory=n)), 2**63 - 1, "below 2^63"),
     ],

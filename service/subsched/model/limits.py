@@ -4,6 +4,7 @@ MAX_RECORD_BYTES = 1 << 20
 MAX_NESTING = 64
 MAX_FEEDS = 1_000
 MAX_SUBSCRIBERS = 1_000
+MAX_TOPOLOGY_CONSTRAINTS = 64  # each is checked on every cluster for every replica that is placed singly
 MAX_REPLICAS = 1_000_000
 MAX_RESOURCE_NAMES = 128
 MAX_AMOUNT = 2**63 - 1

@@ -8,7 +8,14 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Raw, Struct
 
-from subsched.model.limits import MAX_AMOUNT, MAX_FEEDS, MAX_NAME_CHARACTERS, MAX_REPLICAS, MAX_SUBSCRIBERS
+from subsched.model.limits import (
+    MAX_AMOUNT,
+    MAX_FEEDS,
+    MAX_NAME_CHARACTERS,
+    MAX_REPLICAS,
+    MAX_SUBSCRIBERS,
+    MAX_TOPOLOGY_CONSTRAINTS,
+)
 from subsched.model.objects import Effect
 
 # These two are untyped so that a number arrives as it was spelled: the label 1.10 is not 1.1.
@@ -79,12 +86,15 @@ class TopologySpreadConstraint(Wire):
     node_taints_policy: Unsupported = None
 
 
+TopologySpreadConstraints = Annotated[list[TopologySpreadConstraint], Meta(max_length=MAX_TOPOLOGY_CONSTRAINTS)] | None
+
+
 class DynamicDividing(Wire):
     strategy: Literal["", "Spread", "Binpack"] | None = None
     min_clusters: Count | None = None
     max_clusters: Count | None = None
     preferred_clusters: list[PreferredClusters] | None = None
-    topology_spread_constraints: list[TopologySpreadConstraint] | None = None
+    topology_spread_constraints: TopologySpreadConstraints = None
 
 
 class DividingScheduling(Wire):
