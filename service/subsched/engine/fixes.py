@@ -9,9 +9,10 @@ from msgspec.structs import replace
 
 from subsched.engine.entry import Entry
 from subsched.engine.state import State
-from subsched.fleet.books import FREE, UNLIMITED
-from subsched.fleet.cells import NO_CELLS
+from subsched.fleet.books import AMOUNT, FREE, RESOURCE, UNLIMITED
+from subsched.fleet.cells import NO_CELLS, NO_NODE
 from subsched.fleet.compiled import Ints
+from subsched.fleet.demands import Demand
 from subsched.model.objects import Strategy, Terms, Toleration
 from subsched.model.quantity import readable_quantity
 from subsched.placement.claim import SCHEDULED, Plan, Reason, Want
@@ -77,11 +78,7 @@ def _node_rules(draft: Draft, want: Want) -> Iterator[str]:
             (fleet.clusters.names[fleet.nodes.cluster[row]], fleet.nodes.names[row]) for row in cordoned
         )
         yield f"node {name} of {cluster} matches, but is unschedulable"
-    elif (
-        draft.slate.size
-        and not matches.any()
-        and (rules.name or rules.label_in or (rules.selector and fleet.has_nodes))
-    ):
+    elif draft.slate.size and not matches.any() and (want.demand.only_on_nodes or (rules.selector and fleet.has_nodes)):
         yield "no node of its clusters has the name or the labels that it asks for"
 
 
@@ -93,29 +90,39 @@ def _capacity(draft: Draft, want: Want, held: Ints, missing: int) -> Iterator[st
         extra = (want.replicas - held - sheet[LIMIT]) * (verdicts != len(refusals) - 1)
     else:
         extra = np.full(slate.size, missing - (0 if held.any() else int(sheet[LIMIT].sum())))
-    rows, rules = slate.columns[ROW], want.demand.needs.nodes
-    on_nodes = fleet.nodes.reported[rows] | bool(rules.name or rules.label_in)
-    nodes = np.flatnonzero(fleet.nodes.masks(rules)[1] & (slate.position[fleet.nodes.cluster] >= 0))
-    clusters = np.concatenate([rows[~on_nodes], fleet.nodes.cluster[nodes]])
-    resources, amounts = want.demand.request
-    tables = draft.books.clusters[FREE][:, rows[~on_nodes]], draft.books.nodes[FREE][:, nodes]
-    free = np.concatenate(tables, axis=1)[resources]
-    fitting = np.where(free == UNLIMITED, np.inf, free // amounts[:, None])
-    replicas = fitting.min(axis=0, initial=np.inf) + extra[slate.position[clusters]]
-    lacking = np.where(
-        free == UNLIMITED, 0, np.where(np.isfinite(replicas), replicas, 0) - free / amounts[:, None]
-    ).clip(0)
-    gaps = np.where(extra[slate.position[clusters]] > 0, lacking.sum(axis=0), 0)
+    clusters, nodes, free = _places(draft, want.demand)
+    amounts, limited = want.demand.request[AMOUNT, :, None], free != UNLIMITED
+    extra = extra[slate.position[clusters]]
+    # By place: the replicas that it would then take, and by how many replicas' worth each resource falls short.
+    replicas = np.where(limited, free // amounts, np.inf).min(axis=0, initial=np.inf) + extra
+    lacking = np.where(limited, replicas - free / amounts, 0).clip(0)
+    gaps = np.where(extra > 0, lacking.sum(axis=0), 0)
     if not gaps.any():
         return
     best = int(np.where(gaps > 0, gaps, np.inf).argmin())
-    place, node = fleet.clusters.names[clusters[best]], best - len(clusters) + len(nodes)
+    place = fleet.clusters.names[clusters[best]]
+    if nodes[best] != NO_NODE:
+        place = f"node {fleet.nodes.names[nodes[best]]} of {place}"
     shorts = [
         _shortfall(name, int(replicas[best]) * amount - int(free[item, best]))
         for item, (name, amount) in enumerate(want.demand.amounts.items())
         if lacking[item, best]
     ]
-    yield f"{f'node {fleet.nodes.names[nodes[node]]} of ' if node >= 0 else ''}{place} is {' and '.join(shorts)} short"
+    yield f"{place} is {' and '.join(shorts)} short"
+
+
+def _places(draft: Draft, demand: Demand) -> tuple[Ints, Ints, Ints]:
+    """Where a replica may go, as cluster and node rows, and what is free there by requested resource and place."""
+    nodes, slate, books = draft.fleet.nodes, draft.slate, draft.books
+    rows = slate.columns[ROW]
+    whole_clusters = rows[~(nodes.reported[rows] | demand.only_on_nodes)]
+    usable = np.flatnonzero(nodes.masks(demand.needs.nodes)[1] & (slate.position[nodes.cluster] >= 0))
+    free = np.concatenate([books.clusters[FREE][:, whole_clusters], books.nodes[FREE][:, usable]], axis=1)
+    return (
+        np.concatenate([whole_clusters, nodes.cluster[usable]]),
+        np.concatenate([np.full(len(whole_clusters), NO_NODE), usable]),
+        free[demand.request[RESOURCE]],
+    )
 
 
 def _shortfall(resource: str, amount: int) -> str:
