@@ -87,13 +87,14 @@ class Intake:
         elif isinstance(new, Rejection):
             self.rejections.setdefault(new.subscription, {})[new.cluster] = new
         elif kind != "Rejection":
-            for key in self._sources.put(event.key, new if isinstance(new, FeedInventory | Workload) else None):
-                entry = state.registry.entries.get(key)
-                if (
-                    entry
-                    and entry.spec
-                    and (feeds := self._sources.resolve(key, entry.spec)) != (entry.wants, entry.uncounted)
-                ):
+            self._put_source(event.key, new if isinstance(new, FeedInventory | Workload) else None)
+
+    def _put_source(self, key: str, source: FeedInventory | Workload | None) -> None:
+        for reader in self._sources.put(key, source):
+            entry = self._state.registry.entries.get(reader)
+            if entry and entry.spec:
+                feeds = self._sources.resolve(reader, entry.spec)
+                if feeds != (entry.wants, entry.uncounted):
                     self._update(entry, feeds)
 
     def _put_cluster(self, name: str, cluster: Cluster | None) -> None:

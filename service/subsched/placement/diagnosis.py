@@ -1,5 +1,7 @@
 """Saying for a person why a subscription lacks replicas."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from subsched.fleet.compiled import Ints
@@ -9,7 +11,7 @@ from subsched.placement.claim import Plan, Reason, Want
 from subsched.placement.draft import Draft
 from subsched.placement.room import lacking
 from subsched.placement.sheet import LIMIT, ROW
-from subsched.placement.slate import ACCEPTED, Refusal
+from subsched.placement.slate import ACCEPTED, Refusal, Slate
 
 NO_NODE_FITS = Refusal("ResourcesFit", "has no node that fits", "have no node that fits")
 
@@ -57,15 +59,16 @@ def diagnose(draft: Draft, plan: Plan) -> str:
             if room < want.replicas - held
             else f"{limits if slate.constrained or slate.groups else 'its other feeds'} leave too little room"
         )
-    tally = zip([*slate.tally[1:], *lacks], [*slate.refusals[1:], *refusals], strict=False)
+    return "; ".join([*parts, _census(slate, fitting, zip(lacks, refusals, strict=False))])
+
+
+def _census(slate: Slate, fitting: int, without_room: Iterable[tuple[int, Refusal]]) -> str:
+    """Such as "0 of 12 clusters fit: 9 do not match, 3 lack cpu"."""
+    if not (clusters := sum(slate.tally)):
+        return "the fleet has no clusters"
+    tally = [*zip(slate.tally[1:], slate.refusals[1:], strict=True), *without_room]
     causes = ", ".join(f"{count} {refusal.one if count == 1 else refusal.many}" for count, refusal in tally if count)
-    clusters = sum(slate.tally)
-    parts.append(
-        f"{fitting} of {clusters} clusters fit{': ' if causes else ''}{causes}"
-        if clusters
-        else "the fleet has no clusters"
-    )
-    return "; ".join(parts)
+    return f"{fitting} of {clusters} clusters fit{': ' if causes else ''}{causes}"
 
 
 def _quota_left(draft: Draft, want: Want) -> str:

@@ -7,7 +7,6 @@ from subsched.fleet.cells import CLUSTER, COUNT, select
 from subsched.fleet.fleet import Fleet
 from subsched.fleet.ledger import Share
 from subsched.model.config import ProfileConfig
-from subsched.model.errors import InvalidInput
 from subsched.model.names import first_few
 from subsched.model.objects import Strategy
 from subsched.placement.claim import Claim, Plan, Reason, Want
@@ -27,8 +26,6 @@ class Planner:
     def __init__(self, fleet: Fleet, profiles: list[ProfileConfig]) -> None:
         self.fleet = fleet
         self.profiles = {config.scheduler_name: Profile(fleet, config) for config in profiles}
-        if len(self.profiles) < len(profiles):
-            raise InvalidInput("profiles: two have the same schedulerName")
 
     def slate(self, claim: Claim) -> Slate:
         return self.profiles[claim.terms.scheduler_name].slates[claim.terms]
