@@ -1,18 +1,48 @@
 import gc
+import weakref
+
+import pytest
 
 from subsched.runtime import collector
+from tests.runtime.records import cluster, subscription
+from tests.runtime.topics import decided, send
+from tests.runtime.world import World
 
 
-def test_survivors_of_a_slow_collection_are_spared_until_released(monkeypatch):
+@pytest.fixture(autouse=True)
+def every_collection_is_slow(monkeypatch):
+    monkeypatch.setattr(collector, "SLOW_COLLECTION_SECONDS", -1)
+    monkeypatch.setattr(collector, "_dropped", weakref.WeakSet())
+    gc.unfreeze()
+    yield
+    gc.unfreeze()
+
+
+def test_only_the_survivors_of_a_slow_collection_are_spared(monkeypatch):
     thresholds = gc.get_threshold()
     with collector.sparing_old_objects():
-        monkeypatch.setattr(collector, "SLOW_COLLECTION_SECONDS", 1e9)
-        collector.release()
-        gc.collect()
-        assert gc.get_freeze_count() == 0
-        monkeypatch.setattr(collector, "SLOW_COLLECTION_SECONDS", -1)
         gc.collect()
         assert gc.get_freeze_count() > 0
-        collector.release()
-    gc.collect()
+        monkeypatch.setattr(collector, "SLOW_COLLECTION_SECONDS", 1e9)
+        gc.unfreeze()
+        gc.collect()
     assert (gc.get_freeze_count(), gc.get_threshold()) == (0, thresholds)
+
+
+async def test_a_dropped_engine_is_freed_even_if_a_request_held_it_for_a_while():
+    async with World() as world:
+        process = world.start()
+        await send(world, cluster("a", 4), subscription("web", 3))
+        held = [process.fleet.engine]
+        held.append(held)
+        dropped = weakref.ref(held[0])
+        gc.collect()
+        world.log.epoch += 1  # fences it
+        await send(world, subscription("api", 1), wait_seconds=5)
+        assert process.fleet.engine not in (None, held[0])
+        gc.collect()
+        del held
+        gc.collect()
+        assert dropped() is None
+        assert gc.get_freeze_count() > 0
+        assert decided(world) == ["web 1 Scheduled", "api 1 Scheduled"]

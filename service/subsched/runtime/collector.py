@@ -8,10 +8,13 @@ import gc
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from weakref import WeakSet
 
 SLOW_COLLECTION_SECONDS = 0.03
 OLDEST_GENERATION = 2
 THRESHOLDS = (10_000, 5, 2)  # fewer young collections than by default, and a full one before much has gathered
+
+_dropped: WeakSet[object] = WeakSet()  # while a request still holds one of these, freezing would keep it for good
 
 
 @contextmanager
@@ -22,7 +25,8 @@ def sparing_old_objects() -> Iterator[None]:
         nonlocal started_at
         if phase == "start":
             started_at = time.thread_time()
-        elif info["generation"] == OLDEST_GENERATION and time.thread_time() - started_at > SLOW_COLLECTION_SECONDS:
+        slow = time.thread_time() - started_at > SLOW_COLLECTION_SECONDS
+        if phase == "stop" and slow and info["generation"] == OLDEST_GENERATION and not _dropped:
             gc.freeze()
 
     thresholds = gc.get_threshold()
@@ -35,6 +39,16 @@ def sparing_old_objects() -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
-def release() -> None:
-    """Call when an engine is dropped, so that the next full collection can free its cycles."""
+def release(engine: object) -> None:
+    """Call when an engine is dropped, so that a full collection can free its cycles."""
+    _dropped.add(engine)
     gc.unfreeze()
+
+
+@contextmanager
+def releasing_on_error(engine: object) -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        release(engine)
+        raise

@@ -2,9 +2,10 @@
 
 from msgspec import Struct
 
+from subsched.model.dead_letter import DeadLetter
 from subsched.runtime.checkpointer import Checkpointer, Position, Snapshot
 from subsched.runtime.context import Decisions, FleetContext
-from subsched.runtime.dead_letters import DeadLetter, as_message, size_bytes
+from subsched.runtime.dead_letters import as_message, size_bytes
 from subsched.runtime.ingest import Ingest
 from subsched.runtime.ports import Changes, Offsets, Writer
 from subsched.runtime.recovery import LETTERS, Replica

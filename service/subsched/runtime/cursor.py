@@ -7,7 +7,7 @@ import anyio
 from anyio.lowlevel import checkpoint
 
 from subsched.runtime.context import SLICE_SECONDS, FleetContext
-from subsched.runtime.ports import Fetched, LogError, OffsetOutOfRange, Offsets, Record, Topic
+from subsched.runtime.ports import Fetched, LogError, OffsetOutOfRange, Offsets, Record, Topic, covers
 
 MAX_READ_RECORDS = 2000
 READ_WAIT_SECONDS = 5.0
@@ -25,10 +25,6 @@ class Consumer(Protocol):
 
     def consume(self, partition: int, records: Iterator[Record]) -> None:
         """Take all of these records. The cursor has passed them when the iterator ends."""
-
-
-def covers(offsets: Offsets, others: Offsets) -> bool:
-    return all(offsets.get(partition, 0) >= offset for partition, offset in others.items())
 
 
 class Cursor:

@@ -6,8 +6,6 @@ from subsched.model.dead_letter import DEAD_LETTER_FORMAT, DeadLetter, decode_de
 from subsched.model.errors import InvalidInput
 from subsched.runtime.ports import LogInfo, Message, Record
 
-__all__ = ["DeadLetter", "as_message", "dead_letter", "parse_dead_letter", "read_dead_letter", "size_bytes"]
-
 MAX_CAUSE_BYTES = 2000
 MAX_KEY_BYTES = 1000
 

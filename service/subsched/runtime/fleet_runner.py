@@ -13,11 +13,11 @@ from subsched.runtime import collector
 from subsched.runtime.checkpointer import Checkpointer
 from subsched.runtime.committer import Committer
 from subsched.runtime.context import FleetContext
-from subsched.runtime.cursor import StateOutdated, covers
+from subsched.runtime.cursor import StateOutdated
 from subsched.runtime.follower import Follower
 from subsched.runtime.ingest import Ingest
 from subsched.runtime.leader import Leader
-from subsched.runtime.ports import LogError, Membership, Offsets, StoreError
+from subsched.runtime.ports import LogError, Membership, Offsets, StoreError, covers
 from subsched.runtime.recovery import EventsLost, Replica, recover
 from subsched.runtime.status import FleetStatus, Role
 
@@ -137,14 +137,15 @@ class FleetRunner:
                 failure = failure.exceptions[0]
         finally:
             if self._term:
+                collector.release(self._term.replica.engine)
                 self._term = None
-                collector.release()
         return failure
 
     async def _run_term(self) -> None:
         context = self._context
         replica = await recover(context)
-        ingest = Ingest(context, replica, await context.log.committed_offsets())
+        with collector.releasing_on_error(replica.engine):
+            ingest = Ingest(context, replica, await context.log.committed_offsets())
         checkpointer = Checkpointer(context, replica)
         self._term = term = Term(replica, ingest, checkpointer)
         self._become("recovering", "reading the topics")

@@ -10,9 +10,8 @@ from subsched.model.errors import InvalidInput
 from subsched.runtime.checkpointer import Checkpointer
 from subsched.runtime.committer import commit
 from subsched.runtime.context import FleetContext
-from subsched.runtime.cursor import covers
 from subsched.runtime.ingest import Ingest
-from subsched.runtime.ports import Record, Writer
+from subsched.runtime.ports import Record, Writer, covers
 from subsched.runtime.recovery import Replica, load_notes
 
 VERIFY_CHUNK = 100

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from operator import attrgetter
 from typing import Protocol
 
-from subsched.model.dead_letter import encode_dead_letter
+from subsched.model.dead_letter import DeadLetter, encode_dead_letter
 from subsched.model.decode import decode_record
 from subsched.model.errors import InvalidInput
 from subsched.model.objects import Rejection
 from subsched.runtime.context import FleetContext
-from subsched.runtime.dead_letters import DeadLetter, dead_letter, size_bytes
+from subsched.runtime.dead_letters import dead_letter, size_bytes
 from subsched.runtime.ports import Offsets, Record
 from subsched.runtime.recovery import Replica
 

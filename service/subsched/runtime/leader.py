@@ -99,7 +99,6 @@ class Leader:
 
     async def _fire_timers(self) -> None:
         conditions, clock = self._context.conditions, self._context.clock
-        due = math.inf
         while True:
             due = self._next_timer()
             if due > clock():
