@@ -2,7 +2,7 @@
 
 import gc
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
@@ -18,6 +18,8 @@ from subsched.cli.progress import LOADING_ENGINE, Progress, progress
 from subsched.cli.table import Row, print_table
 from subsched.model.config import Config
 from subsched.model.decision import Decision, decode_decision
+from subsched.model.errors import InvalidInput
+from subsched.model.objects import Event
 
 if TYPE_CHECKING:
     from subsched.engine.simulation import Simulation
@@ -48,16 +50,16 @@ def simulate(
 
     An event may carry "time", in seconds. Without one it has the time of the event before it.
     """
-    from subsched.model.files import load_config, read_paths
+    from subsched.model.files import load_config
 
     streaming = output is Format.JSONL
     lines: list[bytes] = []
     with progress() as bar, _simulation(load_config(config), bar, trace=trace, snapshots=False) as simulation:
         if streaming and sys.stdout.isatty():
             bar.close()
-        events = bar.counting("Reading events", read_paths(paths))
-        for batch in simulation.run(events, on_progress=partial(bar.show, "Scheduling")):
-            (write_lines if streaming else lines.extend)(batch)
+        with _events(paths, bar) as events:
+            for batch in simulation.run(events, on_progress=partial(bar.show, "Scheduling")):
+                (write_lines if streaming else lines.extend)(batch)
     if output is Format.JSON:
         write_objects(map(msgspec.Raw, lines), output)
     elif output is Format.TABLE:
@@ -66,11 +68,20 @@ def simulate(
 
 def planned(paths: Sequence[str], config: Config) -> tuple["Simulation", list[Decision]]:
     """A scheduler that has been given the files and has come to rest, and its last decisions."""
+    with progress() as bar, _simulation(config, bar) as simulation, _events(paths, bar) as events:
+        return simulation, simulation.plan(events, on_progress=partial(bar.show, "Scheduling"))
+
+
+@contextmanager
+def _events(paths: Sequence[str], bar: Progress) -> Iterator[Iterable[Event]]:
+    """The files' events. If the engine refuses one, the reader still stands at it, and adds its file and line."""
     from subsched.model.files import read_paths
 
-    with progress() as bar, _simulation(config, bar) as simulation:
-        events = bar.counting("Reading events", read_paths(paths))
-        return simulation, simulation.plan(events, on_progress=partial(bar.show, "Scheduling"))
+    reader = read_paths(paths)
+    try:
+        yield bar.counting("Reading events", reader)
+    except InvalidInput as error:
+        reader.throw(error)
 
 
 @contextmanager

@@ -69,7 +69,7 @@ class Prospects:
             self.count, self._first = first_hopeful(lanes.table, self._hopeful, self.count, *columns)
             if not self.count:
                 return None
-            lane = lanes.by_number[self._hopeful[self._first]]
+            lane = lanes.by_number[int(self._hopeful[self._first])]
             assert lane is not None
             shape = lane.shape
             room = int(self._survey(shape.screen, self._slate(shape.terms).columns).sum()) if shape.least_room else 0

@@ -2,7 +2,7 @@
 
 import re
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from functools import partial
 from io import BytesIO
 from itertools import chain, count
@@ -37,7 +37,9 @@ class _Documents(Protocol):
     def __iter__(self) -> Iterator[Outcome]: ...
 
 
-def read_events(name: str, stream: BinaryIO, *, on_skip: OnSkip = None, on_error: OnError = None) -> Iterator[Event]:
+def read_events(
+    name: str, stream: BinaryIO, *, on_skip: OnSkip = None, on_error: OnError = None
+) -> Generator[Event, None, None]:
     """The suffix of `name` tells the format, or else the first line does.
 
     `on_skip` is called for each document that holds no event, such as one of an unknown kind. With `on_error`, a bad
@@ -59,7 +61,10 @@ def read_events(name: str, stream: BinaryIO, *, on_skip: OnSkip = None, on_error
         if isinstance(outcome, list):
             if not outcome and on_skip:
                 on_skip()
-            yield from outcome
+            try:
+                yield from outcome
+            except InvalidInput as error:  # thrown in by a reader that refuses the event, to learn where it stands
+                raise located(error, number) from None
         elif on_error:
             on_error(located(outcome, number))
         else:

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from stat import S_ISDIR
@@ -21,7 +21,9 @@ _BUFFER_BYTES = 1 << 16
 PathName = str | os.PathLike[str]
 
 
-def read_paths(paths: Iterable[PathName], *, on_skip: OnSkip = None, on_error: OnError = None) -> Iterator[Event]:
+def read_paths(
+    paths: Iterable[PathName], *, on_skip: OnSkip = None, on_error: OnError = None
+) -> Generator[Event, None, None]:
     """The events of files, folders and `-`, in order. The callbacks are those of `read_events`."""
     for name in list_files(paths):
         if name == STANDARD_INPUT:
