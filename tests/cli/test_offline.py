@@ -146,6 +146,5 @@ def test_a_wrong_use_says_what_is_expected(arguments, advice):
 
 def test_an_event_that_the_engine_refuses_is_named_with_its_file_and_line(tmp_path):
     timed = [{"time": time, "type": "ADDED", "object": cluster("shop/a")} for time in (5, 1)]
-    refused = subsched("simulate", write_events(tmp_path / "late.jsonl", *timed))
-    assert refused.status == 2
+    refused = subsched("simulate", write_events(tmp_path / "late.jsonl", *timed), status=2)
     assert "late.jsonl: document 2, line 2: ManagedCluster/shop/a: time 1 is before" in refused.err
