@@ -3,9 +3,10 @@ import asyncio
 import pytest
 from msgspec.structs import replace
 
+from subsched.runtime.checkpointer import WRITE_INTERVAL_SECONDS
 from subsched.runtime.committer import Committer
 from subsched.runtime.memory.log import TOMBSTONE_RETENTION_SECONDS, Partition
-from subsched.runtime.ports import Message, Topic
+from subsched.runtime.ports import LogError, Message, Topic
 from subsched.runtime.recovery import STATE_SECTIONS
 from tests.runtime.records import cluster, deletion, garbled, rejection, subscription
 from tests.runtime.topics import decided, logged, send, stored
@@ -242,3 +243,21 @@ async def test_a_foreign_record_on_the_decisions_topic_is_skipped():
         world.start()
         await send(world, *FLEET)
         assert stored(world, Topic.DECISIONS)[-1]["phase"] == "Scheduled"
+
+
+async def test_a_newcomer_that_is_far_from_kafka_still_gets_a_busy_leaders_checkpoint(logs, monkeypatch):
+    async with World() as world:
+        world.start()
+        await send(world, *FLEET)
+        second = world.start()
+        reach = second.reach
+
+        async def reach_slowly(error):
+            await asyncio.sleep(WRITE_INTERVAL_SECONDS if error is LogError else 0)
+            await reach(error)
+
+        monkeypatch.setattr(second, "reach", reach_slowly)
+        for number in range(200):
+            await send(world, subscription(f"busy-{number}", 0), wait_seconds=0.05)
+        assert second.fleet.status().role == "standby"
+        assert len(logged(logs, "loaded the checkpoint")) == 1

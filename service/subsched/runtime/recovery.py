@@ -7,10 +7,12 @@ import anyio
 from anyio.lowlevel import checkpoint
 
 from subsched.engine import Engine
+from subsched.model.dead_letter import DeadLetter
 from subsched.model.errors import InvalidInput
+from subsched.runtime import collector
 from subsched.runtime.context import FleetContext
-from subsched.runtime.cursor import Cursor, covers
-from subsched.runtime.dead_letters import DeadLetter, parse_dead_letter
+from subsched.runtime.cursor import Cursor
+from subsched.runtime.dead_letters import parse_dead_letter
 from subsched.runtime.ports import (
     CheckpointConflict,
     CheckpointDamaged,
@@ -22,6 +24,7 @@ from subsched.runtime.ports import (
     Offsets,
     StoreError,
     Topic,
+    covers,
 )
 
 CHECKPOINT_FORMAT = 1
@@ -67,7 +70,7 @@ async def recover(context: FleetContext) -> Replica:
             raise store_error from None
         raise
     context.logger.info("rebuilding from the topics", cause=cause)
-    return _replica(context, info, offsets, None)
+    return _replica(context, _engine(context, info), info, offsets, None)
 
 
 async def load_notes(context: FleetContext, info: LogInfo) -> tuple[dict[str, bytes], str | None]:
@@ -140,25 +143,36 @@ async def _resume_offsets(context: FleetContext, head: Head | None) -> list[Offs
 
 async def _restore(context: FleetContext, store: CheckpointStore, info: LogInfo) -> Replica:
     for _ in range(MAX_LOAD_TRIES):
+        engine = _engine(context, info)
+        letters: dict[str, DeadLetter] = {}
         head = await store.head()
         if head is None:
             raise InvalidInput("there is no checkpoint")
-        await check_usable(head, context.log, info, context.clock())
-        replica = _replica(context, info, await _resume_offsets(context, head), head)
+        check_format(head)
         try:
-            async with aclosing(store.load(head.version, STATE_SECTIONS)) as chunks:
-                async for section, entries in chunks:
-                    restore_entries(replica.engine, replica.letters, section, entries)
-                    await checkpoint()
+            with collector.releasing_on_error(engine):
+                async with aclosing(store.load(head.version, STATE_SECTIONS)) as chunks:
+                    async for section, entries in chunks:
+                        restore_entries(engine, letters, section, entries)
+                        await checkpoint()
+                # Only now: a busy leader replaces the version sooner than the log can answer these.
+                await check_usable(head, context.log, info, context.clock())
+                replica = _replica(context, engine, info, await _resume_offsets(context, head), head)
         except CheckpointConflict:
             continue  # the leader wrote before the load could hold it off
+        replica.letters = letters
         context.logger.info("loaded the checkpoint", version=head.version)
         return replica
     raise CheckpointConflict("the checkpoint changed whenever it was being loaded")
 
 
-def _replica(context: FleetContext, info: LogInfo, offsets: list[Offsets], head: Head | None) -> Replica:
-    engine = Engine(context.config, context.clock, following=True, max_decision_bytes=info.max_decision_bytes)
+def _engine(context: FleetContext, info: LogInfo) -> Engine:
+    return Engine(context.config, context.clock, following=True, max_decision_bytes=info.max_decision_bytes)
+
+
+def _replica(
+    context: FleetContext, engine: Engine, info: LogInfo, offsets: list[Offsets], head: Head | None
+) -> Replica:
     current_at = head.time if head else context.clock()
     events, decisions = (
         Cursor(context, topic, start, current_at, info.tombstone_retention_seconds)
