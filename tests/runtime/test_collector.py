@@ -1,9 +1,11 @@
+import asyncio
 import gc
 import weakref
 
 import pytest
 
 from subsched.runtime import collector
+from subsched.runtime.ports import CheckpointDamaged
 from tests.runtime.records import cluster, subscription
 from tests.runtime.topics import decided, send
 from tests.runtime.world import World
@@ -46,3 +48,29 @@ async def test_a_dropped_engine_is_freed_even_if_a_request_held_it_for_a_while()
         assert dropped() is None
         assert gc.get_freeze_count() > 0
         assert decided(world) == ["web 1 Scheduled", "api 1 Scheduled"]
+
+
+async def test_an_engine_whose_checkpoint_failed_to_load_is_not_left_frozen():
+    async with World() as world:
+        first = world.start()
+        await send(world, cluster("a", 4), subscription("web", 3))
+        first.terminate()
+        await asyncio.sleep(3)
+        load, frozen = world.store.load, []
+
+        async def load_then_fail(version, sections):
+            async for chunk in load(version, sections):
+                yield chunk
+            gc.collect()
+            frozen.append(gc.get_freeze_count())
+            world.store.load = load
+            gc.disable()  # or the next collection might freeze again before the test has looked
+            raise CheckpointDamaged("it was cut short")
+
+        world.store.load = load_then_fail
+        try:
+            second = world.start()
+            await asyncio.sleep(3)
+            assert (world.leaders(), frozen[0] > 0, gc.get_freeze_count()) == ([second], True, 0)
+        finally:
+            gc.enable()
