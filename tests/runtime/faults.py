@@ -66,10 +66,14 @@ class Faults:
             log = self.world.broker.log(fleet)
             for partition in log.topics[Topic.DECISIONS]:
                 partition.compact(now, now - TOMBSTONE_RETENTION_SECONDS)
+            decided = {record.key: record.value for part in log.topics[Topic.DECISIONS] for record in part.records}
             for number, partition in enumerate(log.topics[Topic.EVENTS]):
                 before = {record.offset for record in partition.records}
-                # A delete that expires before any leader has read it leaves an orphan, by design.
-                unread = [record for record in partition.records if record.offset >= log.consumed.get(number, 0)]
+                # A delete that expires before any leader has answered it leaves an orphan, by design. A take-over that
+                # is short of room for dead letters commits offsets early, so those alone do not show what is answered.
+                latest = {record.key: record for record in partition.records}.values()
+                unread = [record for record in latest if record.value is None and decided.get(record.key)]
+                unread += [record for record in partition.records if record.offset >= log.consumed.get(number, 0)]
                 oldest_unread = min((record.timestamp / 1000 for record in unread), default=now)
                 partition.compact(now, min(now - TOMBSTONE_RETENTION_SECONDS, oldest_unread - 1))
                 gone = before - {record.offset for record in partition.records}
