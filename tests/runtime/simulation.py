@@ -84,6 +84,9 @@ class Run:
         await self._wait(7)  # a service that was told to stop has done so
         self._keep_instances()
         await self._wait(CALM_SECONDS)
+        if not world.running():  # the last one was paused while it stopped, and so outlasted that wait
+            self._keep_instances()
+            await self._wait(CALM_SECONDS)
         for checker in self.checkers.values():
             checker.traffic.grow_clusters()
         await self._wait(CALM_SECONDS)
