@@ -1,6 +1,7 @@
 """Real servers for any test that asks: one Kafka and one Redis a run, or those that the environment names."""
 
 import os
+import signal
 import uuid
 from contextlib import ExitStack, contextmanager
 
@@ -10,6 +11,9 @@ from infra import KafkaServer, RedisServer, Unobtainable
 
 # Taken out of the environment, so that no command under test reaches a server unless it is told to.
 GIVEN = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("SUBSCHED_")}
+
+# A shell starts background jobs with SIGINT ignored, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
