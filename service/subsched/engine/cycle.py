@@ -42,9 +42,13 @@ def attempt(state: State, entry: Entry) -> None:
             _leave_queue(state, entry, "nominated")
             return
         _reserve(state, entry, plan)
+    conclude(state, entry, plan, held, held_basis, now)
 
+
+def conclude(state: State, entry: Entry, plan: Plan, held: tuple[Share, ...], basis: str | None, now: float) -> None:
+    """End an attempt whose plan is reserved. `held` and `basis` are what the entry had before."""
     if not _publish(state, entry, plan, now):
-        plan = _give_up(state, entry, held, held_basis, now)
+        plan = _give_up(state, entry, held, basis, now)
     if plan.reason is SCHEDULED and not plan.restless:
         _leave_queue(state, entry, "scheduled")
     else:

@@ -12,8 +12,8 @@ MAX_NAMED_FIELDS = 8
 
 
 def message(state: State, entry: Entry, plan: Plan) -> str:
-    text = plan.detail
-    if plan.short is not None:
+    text = plan.diagnosis or plan.detail
+    if plan.short is not None and not plan.diagnosis:
         try:
             text = diagnose(state.planner.draft(entry, state.fleet.ledger.books), plan)
         except PluginFailed as failure:

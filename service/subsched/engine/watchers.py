@@ -38,10 +38,10 @@ class Watchers:
         terms = entry.terms
         watch = self._watches.get(terms)
         if watch is None:
-            slate = self._planner.slate(entry)
-            if not slate.digest:
+            digest = self._planner.roster(terms).digest
+            if not digest:
                 return
-            watch = self._watches[terms] = Watch(slate.digest)
+            watch = self._watches[terms] = Watch(digest)
         watch.members.add(entry)
         entry.watched = terms
 
@@ -117,7 +117,7 @@ class Watchers:
         labels = [*labels_before.values(), *map(self._fleet.clusters.labels_of, labels_before)]
         for terms, watch in self._watches.items():
             if len(labels_before) > FEW_CLUSTERS or any(_matches(terms, one) for one in labels if one is not None):
-                digest = self._planner.profiles[terms.scheduler_name].slates[terms].digest
+                digest = self._planner.roster(terms).digest
                 if digest != watch.digest:
                     watch.digest = digest
                     found += [entry.number for entry in watch.members if entry.shares]  # the others wait for room

@@ -98,6 +98,9 @@ class Ledger:
         replicas = self._replicas.get(namespace, {})
         return sum(count * demand.amounts.get(resource, 0) for demand, count in replicas.items())
 
+    def lowest_priority(self, default: int) -> int:
+        return min(self._shares_by_priority, default=default)
+
     def priorities_below(self, priority: int) -> list[int]:
         return sorted(held for held in self._shares_by_priority if held < priority)
 

@@ -1,10 +1,11 @@
 """Saying for a person why a subscription lacks replicas."""
 
-from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 
 from subsched.fleet.compiled import Ints
+from subsched.fleet.demands import Demand
 from subsched.model.objects import Strategy
 from subsched.model.quantity import readable_quantity
 from subsched.placement.claim import Plan, Reason, Want
@@ -13,6 +14,7 @@ from subsched.placement.room import lacking
 from subsched.placement.sheet import LIMIT, ROW
 from subsched.placement.slate import ACCEPTED, Refusal, Slate
 
+REPLICATION = Strategy.REPLICATION
 NO_NODE_FITS = Refusal("ResourcesFit", "has no node that fits", "have no node that fits")
 
 
@@ -20,18 +22,16 @@ def fit_verdicts(draft: Draft, want: Want) -> tuple[Ints, Ints, list[Refusal]]:
     """A sheet for one feed, and for each eligible cluster an index into the refusals, of which the last accepts."""
     slate, demand = draft.slate, want.demand
     sheet = draft.survey(demand)
-    needed: Ints | int = min(1, want.replicas)
-    if slate.terms.strategy is Strategy.REPLICATION:
-        held = [
-            slate.per_column(share.cells)
-            for share in draft.claim.shares
-            if share.feed == want.feed and share.demand is demand
-        ]
-        needed = want.replicas - held[0] if held else want.replicas
-    verdicts = lacking(draft.books.clusters, slate.columns[ROW], demand.request, int(np.max(needed, initial=0)))
+    most = want.replicas if slate.terms.strategy is REPLICATION else min(1, want.replicas)
+    needed: Ints | int = most
+    if slate.terms.strategy is REPLICATION:
+        for share in draft.claim.shares:
+            if share.feed == want.feed and share.demand is demand:
+                needed = gaps = want.replicas - slate.per_column(share.cells)
+                most = int(gaps.max(initial=0))
+    verdicts = lacking(draft.books.clusters, slate.columns[ROW], demand.request, most)
     verdicts[sheet[LIMIT] >= needed] = len(demand.amounts) + 1
-    refusals = [Refusal("ResourcesFit", f"lacks {name}", f"lack {name}") for name in demand.amounts]
-    return sheet, verdicts, [*refusals, NO_NODE_FITS, ACCEPTED]
+    return sheet, verdicts, [*_lacks(*demand.amounts), ACCEPTED]
 
 
 def diagnose(draft: Draft, plan: Plan) -> str:
@@ -43,32 +43,35 @@ def diagnose(draft: Draft, plan: Plan) -> str:
     if len(draft.claim.wants) > 1:
         parts.append(f"short of {want.feed}")
     held = sum(share.total for share in plan.shares if share.feed == want.feed)
-    divides = slate.terms.strategy is not Strategy.REPLICATION
-    if divides and 0 < held < want.replicas:
+    if slate.terms.strategy is not REPLICATION and 0 < held < want.replicas:
         parts.append(f"holds {held} of {want.replicas} replicas")
     if plan.reason is Reason.QUOTA:
         return "; ".join([*parts, _quota_left(draft, want)])
 
     sheet, verdicts, refusals = fit_verdicts(draft, want)
-    *lacks, fitting = np.bincount(verdicts, minlength=len(refusals)).tolist()
-    if divides and fitting and want.replicas > held:
-        room = int(sheet[LIMIT].sum())
-        limits = "its cluster limits, sub-groups or topology spread"
-        parts.append(
-            f"room for {room} of {want.replicas - held} replicas"
-            if room < want.replicas - held
-            else f"{limits if slate.constrained or slate.groups else 'its other feeds'} leave too little room"
-        )
-    return "; ".join([*parts, _census(slate, fitting, zip(lacks, refusals, strict=False))])
+    census = [*np.bincount(verdicts, minlength=len(refusals)).tolist(), int(sheet[LIMIT].sum())]
+    return "; ".join([*parts, describe_census(slate, want.demand, want.replicas - held, census)])
 
 
-def _census(slate: Slate, fitting: int, without_room: Iterable[tuple[int, Refusal]]) -> str:
-    """Such as "0 of 12 clusters fit: 9 do not match, 3 lack cpu"."""
+def describe_census(slate: Slate, demand: Demand, missing: int, census: list[int]) -> str:
+    """Such as "0 of 12 clusters fit: 9 do not match, 3 lack cpu". The numbers are those of `take_census`."""
+    *lacks, fitting, room = census
     if not (clusters := sum(slate.tally)):
         return "the fleet has no clusters"
-    tally = [*zip(slate.tally[1:], slate.refusals[1:], strict=True), *without_room]
-    causes = ", ".join(f"{count} {refusal.one if count == 1 else refusal.many}" for count, refusal in tally if count)
-    return f"{fitting} of {clusters} clusters fit{': ' if causes else ''}{causes}"
+    tally = zip(slate.tally[1:] + lacks, slate.refusals[1:] + _lacks(*demand.amounts), strict=True)
+    causes = ", ".join([f"{count} {refusal.one if count == 1 else refusal.many}" for count, refusal in tally if count])
+    text = f"{fitting} of {clusters} clusters fit{': ' if causes else ''}{causes}"
+    if not fitting or missing <= 0 or slate.terms.strategy is REPLICATION:
+        return text
+    if room < missing:
+        return f"room for {room} of {missing} replicas; {text}"
+    limits = "its cluster limits, sub-groups or topology spread"
+    return f"{limits if slate.constrained or slate.groups else 'its other feeds'} leave too little room; {text}"
+
+
+@lru_cache(maxsize=256)
+def _lacks(*resources: str) -> tuple[Refusal, ...]:
+    return *(Refusal("ResourcesFit", f"lacks {name}", f"lack {name}") for name in resources), NO_NODE_FITS
 
 
 def _quota_left(draft: Draft, want: Want) -> str:

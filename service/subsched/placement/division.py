@@ -28,12 +28,10 @@ def _sift(worths: Floats, ranks: Ints, items: Ints, size: int, at: int) -> None:
     worth, rank, item = worths[at], ranks[at], items[at]
     while 2 * at + 1 < size:
         child = 2 * at + 1
-        if child + 1 < size and (
-            worths[child + 1] < worths[child]
-            or (worths[child + 1] == worths[child] and ranks[child + 1] < ranks[child])
-        ):
-            child += 1
-        if worth < worths[child] or (worth == worths[child] and rank <= ranks[child]):
+        # Which child is less cannot be predicted, so it is worked out without a branch.
+        other = min(child + 1, size - 1)
+        child += (worths[other] < worths[child]) | ((worths[other] == worths[child]) & (ranks[other] < ranks[child]))
+        if (worth < worths[child]) | ((worth == worths[child]) & (rank <= ranks[child])):
             break
         worths[at], ranks[at], items[at] = worths[child], ranks[child], items[child]
         at = child

@@ -8,7 +8,7 @@ from subsched.fleet.fleet import Fleet
 from subsched.fleet.ledger import Share
 from subsched.model.config import ProfileConfig
 from subsched.model.names import first_few
-from subsched.model.objects import Strategy
+from subsched.model.objects import Strategy, Terms
 from subsched.placement.claim import Claim, Plan, Reason, Want
 from subsched.placement.dividing import divide
 from subsched.placement.draft import REJECTED, Draft
@@ -16,7 +16,7 @@ from subsched.placement.profile import PluginFailed, Profile
 from subsched.placement.replication import replicate
 from subsched.placement.shares import demand_shown, with_cells
 from subsched.placement.sheet import LEAVE, ROW
-from subsched.placement.slate import Slate
+from subsched.placement.slate import Roster, Slate
 from subsched.placement.subgroups import choose_subgroups
 
 REPLICATION = Strategy.REPLICATION
@@ -29,6 +29,9 @@ class Planner:
 
     def slate(self, claim: Claim) -> Slate:
         return self.profiles[claim.terms.scheduler_name].slates[claim.terms]
+
+    def roster(self, terms: Terms) -> Roster:
+        return self.profiles[terms.scheduler_name].slates.rosters[terms]
 
     def draft(self, claim: Claim, books: Books) -> Draft:
         """A draft on the clusters that pass every filter but those for room. Raises PluginFailed."""

@@ -23,6 +23,8 @@ from subsched.placement.sheet import BONUS, FORMER, LIMIT, MAX_ROOM, PLACED, ROW
 # The rows of `weights`, which has a column for each scored resource. RESOURCE comes first, as in a request.
 SCORE_WEIGHT, SCORED_AMOUNT = 1, 2
 
+CENSUS_TOTALS = 3  # after a count for each item: clusters where no node fits, clusters that fit, and all the room
+
 
 @subroutine
 def _fitting(free: Any, amount: Any) -> Any:
@@ -38,7 +40,7 @@ def _percent(load: Any, weight: Any) -> Any:
 
 
 @subroutine
-def _room(table: Ints, row: Any, request: Ints) -> Any:
+def room_at(table: Ints, row: Any, request: Ints) -> Any:
     room = MAX_ROOM
     for item in range(request.shape[1]):
         room = min(room, _fitting(table[FREE, request[RESOURCE, item], row], request[AMOUNT, item]))
@@ -46,7 +48,7 @@ def _room(table: Ints, row: Any, request: Ints) -> Any:
 
 
 @subroutine
-def _used_percent(table: Ints, row: Any, weights: Ints, added: int) -> Any:
+def used_percent(table: Ints, row: Any, weights: Ints, added: int) -> Any:
     """The weighted mean load of the resources that bind there, with `added` more replicas."""
     load = weight = 0
     for item in range(weights.shape[1]):
@@ -60,29 +62,27 @@ def _used_percent(table: Ints, row: Any, weights: Ints, added: int) -> Any:
     return np.int64(_percent(load, weight))
 
 
+@subroutine
+def fill_room(table: Ints, columns: Ints, request: Ints, room: Ints) -> None:
+    # Resource by resource, with unsigned indices, these loops are short enough to stay in registers.
+    rows = columns[ROW]
+    for at in range(len(rows)):
+        room[at] = MAX_ROOM
+    for item in range(request.shape[1]):
+        free, amount = table[FREE, request[RESOURCE, item]], request[AMOUNT, item]
+        for at in range(len(rows)):
+            room[at] = min(room[at], _fitting(free[np.uint64(rows[at])], amount))
+
+
 @kernel("i8[:, ::1](i8[:, :, ::1], i8[:, ::1], i8[:, ::1], i8[:, ::1], i8, i8)")
 def survey(table: Ints, columns: Ints, request: Ints, weights: Ints, idle_score: int, score_per_percent: int) -> Ints:
     """A fresh sheet with each cluster's room and score."""
-    size, rows = columns.shape[1], columns[ROW]
-    sheet = np.empty((5, size), np.int64)
-    # Resource by resource, with unsigned indices, these loops are short enough to stay in registers.
-    room, load, weight = sheet[LIMIT], sheet[PLACED], sheet[WEIGHT]
-    for at in range(size):
-        room[at], load[at], weight[at], sheet[FORMER, at] = MAX_ROOM, 0, 0, 0
-    for item in range(request.shape[1]):
-        free, amount = table[FREE, request[RESOURCE, item]], request[AMOUNT, item]
-        for at in range(size):
-            room[at] = min(room[at], _fitting(free[np.uint64(rows[at])], amount))
-    for item in range(weights.shape[1]):
-        fractions, factor = table[LOAD, weights[RESOURCE, item]], weights[SCORE_WEIGHT, item]
-        for at in range(size):
-            fraction = fractions[np.uint64(rows[at])]
-            counted = factor * (fraction != UNLIMITED)
-            load[at] += fraction * counted
-            weight[at] += counted
-    for at in range(size):
-        sheet[SCORE, at] = columns[BONUS, at] + idle_score + score_per_percent * _percent(load[at], weight[at])
-        load[at] = 0
+    sheet = np.empty((5, columns.shape[1]), np.int64)
+    fill_room(table, columns, request, sheet[LIMIT])
+    for at in range(columns.shape[1]):
+        used = used_percent(table, np.uint64(columns[ROW, at]), weights, 0)
+        sheet[SCORE, at] = columns[BONUS, at] + idle_score + score_per_percent * used
+        sheet[PLACED, at] = sheet[WEIGHT, at] = sheet[FORMER, at] = 0
     return sheet
 
 
@@ -101,7 +101,7 @@ def survey_nodes(
         for member in range(starts[row], starts[row + 1]):
             on_nodes += nodes[RESERVED, PODS_ID, members[member]]
             if usable[members[member]]:
-                room = min(room + _room(nodes, members[member], request), MAX_ROOM)
+                room = min(room + room_at(nodes, members[member], request), MAX_ROOM)
         # Replicas that no node is charged for still take room somewhere, which only the cluster's total knows.
         sheet[LIMIT, at] = min(room, sheet[LIMIT, at]) if clusters[RESERVED, PODS_ID, row] > on_nodes else room
 
@@ -112,7 +112,7 @@ def fitting_counts(clusters: Ints, nodes: Ints, cells: Cells, request: Ints) -> 
     counts = np.empty(cells.shape[1], np.int32)
     for at in range(cells.shape[1]):
         table, row = (clusters, cells[CLUSTER, at]) if cells[NODE, at] == NO_NODE else (nodes, cells[NODE, at])
-        counts[at] = min(cells[COUNT, at], _room(table, row, request))
+        counts[at] = min(cells[COUNT, at], room_at(table, row, request))
     return counts
 
 
@@ -121,9 +121,17 @@ def first_conflict(clusters: Ints, nodes: Ints, cells: Cells, request: Ints) -> 
     """The first cell that does not fit, or -1."""
     for at in range(cells.shape[1]):
         table, row = (clusters, cells[CLUSTER, at]) if cells[NODE, at] == NO_NODE else (nodes, cells[NODE, at])
-        if cells[COUNT, at] > _room(table, row, request):
+        if cells[COUNT, at] > room_at(table, row, request):
             return at
     return -1
+
+
+@subroutine
+def _first_lacking(table: Ints, row: Any, request: Ints, replicas: int) -> int:
+    for item in range(request.shape[1]):
+        if _fitting(table[FREE, request[RESOURCE, item], row], request[AMOUNT, item]) < replicas:
+            return item
+    return int(request.shape[1])
 
 
 @kernel("i8[::1](i8[:, :, ::1], i8[::1], i8[:, ::1], i8)")
@@ -131,17 +139,23 @@ def lacking(table: Ints, rows: Ints, request: Ints, replicas: int) -> Ints:
     """For each row, the first item of the request that is too scarce for so many replicas, or the number of items."""
     items = np.empty(len(rows), np.int64)
     for at in range(len(rows)):
-        items[at] = request.shape[1]
-        for item in range(request.shape[1] - 1, -1, -1):
-            free = table[FREE, request[RESOURCE, item], rows[at]]
-            if free != UNLIMITED and free // request[AMOUNT, item] < replicas:
-                items[at] = item
+        items[at] = _first_lacking(table, rows[at], request, replicas)
     return items
 
 
 @subroutine
+def take_census(table: Ints, columns: Ints, request: Ints, sheet: Ints, replicas: int, census: Ints) -> None:
+    """Add to `census` the clusters that have no room for so many, by the item that they are `lacking`."""
+    items = request.shape[1]
+    for at in range(columns.shape[1]):
+        fits = sheet[LIMIT, at] >= replicas
+        census[items + 1 if fits else _first_lacking(table, columns[ROW, at], request, replicas)] += 1
+        census[items + 2] += sheet[LIMIT, at]
+
+
+@subroutine
 def _node_rank(nodes: Ints, row: int, weights: Ints, added: int, pack: bool, tie: int) -> int:
-    used = _used_percent(nodes, row, weights, added)
+    used = used_percent(nodes, row, weights, added)
     mixed = np.uint64(tie) * np.uint64(0x9E3779B97F4A7C15)
     return int(((used if pack else 200 - used) << 40) + np.int64(mixed >> np.uint64(24)))
 
@@ -167,7 +181,7 @@ def choose_nodes(
         rows = members[starts[cluster] : starts[cluster + 1]]
         room, added, rank = np.zeros((3, len(rows)), np.int64)
         for i in range(len(rows)):
-            room[i] = _room(nodes, rows[i], request) if usable[rows[i]] else 0
+            room[i] = room_at(nodes, rows[i], request) if usable[rows[i]] else 0
             rank[i] = _node_rank(nodes, rows[i], weights, 0, pack, seed ^ hashes[rows[i]]) if room[i] else -1
         while left and len(rows):
             best = 0

@@ -26,6 +26,16 @@ NO_WEIGHT = Refusal("Static", "has no weight", "have no weight")
 NO_DOMAIN = Refusal("TopologySpread", "lacks the topology label", "lack the topology label")
 
 
+class Roster(Struct, eq=False, gc=False):
+    """The part of a slate that is about its eligible clusters. It is small, and all that most placements need."""
+
+    columns: Ints
+    digest: str
+    basis: str
+    simple: bool  # it has no cluster limits, topology or sub-groups
+    job: tuple[int, ...]
+
+
 class Slate(Struct, eq=False, gc=False):
     terms: Terms
     standing: NDArray[np.int8]  # by cluster row

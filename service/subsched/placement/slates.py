@@ -1,41 +1,69 @@
 """Building slates, and keeping them and their parts until a label, a taint or readiness changes."""
 
 import hashlib
+from collections.abc import Callable
 
 import msgspec
 import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
 
-from subsched.fleet.compiled import Ints, Mask, address
+from subsched.fleet.compiled import Ints, Mask, Rows, address
 from subsched.fleet.fleet import Fleet
 from subsched.model.objects import Selector, Strategy, Terms, Toleration
-from subsched.placement.eligibility import judge_clusters
+from subsched.placement.eligibility import UNLABELLED, judge_clusters
 from subsched.placement.newcomer import METHODS
 from subsched.placement.sheet import BONUS, HASH, ROW, STATIC_WEIGHT, TIER
-from subsched.placement.slate import ACCEPTED, NO_DOMAIN, NO_MATCH, NO_WEIGHT, NOT_READY, Refusal, Slate
+from subsched.placement.slate import ACCEPTED, NO_DOMAIN, NO_MATCH, NO_WEIGHT, NOT_READY, Refusal, Roster, Slate
 from subsched.placement.taint_toleration import TaintToleration, TaintVerdicts, judge_taints
 
-MAX_CACHED_ROWS = 1 << 24  # slates times clusters; a row takes from 8 to 60 bytes
+MAX_CACHED_ROWS = 1 << 25  # slates times clusters; a row takes 7 bytes
+MAX_CACHED_COLUMNS = 1 << 23  # the eligible clusters of all rosters; a column takes about 50 bytes
 MAX_CACHED_SLATES = 1 << 15
 DYNAMIC = Strategy.SPREAD, Strategy.BINPACK
 
 
+class _Verdicts(Struct):
+    """What `judge_clusters` says under some terms."""
+
+    columns: Ints
+    matches: Mask
+    domains: Ints  # by topology constraint and cluster row
+    standing: NDArray[np.int8]
+    refused_by: NDArray[np.int16]
+    position: Rows
+    tally: Ints
+
+
+class _Rosters(dict[Terms, Roster]):
+    def __init__(self, build: Callable[[Terms], Roster]) -> None:
+        self._build = build
+
+    def __missing__(self, terms: Terms) -> Roster:
+        return self._build(terms)
+
+
 class Slates(dict[Terms, Slate]):
-    """It is a dict so that finding a slate runs no Python code."""
+    """It is a dict, as is `rosters`, so that finding one runs no Python code."""
 
     def __init__(self, fleet: Fleet, scorer: TaintToleration) -> None:
+        self.rosters = _Rosters(lambda terms: self._add_roster(terms, self._judge(terms).columns))
         self._fleet, self._scorer = fleet, scorer
-        self._matches: dict[Selector, Mask] = {}
+        self._roster_columns = 0
+        self._matches: dict[Selector, tuple[Mask, Ints]] = {}
         self._facts: dict[tuple[Toleration, ...], tuple[Mask, TaintVerdicts]] = {}
         fleet.on_reconsider.append(self.clear)
 
     def clear(self) -> None:
         super().clear()
+        self.rosters.clear()
+        self._roster_columns = 0
         self._matches.clear()
         self._facts.clear()
 
     def __missing__(self, terms: Terms) -> Slate:
-        if len(self) >= min(MAX_CACHED_SLATES, MAX_CACHED_ROWS // len(self._fleet.clusters.present)):
-            self.clear()
+        while self and len(self) >= MAX_CACHED_ROWS // len(self._fleet.clusters.present):
+            self.popitem()  # the newest: when more are in use than fit, the others still serve
         slate = self[terms] = self._build(terms)
         return slate
 
@@ -44,14 +72,35 @@ class Slates(dict[Terms, Slate]):
         return self._scorer.score(self._judged(terms.tolerations)[1].disliked * (self[terms].position >= 0))
 
     def _build(self, terms: Terms) -> Slate:
+        verdicts = self._judge(terms)
+        roster = self.rosters.get(terms) or self._add_roster(terms, verdicts.columns)
+        tainted = Refusal("TaintToleration", *self._judged(terms.tolerations)[1].phrases(verdicts.matches))
+        groups = [(self._matching(one.selector)[0], one.keep_clusters) for one in terms.subscribers]
+        return Slate(
+            terms=terms,
+            standing=verdicts.standing,
+            refused_by=verdicts.refused_by,
+            refusals=(ACCEPTED, NO_MATCH, NOT_READY, tainted, NO_WEIGHT, NO_DOMAIN),
+            tally=verdicts.tally.tolist(),
+            columns=roster.columns,
+            position=verdicts.position,
+            domains=verdicts.domains.take(roster.columns[ROW], axis=1),
+            groups=groups if any(keep for _, keep in groups) else [],
+            digest=roster.digest,
+            basis=roster.basis,
+            constrained=_is_constrained(terms),
+            job=roster.job,
+        )
+
+    def _judge(self, terms: Terms) -> _Verdicts:
         clusters, size = self._fleet.clusters, len(self._fleet.clusters.present)
-        groups = [self._matching(subscriber.selector) for subscriber in terms.subscribers]
-        matches, weights = np.zeros(size, np.bool_), np.zeros(size, np.int64)
         weighted = terms.strategy is Strategy.STATIC and any(subscriber.weight for subscriber in terms.subscribers)
-        for subscriber, members in zip(terms.subscribers, groups, strict=True):
+        matches, weights = np.zeros(size, np.bool_), np.zeros(size, np.int64)
+        for subscriber in terms.subscribers:
+            members, rows = self._matching(subscriber.selector)
             matches |= members
             if weighted:
-                weights[members] += subscriber.weight
+                weights[rows] += subscriber.weight
         if not weighted:
             weights.fill(1)
         domains, unlabelled = np.empty((len(terms.topology), size), np.int64), np.zeros(size, np.bool_)
@@ -59,50 +108,37 @@ class Slates(dict[Terms, Slate]):
             domains[index] = clusters.labels.codes(constraint.label, size)[0] + 1
             unlabelled |= (domains[index] == 0) & constraint.required
 
-        facts, taints = self._judged(terms.tolerations)
-        refusals = (
-            ACCEPTED,
-            NO_MATCH,
-            NOT_READY,
-            Refusal("TaintToleration", *taints.phrases(matches)),
-            NO_WEIGHT,
-            NO_DOMAIN,
-        )
-        standing, refused_by, position = np.empty(size, np.int8), np.empty(size, np.int16), np.empty(size, np.int32)
-        tally, divides = np.zeros(len(refusals), np.int64), terms.strategy is not Strategy.REPLICATION
+        facts, divides = self._judged(terms.tolerations)[0], terms.strategy is not Strategy.REPLICATION
+        by_row = np.empty(size, np.int8), np.empty(size, np.int16), np.empty(size, np.int32)
         inputs = clusters.by_name, clusters.hashes, facts, matches, weights, unlabelled, divides
-        columns = judge_clusters(*inputs, standing, refused_by, position, tally)
+        tally = np.zeros(UNLABELLED + 1, np.int64)
+        return _Verdicts(judge_clusters(*inputs, *by_row, tally), matches, domains, *by_row, tally)
 
-        rows = columns[ROW]
-        disliked = taints.disliked[rows]
-        columns[BONUS] = self._scorer.weight * (self._scorer.score(disliked) if taints.dislikes_any else 100)
+    def _add_roster(self, terms: Terms, columns: Ints) -> Roster:
+        if len(self.rosters) >= MAX_CACHED_SLATES or self._roster_columns >= MAX_CACHED_COLUMNS:
+            self.clear()
+        rows, taints = columns[ROW], self._judged(terms.tolerations)[1]
+        scores = self._scorer.score(taints.disliked[rows]) if taints.dislikes_any else 100
+        columns[BONUS] = self._scorer.weight * scores
         if terms.strategy in DYNAMIC and (terms.preferences or taints.dislikes_any):
-            columns[TIER] = self._tiers(terms, rows, disliked)
+            columns[TIER] = self._tiers(terms, rows, taints.disliked[rows])
         keeps = [subscriber.keep_clusters for subscriber in terms.subscribers]
         digest = ""
         if terms.strategy not in DYNAMIC or any(keeps):
-            memberships = [members[rows] for members in groups] if any(keeps) else []
+            memberships = [self._matching(one.selector)[0][rows] for one in terms.subscribers] if any(keeps) else []
             digest = _digest(np.array([columns[STATIC_WEIGHT], columns[HASH], *memberships], "<i8").tobytes())
-        return Slate(
-            terms=terms,
-            standing=standing,
-            refused_by=refused_by,
-            refusals=refusals,
-            tally=tally.tolist(),
-            columns=columns,
-            position=position,
-            domains=domains.take(rows, axis=1),
-            groups=list(zip(groups, keeps, strict=True)) if any(keeps) else [],
-            digest=digest,
-            basis=_basis(terms, digest, keeps),
-            constrained=bool(terms.min_clusters or terms.max_clusters or terms.topology),
-            job=(*address(columns), METHODS[terms.strategy]),
-        )
+        simple, job = not (_is_constrained(terms) or any(keeps)), (*address(columns), METHODS[terms.strategy])
+        roster = self.rosters[terms] = Roster(columns, digest, _basis(terms, digest, keeps), simple, job)
+        self._roster_columns += len(rows)
+        return roster
 
-    def _matching(self, selector: Selector) -> Mask:
-        if selector not in self._matches:
-            self._matches[selector] = self._fleet.clusters.labels.select(selector, self._fleet.clusters.present)
-        return self._matches[selector]
+    def _matching(self, selector: Selector) -> tuple[Mask, Ints]:
+        """The clusters that match, as a mask and as rows."""
+        found = self._matches.get(selector)
+        if found is None:
+            members = self._fleet.clusters.labels.select(selector, self._fleet.clusters.present)
+            found = self._matches[selector] = members, members.nonzero()[0]
+        return found
 
     def _judged(self, tolerations: tuple[Toleration, ...]) -> tuple[Mask, TaintVerdicts]:
         if tolerations not in self._facts:
@@ -117,8 +153,12 @@ class Slates(dict[Terms, Slate]):
         """Tier 0 is filled first: the most preferred clusters, and of those the least tainted."""
         liked = np.zeros(len(rows), np.int64)
         for preference in terms.preferences:
-            liked += self._matching(preference.selector)[rows] * preference.weight
+            liked += self._matching(preference.selector)[0][rows] * preference.weight
         return np.unique(disliked - liked * (disliked.max(initial=0) + 1), return_inverse=True)[1]
+
+
+def _is_constrained(terms: Terms) -> bool:
+    return bool(terms.min_clusters or terms.max_clusters or terms.topology)
 
 
 def _basis(terms: Terms, digest: str, keeps: list[int]) -> str:

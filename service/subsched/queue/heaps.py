@@ -91,12 +91,21 @@ class RunHeap:
 
     def upcoming(self, limit: int) -> list[Entry]:
         """The first live entry, of which there must be one, and those of its run that come straight after it."""
-        top = self.peek()
-        run = next((run for run in self._runs.values() if run[0] is top), (top,))
-        nodes = list(islice(run, limit))
+        nodes = list(islice(self._first_run(), limit))
         if rivals := self._heap[1:3]:
             del nodes[bisect(nodes, min(rivals)) :]
         return [node[-1] for node in (filter(is_live, nodes) if self._stale_count else nodes)]
+
+    def pop_upcoming(self, limit: int) -> list[Entry]:
+        entries, run = self.upcoming(limit), self._first_run()
+        if self._stale_count:
+            return [self.pop() for _ in entries]
+        for _ in entries[1:]:
+            run.popleft()
+        self._heap[0] = run[0]  # it comes before every rival, so the heap is still one
+        self._take_top()
+        self.live_count -= len(entries)
+        return entries
 
     def discard(self, entry: Entry) -> None:
         entry.ticket = NO_TICKET
@@ -111,6 +120,10 @@ class RunHeap:
         for run in self._runs.values():
             nodes.extend(islice(run, 1, None))
         return (node[-1] for node in nodes if is_live(node))
+
+    def _first_run(self) -> deque[Node]:
+        top = self.peek()
+        return next((run for run in self._runs.values() if run[0] is top), None) or deque((top,))
 
     def _take_top(self) -> Node:
         heap = self._heap

@@ -126,6 +126,18 @@ class PriorityQueue(Places[Item]):
             return [entry.item for entry in self._active.upcoming(limit)]
         return [self.front()]
 
+    def pop_upcoming(self, limit: int) -> list[Item]:
+        """Pop the items that `upcoming` gives."""
+        if limit < 1 or not self._active.live_count:
+            return []
+        if not isinstance(self._active, RunHeap):
+            return [self.pop_nowait()]
+        entries = self._active.pop_upcoming(limit)
+        for entry in entries:
+            entry.place = IN_FLIGHT
+            entry.attempts += 1
+        return [entry.item for entry in entries]
+
     def pop_nowait(self) -> Item:
         """Start an attempt on the first item, to be ended by `done` or `add_unschedulable_if_not_present`."""
         if not self._active.live_count:
