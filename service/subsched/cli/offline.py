@@ -2,7 +2,7 @@
 
 import gc
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
@@ -50,14 +50,19 @@ def simulate(
 
     An event may carry "time", in seconds. Without one it has the time of the event before it.
     """
+    from subsched.cli.read_ahead import reading
     from subsched.model.files import load_config
 
-    streaming = output is Format.JSONL
+    settings, streaming = load_config(config), output is Format.JSONL
     lines: list[bytes] = []
-    with progress() as bar, _simulation(load_config(config), bar, trace=trace, snapshots=False) as simulation:
+    with (
+        reading(paths, sources=False) as reader,
+        progress() as bar,
+        _simulation(settings, bar, trace=trace, snapshots=False) as simulation,
+    ):
         if streaming and sys.stdout.isatty():
             bar.close()
-        with _events(paths, bar) as events:
+        with _events(reader, bar) as events:
             for batch in simulation.run(events, on_progress=partial(bar.show, "Scheduling")):
                 (write_lines if streaming else lines.extend)(batch)
     if output is Format.JSON:
@@ -68,16 +73,20 @@ def simulate(
 
 def planned(paths: Sequence[str], config: Config) -> tuple["Simulation", list[Decision]]:
     """A scheduler that has been given the files and has come to rest, and its last decisions."""
-    with progress() as bar, _simulation(config, bar) as simulation, _events(paths, bar) as events:
+    from subsched.cli.read_ahead import reading
+
+    with (
+        reading(paths) as reader,
+        progress() as bar,
+        _simulation(config, bar) as simulation,
+        _events(reader, bar) as events,
+    ):
         return simulation, simulation.plan(events, on_progress=partial(bar.show, "Scheduling"))
 
 
 @contextmanager
-def _events(paths: Sequence[str], bar: Progress) -> Iterator[Iterable[Event]]:
+def _events(reader: Generator[Event, None, None], bar: Progress) -> Iterator[Iterable[Event]]:
     """The files' events. If the engine refuses one, the reader still stands at it, and adds its file and line."""
-    from subsched.model.files import read_paths
-
-    reader = read_paths(paths)
     try:
         yield bar.counting("Reading events", reader)
     except InvalidInput as error:

@@ -52,12 +52,12 @@ class FeedSources:
         return wants, uncounted
 
     def refile(self, key: str, old: Subscription | None, new: Subscription | None) -> None:
-        for feed in old.feeds if old else ():
+        for feed in () if old is None else old.feeds:
             if readers := self._readers.get(feed.workload):
                 readers.discard(key)
                 if not readers:
                     del self._readers[feed.workload]
-        for feed in new.feeds if new else ():
+        for feed in () if new is None else new.feeds:
             if feed.workload:
                 self._readers.setdefault(feed.workload, set()).add(key)
 

@@ -4,19 +4,11 @@ import struct
 
 import numpy as np
 
-from subsched.engine import cycle
-from subsched.engine.entry import UNTOUCHABLE, Entry
-from subsched.engine.messages import message
-from subsched.engine.records import new_decision
+from subsched.engine.entry import UNTOUCHABLE
+from subsched.engine.runs import Run
 from subsched.engine.state import State
-from subsched.fleet.cells import CLUSTER, COUNT, Cells
 from subsched.fleet.compiled import Ints
-from subsched.fleet.ledger import Share
-from subsched.model.decision import encode_decision
-from subsched.placement.claim import SCHEDULED, Plan, Reason
-from subsched.placement.diagnosis import describe_census
-from subsched.placement.newcomer import CELLS, CENSUS, JOB_LENGTH, SHORT, TOTAL, blank_outcomes, most_cells, place_run
-from subsched.placement.room import CENSUS_TOTALS
+from subsched.placement.newcomer import CELLS, JOB_LENGTH, blank_outcomes, most_cells, place_run
 from subsched.placement.slate import Roster
 
 SHORTEST_RUN = 2  # a run has a fixed cost, which one subscription does not repay
@@ -73,57 +65,6 @@ class Newcomers:
         settled, vacant = place_run(ledger.books.clusters, holdings.table, vacant, lowest, jobs, joined, outcomes)
         cells_placed = int(outcomes[:settled, CELLS].sum())
         holdings.entered(cells_placed, vacant)
-        self._announce(state.queue.pop_upcoming(settled), rosters, joined[:, :cells_placed], outcomes[:settled])
+        joined, outcomes = joined[:, :cells_placed], outcomes[:settled]
+        Run(state, state.queue.pop_upcoming(settled), rosters, joined, outcomes).conclude()
         return settled
-
-    def _announce(self, entries: list[Entry], rosters: list[Roster], joined: Cells, outcomes: Ints) -> None:
-        state = self._state
-        ledger, queue, publisher, now = state.fleet.ledger, state.queue, state.publisher, state.clock()
-        names, counts = state.fleet.clusters.name_column.take(joined[CLUSTER]).tolist(), joined[COUNT].tolist()
-        if state.keeps:  # most leave the queue, so all there is to note is that their notes are gone
-            keys = {entry.key for entry in entries}
-            state.to_note -= keys
-            state.to_note.update(filter(state.store.notes.entries.__contains__, keys))
-        end, scheduled, too_large = 0, 0, []
-        for entry, roster, outcome in zip(entries, rosters, outcomes.tolist(), strict=False):
-            start, end, want, spec = end, end + outcome[CELLS], entry.wants[0], entry.spec
-            feed, demand = want.feed, want.demand
-            if start < end:
-                share = Share(feed, demand, joined[:, start:end].copy(), outcome[TOTAL])
-                ledger.count(share, entry.priority, entry.namespace)
-                entry.shares = (share,)
-            entry.basis, entry.updated = roster.basis, False
-            if roster.digest:
-                state.watchers.watch(entry)
-            if outcome[SHORT]:
-                self._fall_short(entry, outcome[CENSUS : CENSUS + len(demand.amounts) + CENSUS_TOTALS], now)
-                continue
-            assert spec is not None
-            replicas = {feed: counts[start:end]}
-            if len(spec.feeds) > 1:
-                replicas = {other.key: [] for other in spec.feeds} | replicas
-            decision = new_decision(
-                entry, "Scheduled", SCHEDULED, now, names[start:end], replicas, {feed: demand.shown}
-            )
-            if entry.terms.ignored or demand.needs.ignored or demand.needs.nodes.selector:
-                decision.message = message(state, entry, Plan(entry.shares, roster.basis))
-            encoded = encode_decision(decision)
-            if len(encoded) > publisher.max_placement_bytes:
-                too_large.append(entry)
-                continue
-            publisher.publish(entry, decision, encoded)
-            queue.done(entry.key)
-            scheduled += 1
-        state.stats.attempts["scheduled"] += scheduled
-        for entry in too_large:
-            state.registry.hold(entry, ())
-            cycle.attempt(state, entry)
-            state.wakeups.run()
-        state.wakeups.run()
-
-    def _fall_short(self, entry: Entry, census: list[int], now: float) -> None:
-        state, want = self._state, entry.wants[0]
-        state.to_note.add(entry.key)
-        plan = Plan(entry.shares, entry.basis, Reason.CAPACITY, want, want.replicas)
-        plan.diagnosis = describe_census(state.planner.slate(entry), want.demand, want.replicas, census)
-        cycle.conclude(state, entry, plan, (), "", now)

@@ -24,12 +24,13 @@ class Registry:
         self._grace_ends: list[tuple[float, str]] = []  # a heap; an item that its entry no longer agrees with is dead
 
     def create(self, key: str, namespace: str, priority: int = UNTOUCHABLE) -> Entry:
-        if not self._spare_numbers:
-            self._spare_numbers.append(len(self.by_number))
+        if self._spare_numbers:
+            number = self._spare_numbers.pop()
+        else:
+            number = len(self.by_number)
             self.by_number.append(None)
-            if len(self.by_number) > len(self.seeds):
+            if number == len(self.seeds):
                 self.seeds = longer(self.seeds)
-        number = self._spare_numbers.pop()
         self.seeds[number] = seed = crc32(key.encode())
         self.entries[key] = self.by_number[number] = entry = Entry(key, namespace, seed, priority, number=number)
         return entry

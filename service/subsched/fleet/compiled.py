@@ -57,6 +57,12 @@ def subroutine(function: Function) -> Function:
     return cast("Function", numba.njit(error_model="numpy", **options)(function))
 
 
+def allocating_subroutine(function: Function) -> Function:
+    """A function that only kernels call, and that may allocate. Unlike a kernel, it is not loaded at import."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": True}
+    return cast("Function", numba.njit(error_model="numpy", **options)(function))
+
+
 def address(table: Ints) -> tuple[int, int]:
     """Where a table lies, and its width: what `table_at` needs to find it from within a kernel."""
     assert table.flags.c_contiguous and table.dtype == np.int64

@@ -16,12 +16,23 @@ from subsched.model.quantity import format_quantity
 class Demand:
     """Shared by all feeds with equal needs, so `is` compares them."""
 
-    __slots__ = ("__weakref__", "amounts", "id", "needs", "only_on_nodes", "request", "scoring", "shown")
+    __slots__ = (
+        "__weakref__",
+        "amounts",
+        "id",
+        "may_be_ignored",
+        "needs",
+        "only_on_nodes",
+        "request",
+        "scoring",
+        "shown",
+    )
 
     def __init__(self, number: int, needs: Needs, amounts: dict[str, int], request: Ints) -> None:
         self.id = number
         self.needs = needs
         self.only_on_nodes = bool(needs.nodes.name or needs.nodes.label_in)
+        self.may_be_ignored = bool(needs.ignored or needs.nodes.selector)  # in part, which a message then says
         self.amounts = amounts  # all that is above zero, pods included
         self.request = request
         self.shown = {name: format_quantity(name, amount) for name, amount in needs.requests}

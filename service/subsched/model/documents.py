@@ -1,4 +1,4 @@
-"""Reads the events in a stream of JSON or YAML documents. Each is given as soon as it is whole, so a pipe works."""
+"""Reads the events in a stream of JSON or YAML documents. From a pipe, each is given as soon as it is whole."""
 
 import re
 from codecs import BOM_UTF8
@@ -19,6 +19,7 @@ from subsched.model.typed_json import MalformedJson
 JSON_SUFFIXES = (".json", ".jsonl")
 YAML_SUFFIXES = (".yaml", ".yml")
 
+_READ_AHEAD_BYTES = 1 << 16
 _JSON_START = re.compile(rb'\s*+(?:\[|\{\s*+(?:["}]|$))')
 _BLANK = re.compile(rb"(?:\s|%s)*+" % BOM_UTF8)
 _LIST_TOO_LARGE = f"{TOO_LARGE}, and of {MAX_LIST_BYTES >> 20} MiB a List"
@@ -80,7 +81,7 @@ def _open_documents(name: str, stream: BinaryIO) -> _Documents:
             break
     suffix = PurePath(name).suffix.lower()
     if not head or suffix in JSON_SUFFIXES or (suffix not in YAML_SUFFIXES and _JSON_START.match(head[-1])):
-        return _JsonDocuments(chain(head, lines), one_a_line=suffix == ".jsonl")
+        return _JsonDocuments(chain(head, lines), one_a_line=suffix == ".jsonl", read_ahead=stream.seekable())
     return _YamlDocuments(BytesIO(b"".join(head)), stream)
 
 
@@ -94,12 +95,16 @@ def _outcome(document: bytes) -> Outcome:
 class _JsonDocuments:
     """JSON documents one after another: one to a line, several to a line, or one over many lines."""
 
-    def __init__(self, lines: Iterator[bytes], *, one_a_line: bool) -> None:
+    def __init__(self, lines: Iterator[bytes], *, one_a_line: bool, read_ahead: bool) -> None:
         self.line = 0
-        self._lines = enumerate(lines, 1)
+        self._lines: Iterator[tuple[int, bytes]] = enumerate(lines, 1)
+        self._read_ahead = read_ahead
         self._open_endings = () if one_a_line else (b",", b":", b"[")  # after these, a line may start an inner object
 
     def __iter__(self) -> Iterator[Outcome]:
+        while self._read_ahead:
+            for self.line, outcome in self._whole_lines():  # noqa: B020
+                yield outcome
         for number, line in self._lines:
             self.line = number
             if len(line) > MAX_LIST_BYTES:
@@ -109,6 +114,20 @@ class _JsonDocuments:
                 yield from map(self._decode, self._split(line))
             else:
                 yield outcome
+
+    def _whole_lines(self) -> list[tuple[int, Outcome]]:
+        """Some lines that are a document each. It is faster to decode many before the first is used."""
+        outcomes, size_bytes = [], 0
+        for number, line in self._lines:
+            size_bytes += len(line)
+            if len(line) > MAX_LIST_BYTES or type(outcome := _outcome(line.strip())) is MalformedJson:
+                self._lines = chain([(number, line)], self._lines)
+                break
+            outcomes.append((number, outcome))
+            if size_bytes > _READ_AHEAD_BYTES:
+                return outcomes
+        self._read_ahead = False
+        return outcomes
 
     def _decode(self, document: bytes) -> Outcome:
         outcome = _outcome(document)

@@ -17,11 +17,12 @@ _TASK_TERMS = Terms(Strategy.SPREAD, (Subscriber(),))
 
 def read_subscription(subscription: wire.Subscription) -> Subscription:
     spec = subscription.spec
+    feeds = spec.feeds
     parts = PART_SEPARATOR.join((spec.dividing_scheduling, spec.subscribers, spec.cluster_tolerations))
     return Subscription(
         sys.intern(subscription.metadata.namespace or DEFAULT_NAMESPACE),
         shared_terms[spec.scheduler_name, spec.scheduling_strategy, spec.scheduling_by_sub_group, parts],
-        _read_feeds(spec.feeds),
+        (_read_feed(feeds[0], 0),) if feeds and len(feeds) == 1 else _read_feeds(feeds),
         spec.priority or 0,
         spec.preemption_policy not in _NEVER_PREEMPTS,
         None if subscription.status is None else _read_status(subscription.status),
@@ -46,21 +47,26 @@ def read_workload(workload: wire.Workload) -> Workload:
 
 def _read_feeds(written: wire.Feeds) -> tuple[Feed, ...]:
     feeds: dict[str, Feed] = {}
-    for feed in written or ():
-        version, kind, namespace, name = feed.api_version, feed.kind, feed.namespace or "", feed.name
-        key = f"{version}/{kind}/{namespace}/{name}" if namespace else f"{version}/{kind}/{name}"
-        try:
-            if not (version and kind and name and key.isprintable()) or "/" in kind + namespace + name:
-                _refuse_feed_names(feed)
-            needs = shared_requirements[b"" + feed.replica_requirements]  # twice as fast as bytes()
-        except InvalidInput as error:
-            raise InvalidInput(f"spec.feeds[{len(feeds)}].{error}") from None
-        if key in feeds:
-            raise InvalidInput(f"spec.feeds[{len(feeds)}]: {quoted(key)} is listed twice")
-        incomplete = feed.desired_replicas is None or needs is None
-        workload = f"{kind}/{namespace or DEFAULT_NAMESPACE}/{name}" if incomplete and kind in _WORKLOAD_KINDS else ""
-        feeds[key] = Feed(key, feed.desired_replicas, needs, workload)
+    for index, one in enumerate(written or ()):
+        feed = _read_feed(one, index)
+        if feeds.setdefault(feed.key, feed) is not feed:
+            raise InvalidInput(f"spec.feeds[{index}]: {quoted(feed.key)} is listed twice")
     return tuple(feeds.values())
+
+
+def _read_feed(feed: wire.Feed, index: int) -> Feed:
+    version, kind, namespace, name = feed.api_version, feed.kind, feed.namespace or "", feed.name
+    key = f"{version}/{kind}/{namespace}/{name}" if namespace else f"{version}/{kind}/{name}"
+    try:
+        if not (version and kind and name and key.isprintable()) or "/" in kind or "/" in namespace or "/" in name:
+            _refuse_feed_names(feed)
+        needs = shared_requirements[b"" + feed.replica_requirements]  # twice as fast as bytes()
+    except InvalidInput as error:
+        raise InvalidInput(f"spec.feeds[{index}].{error}") from None
+    replicas = feed.desired_replicas
+    if (replicas is None or needs is None) and kind in _WORKLOAD_KINDS:
+        return Feed(key, replicas, needs, f"{kind}/{namespace or DEFAULT_NAMESPACE}/{name}")
+    return Feed(key, replicas, needs, "")
 
 
 def _refuse_feed_names(feed: wire.Feed) -> None:

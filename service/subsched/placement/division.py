@@ -11,6 +11,7 @@ from subsched.fleet.compiled import Floats, Ints, kernel, subroutine
 from subsched.placement.sheet import FORMER, HASH, LIMIT, MAX_ROOM, PLACED, ROW, SCORE, STATIC_WEIGHT, TIER, WEIGHT
 
 SEATS_ONE_BY_ONE = 8  # per cluster; beyond that, most seats are given out in bulk
+CLUSTERS_UNSORTED = 6  # per seat; beyond that, it pays to find the best clusters first
 
 
 @subroutine
@@ -62,24 +63,34 @@ def _bulk(sheet: Ints, members: Ints, left: int) -> int:
 
 
 @subroutine
+def _keep_best(columns: Ints, sheet: Ints, members: Ints, size: int, seed: int, worths: Floats, heap: Ints) -> None:
+    """Fill a heap with the members whose next seats are the best. Nodes that stand for no seat are worth below zero."""
+    ranks, items, takes_all = heap[0], heap[1], size == len(members)
+    for node in range(size):
+        worths[node], ranks[node] = -1.0, 0
+    for number in range(len(members)):
+        at, node = members[number], number if takes_all else 0
+        worth = sheet[WEIGHT, at] / (2 * sheet[PLACED, at] + 1)
+        if size and worth >= worths[node] and sheet[PLACED, at] < sheet[LIMIT, at]:
+            rank = _rank(columns, sheet, at, seed)
+            if worth > worths[node] or rank > ranks[node]:
+                worths[node], ranks[node], items[node] = worth, rank, at
+                if not takes_all:
+                    _sift(worths, ranks, items, size, 0)
+
+
+@subroutine
 def _webster(columns: Ints, sheet: Ints, members: Ints, left: int, seed: int, worths: Floats, heap: Ints) -> int:
     if left > SEATS_ONE_BY_ONE * len(members):
         left = _bulk(sheet, members, left)
-    # No cluster gets a seat unless its next one is among the best `left` next ones. Find those clusters first.
-    size = min(left, len(members))
+    # No cluster gets a seat unless its next one is among the best `left` next ones.
+    size = left if len(members) > CLUSTERS_UNSORTED * left else len(members)
+    _keep_best(columns, sheet, members, size, seed, worths, heap)
+    # Negated, the same heap has the best seat on top, and nodes that stand for no seat are above zero.
     ranks, items = heap[0], heap[1]
     for node in range(size):
-        worths[node], ranks[node] = -1.0, 0
-    for at in members:
-        worth = sheet[WEIGHT, at] / (2 * sheet[PLACED, at] + 1)
-        if size and worth >= worths[0] and sheet[PLACED, at] < sheet[LIMIT, at]:
-            rank = _rank(columns, sheet, at, seed)
-            if worth > worths[0] or rank > ranks[0]:
-                worths[0], ranks[0], items[0] = worth, rank, at
-                _sift(worths, ranks, items, size, 0)
-    # Negated, the same heap has the best seat on top, and nodes that stand for no seat are above zero.
-    for node in range(size - 1, -1, -1):
         worths[node], ranks[node] = -worths[node], -ranks[node]
+    for node in range(size // 2 - 1, -1, -1):
         _sift(worths, ranks, items, size, node)
     while left and worths[0] <= 0:
         at = items[0]
@@ -115,7 +126,7 @@ def _pack(columns: Ints, sheet: Ints, members: Ints, left: int, seed: int) -> in
 def add_replicas(columns: Ints, sheet: Ints, replicas: int, seed: int, pack: bool) -> int:
     """Add up to so many replicas to PLACED, tier by tier. Returns how many found room."""
     members = np.empty(columns.shape[1], np.int64)
-    most = max(0, min(replicas, len(members)))
+    most = max(0, min(CLUSTERS_UNSORTED * replicas, len(members)))
     worths, heap = np.empty(most, np.float64), np.empty((2, most), np.int64)
     left, tier = replicas, 0
     while left > 0 and tier < MAX_ROOM:

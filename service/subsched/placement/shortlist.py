@@ -9,7 +9,7 @@ sorting to find. Where there is no bar, the shortlist is the whole slate.
 import numpy as np
 from numpy.typing import NDArray
 
-from subsched.fleet.compiled import Ints, kernel
+from subsched.fleet.compiled import Ints, allocating_subroutine
 from subsched.placement.room import fill_room, room_at, used_percent
 from subsched.placement.sheet import BONUS, MAX_ROOM, ROW, STATIC_WEIGHT, TIER
 
@@ -19,7 +19,7 @@ ABOVE_ALL = 1 << 62
 NOT_KNOWN = -1  # in `used`
 
 
-@kernel("i8[:, ::1](i8[:, ::1], i8[::1], i8)")
+@allocating_subroutine
 def _at_least(columns: Ints, merits: Ints, bar: int) -> Ints:
     if not bar:
         return columns
@@ -34,7 +34,7 @@ def _at_least(columns: Ints, merits: Ints, bar: int) -> Ints:
     return short
 
 
-@kernel("i8[:, ::1](i8[:, :, ::1], i8[:, ::1], i8[:, ::1], i8)")
+@allocating_subroutine
 def roomiest(table: Ints, columns: Ints, request: Ints, seats: int) -> Ints:
     """For Spread, whose weight is room."""
     size = columns.shape[1]
@@ -51,7 +51,7 @@ def roomiest(table: Ints, columns: Ints, request: Ints, seats: int) -> Ints:
     return _at_least(columns, room, bar)
 
 
-@kernel("i8[:, ::1](i8[:, :, ::1], i8[:, ::1], i8[:, ::1], i8[:, ::1], i1[::1], i8, i8, i8, i8)")
+@allocating_subroutine
 def best_scored(
     table: Ints,
     columns: Ints,
