@@ -26,7 +26,7 @@ from subsched.model.sharing import SharedValues
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
-SMALLEST_INPUT_BYTES = 2 << 20  # less is decoded sooner than a process is started
+SMALLEST_INPUT_BYTES = 8 << 20  # less does not repay the pages that a fork makes both processes copy
 EVENTS_PER_BATCH = 1000
 MAX_BATCHES_AHEAD = 100
 

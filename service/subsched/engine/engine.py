@@ -150,7 +150,7 @@ class Engine:
         self._unsettled = False
         state.fleet.advance(state.clock())
         self._settle_fleet()
-        if state.following:
+        if state.following or not (intake.to_adopt or intake.rejections):
             return
         to_adopt, intake.to_adopt = intake.to_adopt, []
         for entry in to_adopt:
@@ -173,7 +173,8 @@ class Engine:
             concerned = [entry for entry in forgiving if entry.key in self.queue or entry.watched]
         if state.watchers.has_suspects:
             concerned += state.watchers.concerned()
-        state.touch_all(set(concerned))
+        if concerned:
+            state.touch_all(set(concerned))
 
     def _write_notes(self) -> None:
         if not self.state.following:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from subsched.engine.entry import Entry
-from subsched.fleet.compiled import Ints, kernel
+from subsched.fleet.compiled import Ints, kernel, subroutine
 from subsched.fleet.demands import Demand
 from subsched.model.objects import Terms
 
@@ -40,6 +40,21 @@ class Shape(Struct, frozen=True, gc=False, cache_hash=True):
     rest: Hashable
 
 
+@subroutine
+def may_gain(table: Ints, lane: int, room: Ints, most_room: Ints, reach: NDArray[np.uint8], freed: Ints) -> bool:
+    """Whether the freed room covers a lane's shortfall. If not, it counts toward it."""
+    shortfall, screen, gain = table[SHORTFALL, lane], table[SCREEN, lane], 0
+    if shortfall == VACANT or (shortfall and not most_room[screen]):
+        return False
+    terms = table[TERMS, lane]
+    for column in range(len(freed)):
+        gain += room[screen, column] * ((reach[terms, freed[column] >> 3] >> (freed[column] & 7)) & 1)
+        if gain >= shortfall:
+            return True
+    table[SHORTFALL, lane] -= gain
+    return not shortfall
+
+
 @kernel("UniTuple(i8, 2)(i8[:, ::1], i8[::1], i8, i8[:, ::1], i8[::1], u1[:, ::1], i8[::1], i8[::1])", allocates=False)
 def first_hopeful(
     table: Ints,
@@ -58,16 +73,7 @@ def first_hopeful(
     kept, first, first_place, first_arrival = 0, -1, VACANT, 0
     for at in range(count):
         lane = hopeful[at]
-        shortfall, screen, gain = table[SHORTFALL, lane], table[SCREEN, lane], 0
-        if shortfall == VACANT or (shortfall and not most_room[screen]):
-            continue
-        terms = table[TERMS, lane]
-        for column in range(len(freed)):
-            gain += room[screen, column] * ((reach[terms, freed[column] >> 3] >> (freed[column] & 7)) & 1)
-            if gain >= shortfall:
-                break
-        if gain < shortfall:
-            table[SHORTFALL, lane] -= gain
+        if not may_gain(table, lane, room, most_room, reach, freed):
             continue
         hopeful[kept] = lane
         place, arrival = places[table[ORDER_CLASS, lane]], table[HEAD_ARRIVAL, lane]
@@ -114,6 +120,7 @@ class Numbering(Generic[Value]):
     def __init__(self) -> None:
         self.numbers: dict[Value, int] = {}
         self.lanes: list[dict[Lane, None]] = []  # by number
+        self.changes = 0  # to the set of values
         self.new: set[Value] = set()  # since whoever keeps columns by these numbers emptied it
         self._spare: list[int] = []
 
@@ -123,6 +130,7 @@ class Numbering(Generic[Value]):
             number = self.numbers[value] = self._spare.pop() if self._spare else len(self.lanes)
             self.lanes[number : number + 1] = [{}]
             self.new.add(value)
+            self.changes += 1
         self.lanes[number][lane] = None
         return number
 
@@ -132,6 +140,7 @@ class Numbering(Generic[Value]):
         if not lanes:
             self._spare.append(self.numbers.pop(value))
             self.new.discard(value)
+            self.changes += 1
 
     def lanes_of(self, value: Value) -> list[int]:
         return [lane.number for lane in self.lanes[self.numbers[value]]] if value in self.numbers else []
@@ -144,6 +153,7 @@ class Lanes:
         self.table: Ints = np.zeros((5, 0), np.int64)
         self.screens, self.terms, self.order_classes = Numbering[Screen](), Numbering[Terms](), Numbering[Hashable]()
         self.namespaces, self.intricacy = Numbering[str | None](), Numbering[bool]()
+        self.moved: set[int] = set()  # lanes that have opened, or whose head is earlier; emptied by its reader
         self._by_shape: dict[Shape, Lane] = {}
         self._spare_numbers: list[int] = []
 
@@ -154,7 +164,9 @@ class Lanes:
             self.remove(entry)
         lane = self.by_entry[entry] = self._by_shape.get(shape) or self._open(shape)
         lane.add(entry, arrival)
-        self.table[HEAD_ARRIVAL, lane.number] = lane.head_arrival
+        if lane.head is entry:
+            self.table[HEAD_ARRIVAL, lane.number] = arrival
+            self.moved.add(lane.number)
 
     def remove(self, entry: Entry) -> None:
         lane = self.by_entry.pop(entry, None)

@@ -1,14 +1,21 @@
 """The cycle's shortcut: the newcomers at the front of the queue are placed together, and decided as one by one."""
 
-import struct
+from struct import pack
 
 import numpy as np
 
 from subsched.engine.entry import UNTOUCHABLE
-from subsched.engine.runs import Run
+from subsched.engine.runs import BYTES_PER_CELL, INT32, Run
 from subsched.engine.state import State
-from subsched.fleet.compiled import Ints
-from subsched.placement.newcomer import CELLS, JOB_LENGTH, blank_outcomes, most_cells, place_run
+from subsched.placement.newcomer import (
+    JOB_LENGTH,
+    METHOD,
+    REPLICAS,
+    REPLICATION,
+    blank_shortfalls,
+    most_cells,
+    place_run,
+)
 from subsched.placement.slate import Roster
 
 SHORTEST_RUN = 2  # a run has a fixed cost, which one subscription does not repay
@@ -31,17 +38,16 @@ class Newcomers:
             return 0
         if state.fleet.nodes.names or state.wakeups.baton is not None or state.queue.active_count < SHORTEST_RUN:
             return 0
-        rosters, jobs = self._gather(min(limit, self._reach))
-        placed = self._place(rosters, jobs) if len(rosters) >= SHORTEST_RUN else 0
-        self._reach = min(LONGEST_RUN, max(SHORTEST_RUN, 2 * placed))
-        self._turns_to_skip = self._pause = 0 if placed >= SHORTEST_RUN else min(LONGEST_PAUSE, 2 * self._pause + 1)
-        return placed
+        rosters, jobs, preempts = self._gather(min(limit, self._reach))
+        made = self._place(rosters, jobs, preempts).conclude() if len(rosters) >= SHORTEST_RUN else 0
+        self._reach = min(LONGEST_RUN, max(SHORTEST_RUN, 2 * made))
+        self._turns_to_skip = self._pause = 0 if made >= SHORTEST_RUN else min(LONGEST_PAUSE, 2 * self._pause + 1)
+        return made
 
-    def _gather(self, limit: int) -> tuple[list[Roster], Ints]:
-        """The rosters own the tables that the jobs point to."""
+    def _gather(self, limit: int) -> tuple[list[Roster], list[int], list[bool]]:
         state = self._state
         profiles, capped = state.planner.profiles, state.fleet.quotas.by_namespace
-        rosters: list[Roster] = []
+        rosters, preempts = [], []
         jobs: list[int] = []
         for entry in state.queue.upcoming(limit):
             terms, wants, spec = entry.terms, entry.wants, entry.spec
@@ -52,19 +58,32 @@ class Newcomers:
             if spec is None or profile.extensions or not roster.simple or demand.only_on_nodes:
                 break
             rosters.append(roster)
+            preempts.append(spec.preempts)
             jobs += roster.job
             jobs += (demand.scoring.get(profile.fit) or profile.fit.scoring(demand))[1]
-            jobs += want.replicas, entry.seed, entry.number, entry.priority, spec.preempts
-        return rosters, np.frombuffer(struct.pack(f"{len(jobs)}q", *jobs), np.int64).reshape(-1, JOB_LENGTH).copy()
+            jobs += want.replicas, entry.seed, entry.number, entry.priority
+        return rosters, jobs, preempts
 
-    def _place(self, rosters: list[Roster], jobs: Ints) -> int:
+    def _place(self, rosters: list[Roster], flat_jobs: list[int], preempts: list[bool]) -> Run:
+        """The rosters own tables that the jobs point to."""
         state, ledger = self._state, self._state.fleet.ledger
-        room, outcomes, holdings = most_cells(jobs), blank_outcomes(jobs), ledger.holdings
-        joined, vacant = np.empty((4, room), np.int32), holdings.prepare(room)
-        lowest = ledger.lowest_priority(default=UNTOUCHABLE)
-        settled, vacant = place_run(ledger.books.clusters, holdings.table, vacant, lowest, jobs, joined, outcomes)
-        cells_placed = int(outcomes[:settled, CELLS].sum())
-        holdings.entered(cells_placed, vacant)
-        joined, outcomes = joined[:, :cells_placed], outcomes[:settled]
-        Run(state, state.queue.pop_upcoming(settled), rosters, joined, outcomes).conclude()
-        return settled
+        jobs = np.ndarray((len(rosters), JOB_LENGTH), np.int64, bytearray(pack(f"{len(flat_jobs)}q", *flat_jobs)))
+        room, sizes, shortfalls = most_cells(jobs), np.zeros(len(jobs), np.int64), blank_shortfalls(jobs, preempts)
+        blocks, joined = bytearray(BYTES_PER_CELL * room), np.empty((2, room), INT32)
+        results = np.frombuffer(blocks, INT32), joined, sizes, shortfalls
+        vacant, lowest = ledger.holdings.prepare(room), ledger.lowest_priority(default=UNTOUCHABLE)
+        made, vacant = place_run(ledger.books.clusters, ledger.holdings.table, vacant, jobs, *results, lowest)
+        starts = [0, *sizes.cumsum().tolist()]
+        ledger.holdings.entered(starts[-1], vacant)
+        return Run(
+            state=state,
+            now=state.clock(),
+            entries=state.queue.pop_upcoming(made),
+            rosters=rosters,
+            totals=(jobs[:, REPLICAS] * np.where(jobs[:, METHOD] == REPLICATION, sizes, 1)).tolist(),
+            shortfalls=shortfalls,
+            starts=starts,
+            blocks=blocks,
+            names=state.fleet.clusters.name_column.take(joined[0, : starts[-1]]).tolist(),
+            counts=joined[1, : starts[-1]].tolist(),
+        )

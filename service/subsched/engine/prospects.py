@@ -4,6 +4,7 @@ Between two gains of room it only shrinks. So a measure that is out of date errs
 again only when the first lane turns out not to fit.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 from itertools import groupby
 from typing import Any
@@ -11,9 +12,11 @@ from typing import Any
 import numpy as np
 
 from subsched.engine.entry import Entry
-from subsched.engine.lanes import SHORTFALL, Lane, Lanes, Screen, first_hopeful
+from subsched.engine.lanes import SHORTFALL, Lane, Lanes, Screen
+from subsched.engine.lineup import Lineup
+from subsched.fleet.books import Books
 from subsched.fleet.compiled import Ints
-from subsched.model.objects import Terms
+from subsched.model.objects import NodeRules, Terms
 from subsched.placement.planner import Planner
 from subsched.placement.sheet import LEAVE, LIMIT, ROW
 from subsched.placement.slate import Slate
@@ -21,10 +24,12 @@ from subsched.placement.slate import Slate
 
 class Prospects:
     def __init__(self, planner: Planner, lanes: Lanes, rank: Callable[[Entry], Any]) -> None:
-        self.count = 0  # of hopeful lanes
+        self.count = 0  # above zero while any lane may be hopeful
         self._planner, self._fleet, self._lanes, self._rank = planner, planner.fleet, lanes, rank
-        self._hopeful: Ints = np.zeros(0, np.int64)
-        self._first = -1  # a place in `_hopeful`
+        self._lineup = Lineup(lanes)
+        self._fit = next(iter(planner.profiles.values())).fit  # all agree on room
+        self._requests: dict[tuple[int | None, NodeRules], Ints] = {}  # of the screens, by what else they have
+        self._requests_at = -1  # the screens' count of changes
         self._freed: Ints = np.zeros((5, 0), np.int64)  # those clusters, as a slate's columns
         self._room: Ints = np.zeros((0, 0), np.int64)  # by screen and freed cluster
         self._most_room: Ints = np.zeros(0, np.int64)
@@ -45,8 +50,9 @@ class Prospects:
         rows = list(clusters.union(self._freed[ROW].tolist()) if self.count else clusters)
         self._freed = np.zeros((5, len(rows)), np.int64)
         self._freed[ROW] = rows
-        self._hopeful, self.count = np.arange(len(lanes.by_number)), len(lanes.by_number)
-        self._measure(everything=True)
+        self.count = len(lanes.by_number)
+        self._lineup.begin(unscreened)
+        self._measure()
         self.reorder()
 
     def reorder(self) -> None:
@@ -61,15 +67,15 @@ class Prospects:
         """The first hopeful lane for which there is as much room as it needs at the least."""
         lanes = self._lanes
         if lanes.screens.new or lanes.terms.new:
-            self._measure(everything=True)
+            self._measure()
         if lanes.order_classes.new:
             self.reorder()
         while True:
-            columns = self._room, self._most_room, self._reach, self._freed[ROW], self._places
-            self.count, self._first = first_hopeful(lanes.table, self._hopeful, self.count, *columns)
-            if not self.count:
+            number = self._lineup.first((self._room, self._most_room, self._reach, self._freed[ROW]), self._places)
+            if number is None:
+                self.count = 0
                 return None
-            lane = lanes.by_number[int(self._hopeful[self._first])]
+            lane = lanes.by_number[number]
             assert lane is not None
             shape = lane.shape
             room = int(self._survey(shape.screen, self._slate(shape.terms).columns).sum()) if shape.least_room else 0
@@ -77,25 +83,31 @@ class Prospects:
                 return lane
             self.give_up(lane, shape.least_room - room)
             if self._measured_at != self._fleet.ledger.version:
-                self._measure(everything=False)
+                self._measure()
 
     def give_up(self, first: Lane, shortfall: int = 1) -> None:
         self._lanes.table[SHORTFALL, first.number] = shortfall
-        self.count -= 1
-        self._hopeful[self._first] = self._hopeful[self.count]
+        self._lineup.drop_first()
 
-    def _measure(self, everything: bool) -> None:
-        lanes = self._lanes
-        if everything:
-            self._room = np.zeros((len(lanes.screens.lanes), self._freed.shape[1]), np.int64)
-            lanes.screens.new.clear()
-            self._map_reach()
-        roomy = self._most_room.tolist()
-        for screen, number in lanes.screens.numbers.items():
-            if everything or roomy[number]:
-                self._room[number] = self._survey(screen, self._freed)
+    def _measure(self) -> None:
+        screens = self._lanes.screens
+        if self._requests_at != screens.changes:
+            self._group_requests()
+        self._map_reach()
+        self._room = np.zeros((len(screens.lanes), self._freed.shape[1]), np.int64)
+        for (preempts_below, rules), requests in self._requests.items():
+            self._fit.measure(self._books(preempts_below), self._freed, rules, requests, self._room)
         self._most_room = self._room.max(axis=1, initial=0)
         self._measured_at = self._fleet.ledger.version
+
+    def _group_requests(self) -> None:
+        """They point into the screens' demands, so they are good only until the screens change."""
+        screens, grouped = self._lanes.screens, defaultdict(list)
+        for screen, number in screens.numbers.items():
+            grouped[screen.preempts_below, screen.demand.needs.nodes].append((number, *screen.demand.request_address))
+        self._requests = {key: np.array(requests, np.int64) for key, requests in grouped.items()}
+        self._requests_at = screens.changes
+        screens.new.clear()
 
     def _map_reach(self) -> None:
         terms = self._lanes.terms
@@ -110,8 +122,10 @@ class Prospects:
     def _slate(self, terms: Terms) -> Slate:
         return self._planner.profiles[terms.scheduler_name].slates[terms]
 
+    def _books(self, preempts_below: int | None) -> Books:
+        ledger = self._fleet.ledger
+        return ledger.books if preempts_below is None else ledger.without_lower(preempts_below)
+
     def _survey(self, screen: Screen, columns: Ints) -> Ints:
-        ledger, fit = self._fleet.ledger, next(iter(self._planner.profiles.values())).fit  # all agree on room
-        books = ledger.books if screen.preempts_below is None else ledger.without_lower(screen.preempts_below)
-        room: Ints = fit.survey(books, columns, screen.demand)[LIMIT]
+        room: Ints = self._fit.survey(self._books(screen.preempts_below), columns, screen.demand)[LIMIT]
         return room

@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 
 from subsched.engine.entry import Entry
-from subsched.fleet.cells import CLUSTER, COUNT, NO_NODE, NODE, SLOT, Cells, make_cells
+from subsched.fleet.cells import CLUSTER, COUNT, NO_NODE, Cells, make_cells
 from subsched.fleet.compiled import Rows
 from subsched.fleet.fleet import Fleet
 from subsched.fleet.ledger import Share
@@ -63,12 +63,13 @@ def render(fleet: Fleet, entry: Entry, shares: tuple[Share, ...], reason: str, n
                 replicas[share.feed], requests[share.feed] = _counts(share.cells, rows), share.demand.shown
         requests = {feed: requests[feed] for feed in replicas if feed in requests}  # in an order that has no history
     phase = "Scheduled" if reason is SCHEDULED else _short_phase(entry, shares)
-    decision = new_decision(
-        entry, phase, reason, now, fleet.clusters.name_column.take(rows).tolist(), replicas, requests
-    )
-    if fleet.nodes.names and requests and (fleet.nodes.reported[rows].any() or _names_nodes(shares)):
+    names = fleet.clusters.name_column.take(rows).tolist() if len(rows) else []
+    decision = new_decision(entry, phase, reason, now, names, replicas, requests)
+    if fleet.nodes.names and requests and names:
         named = {share.feed: _node_counts(fleet, share.cells) for share in shares}
-        decision.nodes = {feed: [named.get(feed, {}).get(row, {}) for row in rows] for feed in requests}
+        # Replicas can outlast their cluster's last node, until their next attempt.
+        if any(named.values()) or fleet.nodes.reported[rows].any():
+            decision.nodes = {feed: [named.get(feed, {}).get(row, {}) for row in rows] for feed in requests}
     if entry.nominated_until is not None:
         decision.nomination = Nomination(entry.nominated_until, [_held_room(fleet, share) for share in entry.nominated])
     return decision
@@ -148,11 +149,6 @@ def _short_phase(entry: Entry, shares: tuple[Share, ...]) -> Phase:
     return "Partial" if holds_some else "Unschedulable"
 
 
-def _names_nodes(shares: tuple[Share, ...]) -> bool:
-    """Replicas can outlast their cluster's last node, until their next attempt."""
-    return any((share.cells[NODE] != NO_NODE).any() for share in shares)
-
-
 def _counts(cells: Cells, rows: list[int]) -> list[int]:
     counts = dict.fromkeys(rows, 0)
     for row, count in zip(cells[CLUSTER].tolist(), cells[COUNT].tolist(), strict=True):
@@ -162,7 +158,11 @@ def _counts(cells: Cells, rows: list[int]) -> list[int]:
 
 def _node_counts(fleet: Fleet, cells: Cells) -> dict[int, dict[str, int]]:
     by_cluster: dict[int, dict[str, int]] = {}
-    places = ((fleet.nodes.names[node], row, count) for row, node, count in cells[:SLOT].T.tolist() if node != NO_NODE)
+    rows, nodes, counts, _ = cells.tolist()
+    names = fleet.nodes.names
+    places = [
+        (names[node], row, count) for row, node, count in zip(rows, nodes, counts, strict=True) if node != NO_NODE
+    ]
     for name, row, count in sorted(places):
         by_cluster.setdefault(row, {})[name] = count
     return by_cluster

@@ -1,66 +1,75 @@
-"""What is left of the attempts of a run of newcomers, once the kernel has placed them: booking and publishing.
+"""The rest of the attempts of a run of newcomers, once the kernel has placed them: booking and publishing.
 
 Each step is taken for many subscriptions before the next, since a short loop stays in the processor's caches.
 """
+
+import numpy as np
+from msgspec import Struct, field
 
 from subsched.engine import cycle
 from subsched.engine.entry import Entry
 from subsched.engine.messages import message
 from subsched.engine.records import new_decision
 from subsched.engine.state import State
-from subsched.fleet.cells import CLUSTER, COUNT, Cells
 from subsched.fleet.compiled import Ints
 from subsched.fleet.ledger import Share
 from subsched.model.decision import Decision, encode_decision
 from subsched.placement.claim import SCHEDULED, Plan, Reason
 from subsched.placement.diagnosis import describe_census
-from subsched.placement.newcomer import CELLS, CENSUS, SHORT, TOTAL
+from subsched.placement.newcomer import (
+    CENSUS,
+    SHORT,
+)
 from subsched.placement.room import CENSUS_TOTALS
 from subsched.placement.slate import Roster
 
+INT32, BYTES_PER_CELL = np.dtype(np.int32), 16
 
-class Run:
-    """Its entries are in flight. `joined` and `outcomes` are those of `place_run`."""
 
-    def __init__(
-        self, state: State, entries: list[Entry], rosters: list[Roster], joined: Cells, outcomes: Ints
-    ) -> None:
-        self._state, self._entries, self._rosters = state, entries, rosters
-        self._joined, self._outcomes = joined, outcomes
-        self._starts: list[int] = [0, *outcomes[:, CELLS].cumsum().tolist()]  # of each entry's cells
-        self._totals: list[int] = outcomes[:, TOTAL].tolist()
-        self._names: list[str] = state.fleet.clusters.name_column.take(joined[CLUSTER]).tolist()
-        self._counts: list[int] = joined[COUNT].tolist()
-        self._now = state.clock()
-        self._too_large: list[Entry] = []
+class Run(Struct):
+    state: State
+    now: float
+    # By entry. The entries are in flight; the other lists may be longer.
+    entries: list[Entry]
+    rosters: list[Roster]
+    totals: list[int]  # replicas, where it has any cell
+    shortfalls: Ints
+    starts: list[int]  # of its cells
+    # By cell, as `place_run` wrote them.
+    blocks: bytearray
+    names: list[str]
+    counts: list[int]
+    too_large: list[Entry] = field(default_factory=list)
 
-    def conclude(self) -> None:
-        state, size, first = self._state, len(self._entries), 0
+    def conclude(self) -> int:
+        """Says how many attempts were made."""
+        state, size, first = self.state, len(self.entries), 0
         if state.keeps:  # most leave the queue, so all there is to note is that their notes are gone
-            keys = {entry.key for entry in self._entries}
+            keys = {entry.key for entry in self.entries}
             state.to_note -= keys
             state.to_note.update(filter(state.store.notes.entries.__contains__, keys))
-        for short in (*self._outcomes[:, SHORT].nonzero()[0].tolist(), size):
+        for short in (*self.shortfalls[:, SHORT].nonzero()[0].tolist(), size):
             self._book(first, min(short + 1, size))
             if first < short:
-                self._publish(self._entries[first:short], self._decisions(first, short))
+                self._publish(self.entries[first:short], self._decisions(first, short))
             if short < size:
                 self._fall_short(short)
             first = short + 1
-        for entry in self._too_large:
+        for entry in self.too_large:
             state.registry.hold(entry, ())
             cycle.attempt(state, entry)
             state.wakeups.run()
         state.wakeups.run()
+        return size
 
     def _book(self, first: int, end: int) -> None:
-        count, watch = self._state.fleet.ledger.count, self._state.watchers.watch
-        joined, starts, totals = self._joined, self._starts, self._totals
+        count, watch = self.state.fleet.ledger.count, self.state.watchers.watch
+        blocks, starts, totals = self.blocks, self.starts, self.totals
         for at in range(first, end):
-            entry, roster = self._entries[at], self._rosters[at]
-            if totals[at]:
-                want = entry.wants[0]
-                share = Share(want.feed, want.demand, joined[:, starts[at] : starts[at + 1]].copy(), totals[at])
+            entry, roster = self.entries[at], self.rosters[at]
+            if size := starts[at + 1] - starts[at]:
+                want, cells = entry.wants[0], np.ndarray((4, size), INT32, blocks, BYTES_PER_CELL * starts[at])
+                share = Share(want.feed, want.demand, cells.copy(), totals[at])
                 count(share, entry.priority, entry.namespace)
                 entry.shares = (share,)
             entry.basis, entry.updated = roster.basis, False
@@ -68,7 +77,7 @@ class Run:
                 watch(entry)
 
     def _decisions(self, first: int, end: int) -> list[Decision]:
-        entries, starts, names, counts, now = self._entries, self._starts, self._names, self._counts, self._now
+        entries, starts, names, counts, now = self.entries, self.starts, self.names, self.counts, self.now
         decisions = []
         for at in range(first, end):
             entry, cells = entries[at], slice(starts[at], starts[at + 1])
@@ -80,16 +89,16 @@ class Run:
                 replicas = {other.key: [] for other in spec.feeds} | replicas
             decision = new_decision(entry, "Scheduled", SCHEDULED, now, names[cells], replicas, {feed: demand.shown})
             if entry.terms.ignored or demand.may_be_ignored:
-                decision.message = message(self._state, entry, Plan(entry.shares, entry.basis))
+                decision.message = message(self.state, entry, Plan(entry.shares, entry.basis))
             decisions.append(decision)
         return decisions
 
     def _publish(self, entries: list[Entry], decisions: list[Decision]) -> None:
-        state, keys = self._state, []
+        state, keys = self.state, []
         publish, done, limit = state.publisher.publish, state.queue.done, state.publisher.max_placement_bytes
         for entry, decision, encoded in zip(entries, decisions, [*map(encode_decision, decisions)], strict=True):
             if len(encoded) > limit:
-                self._too_large.append(entry)
+                self.too_large.append(entry)
             else:
                 publish(entry, decision, encoded)
                 keys.append(entry.key)
@@ -98,10 +107,10 @@ class Run:
         state.stats.attempts["scheduled"] += len(keys)
 
     def _fall_short(self, at: int) -> None:
-        state, entry = self._state, self._entries[at]
+        state, entry = self.state, self.entries[at]
         want = entry.wants[0]
-        census = self._outcomes[at, CENSUS : CENSUS + len(want.demand.amounts) + CENSUS_TOTALS].tolist()
+        census = self.shortfalls[at, CENSUS : CENSUS + len(want.demand.amounts) + CENSUS_TOTALS].tolist()
         plan = Plan(entry.shares, entry.basis, Reason.CAPACITY, want, want.replicas)
         plan.diagnosis = describe_census(state.planner.slate(entry), want.demand, want.replicas, census)
         state.to_note.add(entry.key)
-        cycle.conclude(state, entry, plan, (), "", self._now)
+        cycle.conclude(state, entry, plan, (), "", self.now)

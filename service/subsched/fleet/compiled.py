@@ -21,6 +21,7 @@ Floats = NDArray[np.float64]
 
 # Numba notices a change only in a kernel's own file. These are the files that kernels take code or constants from.
 SHARED_SOURCES = (
+    "engine/lanes.py",
     *("fleet/" + name for name in ("books.py", "cells.py", "compiled.py", "holdings.py")),
     *("placement/" + name for name in ("division.py", "room.py", "sheet.py", "shortlist.py")),
 )

@@ -6,11 +6,16 @@ from collections.abc import Iterable
 import numpy as np
 
 from subsched.fleet.books import BIND_IF_LISTED, CPU_ID, MEMORY_ID, PODS_ID, STORAGE_ID, UNLIMITED
-from subsched.fleet.compiled import Ints
+from subsched.fleet.compiled import Ints, address
 from subsched.model.errors import InvalidInput
 from subsched.model.limits import MAX_RESOURCE_NAMES
-from subsched.model.objects import CPU, MEMORY, PODS, STORAGE, Amounts, Needs
+from subsched.model.objects import CPU, MEMORY, PODS, STORAGE, Amounts, Needs, NodeRules
 from subsched.model.quantity import format_quantity
+
+
+def needs_nodes(rules: NodeRules) -> bool:
+    """Whether a cluster that reports no nodes cannot take such a replica."""
+    return bool(rules.name or rules.label_in)
 
 
 class Demand:
@@ -24,6 +29,7 @@ class Demand:
         "needs",
         "only_on_nodes",
         "request",
+        "request_address",
         "scoring",
         "shown",
     )
@@ -31,10 +37,10 @@ class Demand:
     def __init__(self, number: int, needs: Needs, amounts: dict[str, int], request: Ints) -> None:
         self.id = number
         self.needs = needs
-        self.only_on_nodes = bool(needs.nodes.name or needs.nodes.label_in)
+        self.only_on_nodes = needs_nodes(needs.nodes)
         self.may_be_ignored = bool(needs.ignored or needs.nodes.selector)  # in part, which a message then says
         self.amounts = amounts  # all that is above zero, pods included
-        self.request = request
+        self.request, self.request_address = request, address(request)
         self.shown = {name: format_quantity(name, amount) for name, amount in needs.requests}
         # By scorer. It is kept here so that it is freed with the demand.
         self.scoring: dict[object, tuple[Ints, tuple[int, ...]]] = {}

@@ -1,6 +1,6 @@
-"""The kernel that prices room: on each place, which replicas would have to go for a demand to fit.
+"""The kernels that price room: on each place, which replicas would have to go for a demand to fit.
 
-It works in floats, since it only proposes. The planner decides whether the evictions are enough.
+Prices are floats, since they only propose. The planner decides whether the evictions are enough.
 """
 
 import numpy as np
@@ -11,6 +11,27 @@ from subsched.fleet.compiled import Floats, Ints, Rows, kernel
 from subsched.fleet.holdings import DEMAND, PRIORITY
 
 GAIN, VICTIMS, SIZE = range(3)  # the rows of a price: replicas that then fit, cells hit, and room that is emptied
+
+
+@kernel("UniTuple(i8[::1], 2)(i4[:, ::1], i8[::1], i8, i8)")
+def group_by_place(held: Rows, chosen: Ints, clusters: int, nodes: int) -> tuple[Ints, Ints]:
+    """Sort these rows of `held` by place, keeping their order within one. Also gives where each starts, and the end."""
+    places, sizes = np.empty(len(chosen), np.int64), np.zeros(clusters + nodes, np.int64)
+    for at in range(len(chosen)):
+        cluster, node = held[chosen[at], CLUSTER], held[chosen[at], NODE]
+        places[at] = clusters - 1 - cluster if node == NO_NODE else clusters + node
+        sizes[places[at]] += 1
+    starts, cursors, groups = np.zeros(len(chosen) + 1, np.int64), np.empty(len(sizes), np.int64), 0
+    for place in range(len(sizes)):
+        cursors[place] = starts[groups]
+        if sizes[place]:
+            groups += 1
+            starts[groups] = cursors[place] + sizes[place]
+    grouped = np.empty(len(chosen), np.int64)
+    for at in range(len(chosen)):
+        grouped[cursors[places[at]]] = chosen[at]
+        cursors[places[at]] += 1
+    return grouped, starts[: groups + 1]
 
 
 @kernel("f8[:, ::1](i8[:, :, ::1], i8[:, :, ::1], i4[:, ::1], i8[::1], i8[::1], i8[:, ::1], i8[:, ::1], i8, i8[::1])")

@@ -5,10 +5,11 @@ from Python, which cost as much as the work inside them, and keeps the fleet's c
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from subsched.fleet.books import RESOURCE, charge
-from subsched.fleet.cells import CLUSTER
-from subsched.fleet.compiled import Ints, Rows, kernel, subroutine, table_at
+from subsched.fleet.cells import CLUSTER, COUNT
+from subsched.fleet.compiled import Ints, Rows, allocating_subroutine, kernel, subroutine, table_at
 from subsched.fleet.holdings import enter_cells
 from subsched.model.objects import Strategy
 from subsched.placement.division import add_replicas, placed_cells, weigh
@@ -27,11 +28,12 @@ METHODS = {
 # A job is one row of integers. Tables are given by address and width, so their owners must outlive the call.
 COLUMNS, CLUSTERS, METHOD = range(3)  # from the slate
 REQUEST, ITEMS, WEIGHTS, SCORED, IDLE_SCORE, SCORE_PER_PERCENT, DEMAND = range(3, 10)  # from ResourcesFit
-REPLICAS, SEED, OWNER, PRIORITY, PREEMPTS = range(10, 15)  # from the subscription
-JOB_LENGTH = 15
+REPLICAS, SEED, OWNER, PRIORITY = range(10, 14)  # from the subscription
+JOB_LENGTH = 14
 
-# So is an outcome. A job that is SHORT has the numbers of `take_census` from CENSUS on.
-CELLS, TOTAL, SHORT, CENSUS = range(4)
+# So is a shortfall. PREEMPTS is given. A job that is SHORT gets the numbers of `take_census`, from CENSUS on.
+PREEMPTS, SHORT, CENSUS = range(3)
+NO_SHORTFALLS: Ints = np.zeros((0, CENSUS), np.int64)
 
 
 def most_cells(jobs: Ints) -> int:
@@ -39,8 +41,30 @@ def most_cells(jobs: Ints) -> int:
     return int(np.where(replicates, jobs[:, CLUSTERS], np.minimum(jobs[:, CLUSTERS], jobs[:, REPLICAS])).sum())
 
 
-def blank_outcomes(jobs: Ints) -> Ints:
-    return np.zeros((len(jobs), CENSUS + int(jobs[:, ITEMS].max()) + CENSUS_TOTALS), np.int64)
+def blank_shortfalls(jobs: Ints, preempts: list[bool]) -> Ints:
+    shortfalls = np.zeros((len(jobs), CENSUS + int(jobs[:, ITEMS].max()) + CENSUS_TOTALS), np.int64)
+    shortfalls[:, PREEMPTS] = preempts
+    return shortfalls
+
+
+def place_run(
+    table: Ints,
+    holdings: Rows,
+    vacant: int,
+    jobs: Ints,
+    blocks: Rows,
+    joined: Rows,
+    sizes: Ints,
+    shortfalls: Ints = NO_SHORTFALLS,
+    lowest_priority: int = 0,
+) -> tuple[int, int]:
+    """Place jobs until one does not fit in full. Returns how many did, and the holdings' next vacant slot.
+
+    Each job's cells are appended to `blocks` as they lie in memory, and its clusters and counts to `joined`.
+    With `shortfalls`, one that is short counts too, unless it may preempt something: `lowest_priority` is the least
+    that is booked.
+    """
+    return _place_run(table, holdings, vacant, jobs, blocks, joined, sizes, shortfalls, lowest_priority)
 
 
 @subroutine
@@ -52,57 +76,73 @@ def _score_alike(weights: Ints, others: Ints) -> bool:
     return bool(alike)
 
 
-@kernel("UniTuple(i8, 2)(i8[:, :, ::1], i4[:, ::1], i8, i8, i8[:, ::1], i4[:, ::1], i8[:, ::1])")
-def place_run(
-    table: Ints, holdings: Rows, vacant: int, lowest_priority: int, jobs: Ints, joined: Rows, outcomes: Ints
-) -> tuple[int, int]:
-    """Settle jobs until one needs the whole cycle. Returns how many were, and the holdings' next vacant slot.
+@allocating_subroutine
+def _candidates(table: Ints, job: Ints, request: Ints, weights: Ints, used: NDArray[np.int8]) -> Ints:
+    columns: Ints = table_at(job[COLUMNS], 5, job[CLUSTERS])
+    replicas = job[REPLICAS]
+    if job[METHOD] == REPLICATION:
+        return columns
+    if job[METHOD] == SPREAD:
+        return roomiest(table, columns, request, replicas)
+    seats, least = (replicas, 1) if job[METHOD] == STATIC else (1, replicas)
+    return best_scored(table, columns, request, weights, used, job[IDLE_SCORE], job[SCORE_PER_PERCENT], seats, least)
 
-    Their cells are appended to `joined`. `lowest_priority` is the least of anything that is booked.
-    """
+
+@allocating_subroutine
+def _assign(job: Ints, columns: Ints, sheet: Ints) -> bool:
+    """Fill PLACED, and say whether that is all that the job asks for."""
+    replicas, whole = job[REPLICAS], True
+    if job[METHOD] == REPLICATION:
+        for at in range(columns.shape[1]):
+            sheet[PLACED, at] = replicas if sheet[LIMIT, at] >= replicas else 0
+            whole &= sheet[LIMIT, at] >= replicas
+        return whole
+    if weigh(columns, sheet, job[METHOD] == STATIC) < replicas:
+        return False
+    placed = add_replicas(columns, sheet, replicas, job[SEED], job[METHOD] == BINPACK)
+    assert placed == replicas, "there is room, and a replica found none"
+    return True
+
+
+@kernel("UniTuple(i8, 2)(i8[:, :, ::1], i4[:, ::1], i8, i8[:, ::1], i4[::1], i4[:, ::1], i8[::1], i8[:, ::1], i8)")
+def _place_run(
+    table: Ints,
+    holdings: Rows,
+    vacant: int,
+    jobs: Ints,
+    blocks: Rows,
+    joined: Rows,
+    sizes: Ints,
+    shortfalls: Ints,
+    lowest_priority: int,
+) -> tuple[int, int]:
     end, used, used_weights = 0, np.empty(table.shape[2], np.int8), np.empty((3, 0), np.int64)
     for number in range(len(jobs)):
-        job, outcome = jobs[number], outcomes[number]
-        columns, request = table_at(job[COLUMNS], 5, job[CLUSTERS]), table_at(job[REQUEST], 2, job[ITEMS])
-        weights, replicas = table_at(job[WEIGHTS], 3, job[SCORED]), job[REPLICAS]
-        idle_score, score_per_percent = job[IDLE_SCORE], job[SCORE_PER_PERCENT]
-        if not replicas or not job[CLUSTERS]:
+        job = jobs[number]
+        if not job[REPLICAS] or not job[CLUSTERS]:
             return number, vacant
-        replicates, static, pack = job[METHOD] == REPLICATION, job[METHOD] == STATIC, job[METHOD] == BINPACK
-        if static or pack:
-            if not _score_alike(weights, used_weights):
-                used.fill(NOT_KNOWN)
-                used_weights = weights
-            seats, least = (replicas, 1) if static else (1, replicas)
-            columns = best_scored(table, columns, request, weights, used, idle_score, score_per_percent, seats, least)
-        elif not replicates:
-            columns = roomiest(table, columns, request, replicas)
-        sheet = survey(table, columns, request, weights, idle_score, score_per_percent)
-        if replicates:
-            for at in range(columns.shape[1]):
-                sheet[PLACED, at] = replicas if sheet[LIMIT, at] >= replicas else 0
-                outcome[TOTAL] += sheet[PLACED, at]
-            outcome[SHORT] = outcome[TOTAL] < replicas * columns.shape[1]
-        elif weigh(columns, sheet, static) >= replicas:
-            outcome[TOTAL] = add_replicas(columns, sheet, replicas, job[SEED], pack)
-            assert outcome[TOTAL] == replicas, "there is room, and a replica found none"
-        else:
-            outcome[SHORT] = 1
-        if outcome[SHORT]:
-            if job[PREEMPTS] and lowest_priority < job[PRIORITY]:
+        request, weights = table_at(job[REQUEST], 2, job[ITEMS]), table_at(job[WEIGHTS], 3, job[SCORED])
+        if not _score_alike(weights, used_weights):
+            used.fill(NOT_KNOWN)
+            used_weights = weights
+        columns = _candidates(table, job, request, weights, used)
+        sheet = survey(table, columns, request, weights, job[IDLE_SCORE], job[SCORE_PER_PERCENT])
+        if not _assign(job, columns, sheet):
+            if not len(shortfalls) or (shortfalls[number, PREEMPTS] and lowest_priority < job[PRIORITY]):
                 return number, vacant
-            take_census(table, columns, request, sheet, replicas if replicates else 1, outcome[CENSUS:])
-        if not outcome[TOTAL]:
-            continue
+            shortfalls[number, SHORT], least = 1, job[REPLICAS] if job[METHOD] == REPLICATION else 1
+            take_census(table, columns, request, sheet, least, shortfalls[number, CENSUS:])
         cells = placed_cells(columns, sheet)
         assert first_conflict(table, table, cells, request) < 0, "a chosen cluster has no room"
         charge(table, table, cells, request, 1)
         vacant = enter_cells(holdings, vacant, cells, job[OWNER], job[PRIORITY], job[DEMAND])
-        lowest_priority = min(lowest_priority, job[PRIORITY])
-        size = outcome[CELLS] = cells.shape[1]
+        size = sizes[number] = cells.shape[1]
+        if size:
+            lowest_priority = min(lowest_priority, job[PRIORITY])
         for at in range(size):
             used[cells[CLUSTER, at]] = NOT_KNOWN
+            joined[0, end + at], joined[1, end + at] = cells[CLUSTER, at], cells[COUNT, at]
             for field in range(4):
-                joined[field, end + at] = cells[field, at]
+                blocks[4 * end + field * size + at] = cells[field, at]
         end += size
     return len(jobs), vacant

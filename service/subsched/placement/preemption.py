@@ -17,7 +17,7 @@ from subsched.fleet.holdings import OWNER, PRIORITY
 from subsched.fleet.ledger import Share
 from subsched.model.objects import Strategy
 from subsched.placement.claim import Claim, Plan, Reason, Want
-from subsched.placement.evictions import GAIN, SIZE, VICTIMS, price_places
+from subsched.placement.evictions import GAIN, SIZE, VICTIMS, group_by_place, price_places
 from subsched.placement.planner import Planner
 from subsched.placement.profile import PluginFailed
 from subsched.placement.sheet import LEAVE, LIMIT, OPEN, ROW
@@ -135,45 +135,48 @@ class VictimSearch:
         """The slots that can still be taken from, and their holdings with what is left of each."""
         draft = self._planner.draft(self._claim, self._ledger.books)
         slots = self._ledger.holdings.find(draft.slate.standing >= standing, below_priority)
-        held = self._ledger.holdings.table[slots]
+        held = self._ledger.holdings.table.take(slots, axis=0)
         for slot, bite in self._bites.items():
             at = np.searchsorted(slots, slot)
             if at < len(slots) and slots[at] == slot:
                 held[at, COUNT] = bite.size - bite.taken if bite.size > 1 else 0
         left = held[:, COUNT] > 0
-        return slots[left], held[left]
+        return (slots, held) if left.all() else (slots[left], held.compress(left, axis=0))
 
     def _take_cheapest(self, want: Want, replicas: int) -> bool:
         """Make room for so many replicas at the lowest priority that gives any. Says whether there was one."""
         needed = self._needed_by_cluster(want) if self._claim.terms.strategy is Strategy.REPLICATION else None
         usable = np.append(self._fleet.nodes.masks(want.demand.needs.nodes)[1], True)  # NO_NODE indexes the last
         slots, held = self._evictable(OPEN, self._below_priority)
-        wanted = usable[held[:, NODE]] if needed is None else usable[held[:, NODE]] & (needed[held[:, CLUSTER]] > 0)
-        slots, held = slots[wanted], held[wanted]
-        places = np.where(held[:, NODE] == NO_NODE, -1 - held[:, CLUSTER], held[:, NODE])
-        order = np.lexsort((self._ledger.ranks(slots), places))
-        slots, held, places = slots[order], held[order], places[order]
-        for ceiling in np.unique(held[:, PRIORITY]):
-            low = held[:, PRIORITY] <= ceiling
-            most = replicas if needed is None else int(needed.max())
-            if self._take_best_places(slots[low], held[low], places[low], want, most, needed):
+        wanted, priorities = usable.take(held[:, NODE]), held[:, PRIORITY]
+        if needed is not None:
+            wanted &= needed[held[:, CLUSTER]] > 0
+        most, untried = replicas if needed is None else int(needed.max()), wanted
+        while untried.any():
+            low = priorities <= priorities[untried].min()
+            chosen = np.flatnonzero(wanted & low)
+            if (ranks := self._ledger.ranks(slots[chosen])).any():
+                chosen = chosen[ranks.argsort(kind="stable")]
+            order, starts = group_by_place(held, chosen, len(self._fleet.clusters.present), len(usable))
+            if self._take_best_places(slots[order], held.take(order, axis=0), starts, want, most, needed):
                 return True
+            untried = wanted & ~low
         return False
 
     def _take_best_places(
-        self, slots: Rows, held: Rows, places: Rows, want: Want, replicas: int, needed: Ints | None
+        self, slots: Rows, held: Rows, starts: Ints, want: Want, replicas: int, needed: Ints | None
     ) -> bool:
         books, fleet = self._ledger.books, self._fleet
-        starts = np.append(np.flatnonzero(np.append(True, places[1:] != places[:-1])), len(places))
-        taken, ties = np.zeros(len(slots), np.int64), self._seeds[held[:, OWNER]]
+        taken, ties = np.zeros(len(slots), np.int64), self._seeds.take(held[:, OWNER])
         request, amounts = want.demand.request, fleet.demands.amounts
         prices = price_places(books.clusters, books.nodes, held, ties, starts, amounts, request, replicas, taken)
         useful = np.flatnonzero(prices[VICTIMS])
-        clusters, nodes = held[starts[useful], CLUSTER], held[starts[useful], NODE]
-        hashes = fleet.clusters.hashes[clusters] ^ fleet.nodes.hashes[nodes] * (nodes != NO_NODE)
+        firsts = held.take(starts[useful], axis=0)
+        clusters, nodes = firsts[:, CLUSTER], firsts[:, NODE]
+        hashes = fleet.clusters.hashes.take(clusters) ^ fleet.nodes.hashes.take(nodes) * (nodes != NO_NODE)
         gains = prices[GAIN, useful]
         gained: Counter[int] = Counter()
-        for at in np.lexsort((hashes, prices[SIZE, useful] / gains, prices[VICTIMS, useful] / gains)).tolist():
+        for at in np.lexsort((hashes, prices[SIZE, useful] / gains, prices[VICTIMS, useful] / gains)):
             cluster, place = 0 if needed is None else int(clusters[at]), useful[at]
             if needed is None and gained[0] >= replicas:
                 break

@@ -8,10 +8,10 @@ from msgspec import Meta, field
 from subsched.fleet.books import Books
 from subsched.fleet.cells import CLUSTER, Cells
 from subsched.fleet.compiled import Ints, address
-from subsched.fleet.demands import Demand
+from subsched.fleet.demands import Demand, needs_nodes
 from subsched.fleet.fleet import Fleet
 from subsched.model.config import Section
-from subsched.model.objects import CPU, MEMORY, PODS
+from subsched.model.objects import CPU, MEMORY, PODS, NodeRules
 from subsched.model.quantity import resource_name
 from subsched.placement import room
 from subsched.placement.sheet import LIMIT, ROW, SCORE
@@ -52,6 +52,14 @@ class ResourcesFit:
             sheet[LIMIT] *= nodes.reported[columns[ROW]]
         return sheet
 
+    def measure(self, books: Books, columns: Ints, rules: NodeRules, requests: Ints, rooms: Ints) -> None:
+        """The LIMIT of a survey, for many demands with the same node rules. See `measure_rooms`."""
+        nodes = self._fleet.nodes
+        places = nodes.starts, nodes.members, nodes.masks(rules)[1]
+        room.measure_rooms(books.clusters, books.nodes, *places, columns, requests, rooms)
+        if needs_nodes(rules):
+            rooms[requests[:, 0]] *= nodes.reported[columns[ROW]]
+
     def scores(self, books: Books, columns: Ints, demand: Demand) -> Ints:
         """This plugin's own scores, unweighted."""
         idle, per_percent = (0, 1) if self.packs else (100, -1)
@@ -81,6 +89,6 @@ class ResourcesFit:
             resources = [self._fleet.demands.resource_ids[name] for name in names]
             amounts = [demand.amounts.get(name, 0) for name in names]
             weights = np.array([resources, [self._resource_weights.get(name, 1) for name in names], amounts], np.int64)
-            job = *address(demand.request), *address(weights), self._idle_score, self._score_per_percent, demand.id
+            job = *demand.request_address, *address(weights), self._idle_score, self._score_per_percent, demand.id
             demand.scoring[self] = weights, job
         return demand.scoring[self]

@@ -17,7 +17,7 @@ from subsched.fleet.books import (
     UNLIMITED,
 )
 from subsched.fleet.cells import CLUSTER, COUNT, NO_NODE, NODE, SLOT, Cells
-from subsched.fleet.compiled import Ints, Mask, kernel, subroutine
+from subsched.fleet.compiled import Ints, Mask, kernel, subroutine, table_at
 from subsched.placement.sheet import BONUS, FORMER, LIMIT, MAX_ROOM, PLACED, ROW, SCORE, WEIGHT
 
 # The rows of `weights`, which has a column for each scored resource. RESOURCE comes first, as in a request.
@@ -43,7 +43,7 @@ def _percent(load: Any, weight: Any) -> Any:
 def room_at(table: Ints, row: Any, request: Ints) -> Any:
     room = MAX_ROOM
     for item in range(request.shape[1]):
-        room = min(room, _fitting(table[FREE, request[RESOURCE, item], row], request[AMOUNT, item]))
+        room = min(room, _fitting(table[FREE, np.uint64(request[RESOURCE, item]), row], request[AMOUNT, item]))
     return room
 
 
@@ -86,6 +86,24 @@ def survey(table: Ints, columns: Ints, request: Ints, weights: Ints, idle_score:
     return sheet
 
 
+@subroutine
+def _limit_by_nodes(
+    clusters: Ints, nodes: Ints, starts: Ints, members: Ints, usable: Mask, columns: Ints, request: Ints, limits: Ints
+) -> None:
+    for at in range(columns.shape[1]):
+        row = columns[ROW, at]
+        rows = members[starts[row] : starts[row + 1]]
+        room = on_nodes = 0
+        for member in range(len(rows)):
+            node = np.uint64(rows[member])
+            on_nodes += nodes[RESERVED, PODS_ID, node]
+            if usable[node]:
+                room = min(room + room_at(nodes, node, request), MAX_ROOM)
+        if len(rows):
+            # Replicas that no node is charged for still take room somewhere, which only the cluster's total knows.
+            limits[at] = min(room, limits[at]) if clusters[RESERVED, PODS_ID, row] > on_nodes else room
+
+
 @kernel(
     "void(i8[:, :, ::1], i8[:, :, ::1], i8[::1], i8[::1], b1[::1], i8[:, ::1], i8[:, ::1], i8[:, ::1])", allocates=False
 )
@@ -93,17 +111,18 @@ def survey_nodes(
     clusters: Ints, nodes: Ints, starts: Ints, members: Ints, usable: Mask, columns: Ints, request: Ints, sheet: Ints
 ) -> None:
     """Where a cluster reports nodes, its room is theirs."""
-    for at in range(columns.shape[1]):
-        row = columns[ROW, at]
-        if starts[row] == starts[row + 1]:
-            continue
-        room = on_nodes = 0
-        for member in range(starts[row], starts[row + 1]):
-            on_nodes += nodes[RESERVED, PODS_ID, members[member]]
-            if usable[members[member]]:
-                room = min(room + room_at(nodes, members[member], request), MAX_ROOM)
-        # Replicas that no node is charged for still take room somewhere, which only the cluster's total knows.
-        sheet[LIMIT, at] = min(room, sheet[LIMIT, at]) if clusters[RESERVED, PODS_ID, row] > on_nodes else room
+    _limit_by_nodes(clusters, nodes, starts, members, usable, columns, request, sheet[LIMIT])
+
+
+@kernel("void(i8[:, :, ::1], i8[:, :, ::1], i8[::1], i8[::1], b1[::1], i8[:, ::1], i8[:, ::1], i8[:, ::1])")
+def measure_rooms(
+    clusters: Ints, nodes: Ints, starts: Ints, members: Ints, usable: Mask, columns: Ints, requests: Ints, rooms: Ints
+) -> None:
+    """The room that a survey finds, for many requests. Each is a row of `rooms` to fill, and its `address`."""
+    for at in range(len(requests)):
+        request, room = table_at(requests[at, 1], 2, requests[at, 2]), rooms[requests[at, 0]]
+        fill_room(clusters, columns, request, room)
+        _limit_by_nodes(clusters, nodes, starts, members, usable, columns, request, room)
 
 
 @kernel("i4[::1](i8[:, :, ::1], i8[:, :, ::1], i4[:, ::1], i8[:, ::1])")
