@@ -1,6 +1,6 @@
 """Decoding large files on a second core, while this process loads the scheduler and applies the events.
 
-The other process runs the same reader, so the events and the errors are the same. They arrive pickled, in batches.
+The other process runs the same reader, so the events and the errors are the same.
 """
 
 import os
@@ -8,20 +8,18 @@ import pickle
 import signal
 import sys
 import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
-from io import BytesIO
 from itertools import islice
+from operator import length_hint
 from queue import Queue
-from typing import TYPE_CHECKING, Any
-
-from msgspec.structs import astuple
+from typing import TYPE_CHECKING
 
 from subsched.cli.errors import Failure
+from subsched.cli.event_pickles import pickle_events, unpickle_events
 from subsched.model.errors import InvalidInput
 from subsched.model.files import STANDARD_INPUT, list_files, read_paths
-from subsched.model.objects import Event, Feed, Needs, Subscription, Terms
-from subsched.model.sharing import SharedValues
+from subsched.model.objects import Event
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -29,15 +27,9 @@ if TYPE_CHECKING:
 SMALLEST_INPUT_BYTES = 8 << 20  # less does not repay the pages that a fork makes both processes copy
 EVENTS_PER_BATCH = 1000
 MAX_BATCHES_AHEAD = 100
+END_OF_BATCHES = b""  # the next message is the reader's error, or None
 
 Reader = Generator[Event, None, None]
-Reduced = tuple[Callable[..., Any], tuple[Any, ...]]
-
-_COMMONEST = Event, Subscription, Feed
-
-# Equal terms and needs are one object, and must still be when they arrive in different batches.
-_pickled: SharedValues[Terms | Needs, bytes] = SharedValues(pickle.dumps, lambda value: len(pickle.dumps(value)))
-_unpickled: SharedValues[bytes, Terms | Needs] = SharedValues(pickle.loads, len)
 
 
 @contextmanager
@@ -50,7 +42,7 @@ def reading(paths: Sequence[str], *, sources: bool = True) -> Iterator[Reader]:
 
     context = multiprocessing.get_context("fork")
     inbox, outbox = context.Pipe(duplex=False)
-    process = context.Process(target=_send_events, args=(paths, sources, inbox, outbox), daemon=True)
+    process = context.Process(target=_send_events, args=(paths, sources, inbox, outbox))
     with inbox:
         with outbox:
             process.start()
@@ -62,83 +54,60 @@ def reading(paths: Sequence[str], *, sources: bool = True) -> Iterator[Reader]:
 
 
 def _is_worth_a_process(paths: Sequence[str]) -> bool:
-    if sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2 or threading.active_count() > 1:
-        return False  # forking is safe only on Linux, and without threads
+    if sys.platform != "linux" or threading.active_count() > 1:  # only then is it safe to fork
+        return False
     files = list_files(paths)
     rereadable = STANDARD_INPUT not in files and all(map(os.path.isfile, files))
-    return rereadable and sum(map(os.path.getsize, files)) >= SMALLEST_INPUT_BYTES
+    return rereadable and len(os.sched_getaffinity(0)) > 1 and sum(map(os.path.getsize, files)) >= SMALLEST_INPUT_BYTES
 
 
 def _receive_events(paths: Sequence[str], inbox: "Connection") -> Reader:
     given = 0
-    while True:
+    while (batch := _receive(inbox)) != END_OF_BATCHES:
+        events = iter(unpickle_events(batch))
+        given += length_hint(events)
         try:
-            batch = inbox.recv()
-        except (EOFError, OSError):
-            raise Failure("the process that reads the files ended before they did") from None
-        if isinstance(batch, InvalidInput):
-            raise batch
-        if not batch:
-            return
-        for given, event in enumerate(batch, given + 1):  # noqa: B020
-            try:
-                yield event
-            except InvalidInput as error:  # thrown in to learn where the event stands, which only a reader knows
-                reader = read_paths(paths)
-                next(islice(reader, given - 1, None))
-                reader.throw(error)
+            yield from events
+        except InvalidInput as refusal:  # thrown in to learn where the event stands, which only a reader knows
+            reader = read_paths(paths)
+            next(islice(reader, given - length_hint(events) - 1, None))
+            reader.throw(refusal)
+    if error := pickle.loads(_receive(inbox)):
+        raise error
+
+
+def _receive(inbox: "Connection") -> bytes:
+    try:
+        return inbox.recv_bytes()
+    except (EOFError, OSError):
+        raise Failure("the process that reads the files ended before they did") from None
 
 
 def _send_events(paths: Sequence[str], sources: bool, inbox: "Connection", outbox: "Connection") -> None:
-    inbox.close()  # or a write would never fail, and this process could outlive its parent
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent gets it too, and ends this one
+    inbox.close()  # so that a write ends this process if its parent is gone
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    batches: Queue[bytes] = Queue(MAX_BATCHES_AHEAD)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent gets it too, and ends this one
+    messages: Queue[bytes] = Queue(MAX_BATCHES_AHEAD)  # a pipe holds too little to work ahead
 
     def send() -> None:
         while True:
-            outbox.send_bytes(batches.get())
-            batches.task_done()
+            outbox.send_bytes(messages.get())
+            messages.task_done()
 
-    threading.Thread(target=send, daemon=True).start()  # a pipe holds too little to work ahead
-    for batch in _batches(paths):
-        if not sources and isinstance(batch, list):
-            for event in batch:
-                event.source = b""
-        batches.put(_pickle(batch))
-    batches.join()
+    threading.Thread(target=send, daemon=True).start()
+    for message in _messages(paths, sources):
+        messages.put(message)
+    messages.join()
 
 
-def _batches(paths: Sequence[str]) -> Iterator[list[Event] | InvalidInput]:
-    """The last is an error, or empty."""
-    batch: list[Event] = []
-    end: list[Event] | InvalidInput = []
+def _messages(paths: Sequence[str], sources: bool) -> Iterator[bytes]:
+    batch, failure = [], None
     try:
         for event in read_paths(paths):
             batch.append(event)
             if len(batch) == EVENTS_PER_BATCH:
-                yield batch
+                yield pickle_events(batch, sources=sources)
                 batch = []
     except InvalidInput as error:
-        end = error
-    yield from (batch, end) if batch else (end,)
-
-
-def _pickle(batch: object) -> bytes:
-    pickler = pickle.Pickler(buffer := BytesIO(), pickle.HIGHEST_PROTOCOL)
-    pickler.dispatch_table = dict.fromkeys((Terms, Needs), _reduce_shared) | dict.fromkeys(_COMMONEST, _reduce_plainly)
-    pickler.dump(batch)
-    return buffer.getvalue()
-
-
-def _reduce_plainly(value: Any) -> Reduced:
-    """The same as a struct's own way, and faster."""
-    return type(value), astuple(value)
-
-
-def _reduce_shared(value: Any) -> Reduced:
-    return _shared, (_pickled[value],)
-
-
-def _shared(pickled: bytes) -> Terms | Needs:
-    return _unpickled[pickled]
+        failure = error
+    yield from (pickle_events(batch, sources=sources), END_OF_BATCHES, pickle.dumps(failure))

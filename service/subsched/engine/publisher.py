@@ -5,7 +5,7 @@ from subsched.engine.records import adds_to, read_basis, same_content
 from subsched.engine.stats import Stats
 from subsched.engine.store import Store
 from subsched.model.decision import DECISION_FORMAT, Decision, encode_decision
-from subsched.placement.claim import Plan, Reason
+from subsched.placement.claim import SCHEDULED, Plan, Reason
 
 SIZE_MARGIN_BYTES = 4096  # a placement that was published once must still fit with another reason and message
 
@@ -29,6 +29,17 @@ class Publisher:
         self._stats.decisions += 1
         self.outbox.append((entry.key, encoded))
         self.remember(entry, decision, encoded)
+
+    def publish_first(self, entries: list[Entry], encoded: list[bytes]) -> None:
+        """As `publish`, for many entries whose first decisions say that they are scheduled as they are now."""
+        decisions = list(zip([entry.key for entry in entries], encoded, strict=True))
+        self._stats.decisions += len(entries)
+        self.outbox += decisions
+        self._store.decisions.put_all(decisions)
+        self.phase_counts["Scheduled"] += len(entries)
+        for entry in entries:
+            entry.revision, entry.phase, entry.reason = 1, "Scheduled", SCHEDULED
+            entry.decided_uid, entry.decided_generation, entry.decided_basis = entry.uid, entry.generation, entry.basis
 
     def publish_deletion(self, entry: Entry, now: float) -> None:
         if entry.revision:

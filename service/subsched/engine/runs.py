@@ -3,6 +3,8 @@
 Each step is taken for many subscriptions before the next, since a short loop stays in the processor's caches.
 """
 
+from itertools import compress
+
 import numpy as np
 from msgspec import Struct, field
 
@@ -94,17 +96,16 @@ class Run(Struct):
         return decisions
 
     def _publish(self, entries: list[Entry], decisions: list[Decision]) -> None:
-        state, keys = self.state, []
-        publish, done, limit = state.publisher.publish, state.queue.done, state.publisher.max_placement_bytes
-        for entry, decision, encoded in zip(entries, decisions, [*map(encode_decision, decisions)], strict=True):
-            if len(encoded) > limit:
-                self.too_large.append(entry)
-            else:
-                publish(entry, decision, encoded)
-                keys.append(entry.key)
-        for key in keys:
-            done(key)
-        state.stats.attempts["scheduled"] += len(keys)
+        state, encoded = self.state, list(map(encode_decision, decisions))
+        if max(map(len, encoded)) > (limit := state.publisher.max_placement_bytes):
+            fits = [len(one) <= limit for one in encoded]
+            self.too_large += [entry for entry, fitting in zip(entries, fits, strict=True) if not fitting]
+            entries, encoded = list(compress(entries, fits)), list(compress(encoded, fits))
+        state.publisher.publish_first(entries, encoded)
+        state.stats.attempts["scheduled"] += len(entries)
+        done = state.queue.done
+        for entry in entries:
+            done(entry.key)
 
     def _fall_short(self, at: int) -> None:
         state, entry = self.state, self.entries[at]

@@ -33,6 +33,11 @@ class Section:
         if self.journalled:
             self.changed[key] = value
 
+    def put_all(self, items: list[tuple[str, bytes]]) -> None:
+        self.entries.update(items)
+        if self.journalled:
+            self.changed.update(items)
+
     def remove(self, key: str) -> None:
         if self.entries.pop(key, None) is not None and self.journalled:
             self.changed[key] = None

@@ -76,7 +76,7 @@ class Demands:
 
     def known(self, needs: Needs) -> Demand | None:
         reference = self._by_needs.get(needs)
-        return reference() if reference else None
+        return None if reference is None else reference()
 
     def of(self, needs: Needs) -> Demand:
         """The demand of a replica, which is one pod unless it says otherwise. Its resources are admitted already."""
