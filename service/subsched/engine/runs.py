@@ -18,10 +18,7 @@ from subsched.fleet.ledger import Share
 from subsched.model.decision import Decision, encode_decision
 from subsched.placement.claim import SCHEDULED, Plan, Reason
 from subsched.placement.diagnosis import describe_census
-from subsched.placement.newcomer import (
-    CENSUS,
-    SHORT,
-)
+from subsched.placement.newcomer import CENSUS, METHOD, REPLICATION, SHORT
 from subsched.placement.room import CENSUS_TOTALS
 from subsched.placement.slate import Roster
 
@@ -34,7 +31,6 @@ class Run(Struct):
     # By entry. The entries are in flight; the other lists may be longer.
     entries: list[Entry]
     rosters: list[Roster]
-    totals: list[int]  # replicas, where it has any cell
     shortfalls: Ints
     starts: list[int]  # of its cells
     # By cell, as `place_run` wrote them.
@@ -66,12 +62,13 @@ class Run(Struct):
 
     def _book(self, first: int, end: int) -> None:
         count, watch = self.state.fleet.ledger.count, self.state.watchers.watch
-        blocks, starts, totals = self.blocks, self.starts, self.totals
+        blocks, starts = self.blocks, self.starts
         for at in range(first, end):
             entry, roster = self.entries[at], self.rosters[at]
             if size := starts[at + 1] - starts[at]:
                 want, cells = entry.wants[0], np.ndarray((4, size), INT32, blocks, BYTES_PER_CELL * starts[at])
-                share = Share(want.feed, want.demand, cells.copy(), totals[at])
+                total = want.replicas * size if roster.job[METHOD] == REPLICATION else want.replicas
+                share = Share(want.feed, want.demand, cells.copy(), total)
                 count(share, entry.priority, entry.namespace)
                 entry.shares = (share,)
             entry.basis, entry.updated = roster.basis, False

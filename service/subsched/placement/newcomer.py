@@ -36,13 +36,17 @@ PREEMPTS, SHORT, CENSUS = range(3)
 NO_SHORTFALLS: Ints = np.zeros((0, CENSUS), np.int64)
 
 
+@kernel("i8(i8[:, ::1])", allocates=False)
 def most_cells(jobs: Ints) -> int:
-    replicates = jobs[:, METHOD] == REPLICATION
-    return int(np.where(replicates, jobs[:, CLUSTERS], np.minimum(jobs[:, CLUSTERS], jobs[:, REPLICAS])).sum())
+    cells = 0
+    for at in range(len(jobs)):
+        clusters = jobs[at, CLUSTERS]
+        cells += clusters if jobs[at, METHOD] == REPLICATION else min(clusters, jobs[at, REPLICAS])
+    return cells
 
 
-def blank_shortfalls(jobs: Ints, preempts: list[bool]) -> Ints:
-    shortfalls = np.zeros((len(jobs), CENSUS + int(jobs[:, ITEMS].max()) + CENSUS_TOTALS), np.int64)
+def blank_shortfalls(preempts: list[bool], resources: int) -> Ints:
+    shortfalls = np.zeros((len(preempts), CENSUS + resources + CENSUS_TOTALS), np.int64)
     shortfalls[:, PREEMPTS] = preempts
     return shortfalls
 

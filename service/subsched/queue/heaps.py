@@ -123,7 +123,10 @@ class RunHeap:
 
     def _first_run(self) -> deque[Node]:
         top = self.peek()
-        return next((run for run in self._runs.values() if run[0] is top), None) or deque((top,))
+        for run in self._runs.values():
+            if run[0] is top:
+                return run
+        return deque((top,))
 
     def _take_top(self) -> Node:
         heap = self._heap

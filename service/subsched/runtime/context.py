@@ -13,7 +13,7 @@ from subsched.runtime.ports import CheckpointStore, Log
 from subsched.runtime.status import Counters
 
 # How long a task computes before it yields. A commit takes a dozen turns of the loop, and waits this long at each.
-SLICE_SECONDS = 0.004
+SLICE_SECONDS = 0.008
 
 Decisions = Sequence[tuple[str, bytes | None]]
 

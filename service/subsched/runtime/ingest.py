@@ -1,18 +1,20 @@
 """Records of the events topic become engine state or dead letters, on a leader and a standby alike."""
 
 from collections.abc import Iterator
+from itertools import islice
 from operator import attrgetter
 from typing import Protocol
 
 from subsched.model.dead_letter import DeadLetter, encode_dead_letter
 from subsched.model.decode import decode_record
 from subsched.model.errors import InvalidInput
-from subsched.model.objects import Rejection
+from subsched.model.objects import Event, Rejection
 from subsched.runtime.context import FleetContext
 from subsched.runtime.dead_letters import dead_letter, size_bytes
 from subsched.runtime.ports import Offsets, Record
 from subsched.runtime.recovery import Replica
 
+RECORDS_DECODED_TOGETHER = 32  # one step at a time for many stays in the processor's caches
 MAX_HELD_LETTERS = 1000
 MAX_HELD_LETTER_BYTES = 16 << 20
 
@@ -56,31 +58,9 @@ class Ingest:
         return not self.full and self.downstream.wants_events()
 
     def consume(self, partition: int, records: Iterator[Record]) -> None:
-        apply, produced_millis = self._replica.engine.apply, self.produced_millis
         applied = 0
-        for record in records:
-            try:
-                events = decode_record(record.key, record.value)
-            except InvalidInput as error:
-                self._refuse(partition, record, str(error))
-                continue
-            if not events:
-                self._context.counters.skipped += 1
-            cause = None
-            for event in events:
-                # Every other event states what is. This one asks for something, and must not be answered twice.
-                if isinstance(event.object, Rejection) and not self._is_owed(partition, record.offset):
-                    continue
-                try:
-                    apply(event)
-                except InvalidInput as error:
-                    cause = cause or f"{event.key}: {error}"
-                    continue
-                applied += 1
-                if produced_millis is not None:
-                    produced_millis[event.key] = record.timestamp
-            if cause:
-                self._refuse(partition, record, cause)
+        while chunk := list(islice(records, RECORDS_DECODED_TOGETHER)):
+            applied += self._apply(partition, chunk, list(map(_decoded, chunk)))
         self._context.counters.events += applied
         self._replica.engine.settle()
         self.downstream.events_applied(applied)
@@ -104,6 +84,32 @@ class Ingest:
                 self._hold(letter)
         self._context.conditions.notify()
 
+    def _apply(self, partition: int, records: list[Record], outcomes: list[list[Event] | str]) -> int:
+        apply, produced_millis = self._replica.engine.apply, self.produced_millis
+        applied = 0
+        for record, events in zip(records, outcomes, strict=True):
+            if isinstance(events, str):
+                self._refuse(partition, record, events)
+                continue
+            if not events:
+                self._context.counters.skipped += 1
+            cause = None
+            for event in events:
+                # Every other event states what is. This one asks for something, and must not be answered twice.
+                if type(event.object) is Rejection and not self._is_owed(partition, record.offset):
+                    continue
+                try:
+                    apply(event)
+                except InvalidInput as error:
+                    cause = cause or f"{event.key}: {error}"
+                    continue
+                applied += 1
+                if produced_millis is not None:
+                    produced_millis[event.key] = record.timestamp
+            if cause:
+                self._refuse(partition, record, cause)
+        return applied
+
     def _is_owed(self, partition: int, offset: int) -> bool:
         return offset >= self.committed.get(partition, 0)
 
@@ -114,3 +120,11 @@ class Ingest:
     def _hold(self, letter: DeadLetter) -> None:
         self._letters.append(letter)
         self._letter_bytes += size_bytes(letter)
+
+
+def _decoded(record: Record) -> list[Event] | str:
+    """Its events, or why it is refused."""
+    try:
+        return decode_record(record.key, record.value)
+    except InvalidInput as error:
+        return str(error)

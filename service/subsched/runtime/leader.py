@@ -15,7 +15,7 @@ from subsched.runtime.ports import Writer
 from subsched.runtime.recovery import Replica
 
 SWEEP_SECONDS = 300.0
-ATTEMPTS_PER_CLOCK_READ = 64
+ATTEMPTS_PER_CLOCK_READ = 128
 MAX_SLICE_ATTEMPTS = 1000
 MAX_UNANSWERED_EVENTS = 20_000  # how far ingest may run ahead of the cycle
 FINAL_CHECKPOINT_SECONDS = 2.0  # the successor is waiting, and can do without

@@ -81,7 +81,7 @@ class RedisStore:
             await self._clean_up("ZREM", f"{self._base}loads", token)
 
     async def write(self, expected: str, head: Head, changes: Changes) -> None:
-        arguments: list[str | bytes] = []
+        arguments: list[str | bytes | memoryview] = []
         for section, changed in changes.items():
             for chunk in _chunks(changed.items()):
                 for command, strings in chunk.items():
@@ -113,8 +113,8 @@ class RedisStore:
         except UnicodeDecodeError as error:
             raise CheckpointDamaged(f"a key in the section {section} is not text") from error
 
-    async def _run(self, script: str, *arguments: str | bytes | int) -> Any:
-        size = sum(len(argument) for argument in arguments if isinstance(argument, bytes))
+    async def _run(self, script: str, *arguments: str | bytes | memoryview | int) -> Any:
+        size = sum(len(argument) for argument in arguments if isinstance(argument, bytes | memoryview))
         with self._deadline(CALL_SECONDS + size / SLOWEST_BYTES_PER_SECOND):
             # Not EVALSHA: after every restart or failover it would send the arguments twice, which dwarf the script.
             return await self._client.eval(script, 1, f"{self._base}meta", *arguments)
@@ -171,5 +171,6 @@ def _chunks(entries: Iterable[tuple[str, bytes | None]]) -> Iterator[dict[str, l
         yield {"HSET": puts, "HDEL": deletes}
 
 
-def _pack(strings: list[bytes]) -> tuple[bytes, bytes]:
-    return msgspec.msgpack.encode(list(map(len, strings))), b"".join(strings)
+def _pack(strings: list[bytes]) -> tuple[bytes, memoryview]:
+    """redis-py sends a view as it is, and would copy bytes several times."""
+    return msgspec.msgpack.encode(list(map(len, strings))), memoryview(b"".join(strings))
