@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from itertools import chain
 from statistics import quantiles
 
 from benchmarks.figure import Figure
@@ -14,28 +15,34 @@ from chaos.waiting import PATIENCE_SECONDS, Failure
 
 EVENTS_PER_SECOND = 1000
 EVENTS_PER_TURN = 6000
-WARM_UP_TURNS = 2  # the broker compiles its transaction path as it runs
+WARM_UP_TURNS = 6  # a new broker spends a whole core on compiling itself, for about a minute of transactions
 
 
 def latency(lab: Lab) -> Iterator[Figure]:
     """event to decision at 1,000 events/s, beside a transactional echo"""
     size, turns = lab.scaled(EVENTS_PER_TURN), WARM_UP_TURNS + lab.rounds
     workload, kafka = mixed(size * turns), lab.kafka.address
-    echoed: list[float] = []
-    decided: list[float] = []
+    echoed: list[list[float]] = []
+    decided: list[list[float]] = []
     with lab.deployment() as deployment, echo.echoing(kafka):
         deployment.stage(workload.fleet)
         deployment.release()
         for turn in range(turns):
-            if turn == WARM_UP_TURNS:
-                echoed, decided = [], []
             records = workload.subscriptions[turn * size : (turn + 1) * size]
-            echoed += _round_trips_millis(kafka, echo.SOURCE, echo.SINK, records)
-            decided += _round_trips_millis(kafka, deployment.events_topic, deployment.decisions_topic, records)
+            echoed.append(_round_trips_millis(kafka, echo.SOURCE, echo.SINK, records))
+            decided.append(_round_trips_millis(kafka, deployment.events_topic, deployment.decisions_topic, records))
     for name, percent, target in (("median", 50, 25), ("p99", 99, 100)):
-        ours, bare = (quantiles(millis, n=100, method="inclusive")[percent - 1] for millis in (decided, echoed))
-        detail = f"a bare transactional echo: {bare:.1f} ms; {len(decided):,} events each"
+        ours, bare = (_percentile(percent, side[WARM_UP_TURNS:]) for side in (decided, echoed))
+        ours_cold, bare_cold = (_percentile(percent, side[:1]) for side in (decided, echoed))
+        detail = (
+            f"a bare transactional echo: {bare:.1f} ms; {size * lab.rounds:,} events each; "
+            f"before the warm-up: {ours_cold:.0f} ms, and the echo {bare_cold:.0f} ms"
+        )
         yield Figure(f"latency at {EVENTS_PER_SECOND:,} events/s, {name}", ours, "ms", "under", target, detail)
+
+
+def _percentile(percent: int, turns: list[list[float]]) -> float:
+    return quantiles(chain.from_iterable(turns), n=100, method="inclusive")[percent - 1]
 
 
 def _round_trips_millis(kafka: str, source: str, sink: str, records: Sequence[Record]) -> list[float]:

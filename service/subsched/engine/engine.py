@@ -1,5 +1,6 @@
 """The engine's face. `plan`, `simulate`, the service and the fault simulation all drive this one class."""
 
+import math
 from collections.abc import Callable, Mapping
 
 from subsched.engine import cycle
@@ -81,14 +82,15 @@ class Engine:
             wakeups.baton = None
         wakeups.run()
 
-    def drain(self, limit: int) -> int:
-        """Make up to `limit` attempts, and say how many."""
+    def drain(self, limit: int, most_singly: float = math.inf) -> int:
+        """Make up to `limit` attempts, and say how many. One made singly takes ten times as long as one in a run."""
         if self._unsettled:
             self.settle()
         queue, done = self.queue, 0
-        while done < limit and queue.active_count:
+        while done < limit and most_singly > 0 and queue.active_count:
             placed = self._newcomers.place(limit - done)
             if not placed:
+                most_singly -= 1
                 self.attempt(queue.pop_nowait())
             done += placed or 1
         return done
@@ -104,6 +106,11 @@ class Engine:
         publisher = self.state.publisher
         decisions, publisher.outbox = publisher.outbox, []
         return decisions
+
+    @property
+    def notes_due(self) -> int:
+        """How many notes `take_changes` has yet to write, which is what it spends its time on."""
+        return len(self.state.to_note)
 
     def take_changes(self) -> Changes:
         """What a checkpoint must add to hold the state that the decisions taken so far led to."""

@@ -1,5 +1,10 @@
 """Which placed subscriptions a change in the fleet concerns."""
 
+import math
+from collections import deque
+from collections.abc import Iterator
+from functools import cache
+
 import numpy as np
 from msgspec import Struct
 
@@ -7,12 +12,15 @@ from subsched.engine.entry import Entry
 from subsched.engine.registry import Registry
 from subsched.fleet.cells import CLUSTER, COUNT, NO_NODE, NODE
 from subsched.fleet.fleet import FleetChanges
-from subsched.model.objects import Labels, Terms
+from subsched.fleet.holdings import Marks
+from subsched.model.objects import Labels, Selector, Terms
 from subsched.placement.planner import Planner
 from subsched.placement.sheet import STAY
 
 SUSPECT, CERTAIN = 1, 2
 SUSPECTS_AT_ONCE = 2048
+SLOTS_AT_ONCE, MEMBERS_AT_ONCE = 1 << 21, 1 << 13  # to be marked; both take about as long
+MAX_MARKINGS = 8
 FEW_CLUSTERS = 16  # up to here, matching their labels one by one is cheaper than building a slate
 
 
@@ -27,7 +35,8 @@ class Watchers:
     def __init__(self, planner: Planner, registry: Registry) -> None:
         self._planner, self._registry, self._fleet = planner, registry, planner.fleet
         self.has_suspects = False
-        self._marks = np.zeros(0, np.int8)  # by owner number
+        self._marks: Marks = np.zeros(0, np.int8)  # by owner number
+        self._markings: deque[Iterator[int]] = deque()  # one for each change whose marks are not all made
         self._watches: dict[Terms, Watch] = {}
         self._avoiders: dict[int, set[Entry]] = {}  # by cluster row
 
@@ -71,19 +80,19 @@ class Watchers:
         """Mark those that a change may concern. It may be all of them, so `concerned` looks at a few at a time."""
         if not changes.standing and not changes.nodes:
             return
-        self._marks = np.pad(self._marks, (0, len(self._registry.seeds) - len(self._marks)))
-        clusters, holdings = self._fleet.clusters, self._fleet.ledger.holdings
-        by_cluster = np.zeros(len(clusters.present), np.int8)
-        by_node = np.zeros(len(self._fleet.nodes.present), np.int8)
-        by_cluster[[*changes.standing]] = by_node[[*changes.node_rows]] = SUSPECT
-        by_cluster[[*changes.switched]] = CERTAIN
-        holdings.mark_owners(by_cluster, clusters.mask([*changes.nodes]) * np.int8(SUSPECT), by_node, self._marks)
-        self._marks[self._followers(changes.standing)] = CERTAIN
+        self._markings.append(self._mark(changes, self._changed_watches(changes.standing)))
         self.has_suspects = True
 
     def concerned(self) -> list[Entry]:
+        if self._markings:
+            # Under a stream of changes the marking must keep up, however long that holds the caller.
+            budget = SLOTS_AT_ONCE if len(self._markings) <= MAX_MARKINGS else math.inf
+            for cost in self._markings[0]:
+                if (budget := budget - cost) <= 0:
+                    return []
+            self._markings.popleft()
         numbers = np.flatnonzero(self._marks)
-        self.has_suspects = len(numbers) > SUSPECTS_AT_ONCE
+        self.has_suspects = len(numbers) > SUSPECTS_AT_ONCE or bool(self._markings)
         numbers = numbers[:SUSPECTS_AT_ONCE]
         marks = self._marks[numbers].tolist()
         self._marks[numbers] = 0
@@ -93,6 +102,32 @@ class Watchers:
             for entry, mark in zip(entries, marks, strict=True)
             if entry and entry.spec and (mark == CERTAIN or self._must_look(entry))
         ]
+
+    def _mark(self, changes: FleetChanges, watches: list[Watch]) -> Iterator[int]:
+        """In steps, between which the fleet may change again. Each yields its cost, as a number of slots."""
+        clusters, holdings = self._fleet.clusters, self._fleet.ledger.holdings
+        for first in range(0, len(holdings.table), SLOTS_AT_ONCE):
+            by_cluster = np.zeros(len(clusters.present), np.int8)
+            by_node = np.zeros(len(self._fleet.nodes.present), np.int8)
+            by_cluster[[*changes.standing]] = by_node[[*changes.node_rows]] = SUSPECT
+            by_cluster[[*changes.switched]] = CERTAIN
+            without_node, slots = (
+                clusters.mask([*changes.nodes]) * np.int8(SUSPECT),
+                slice(first, first + SLOTS_AT_ONCE),
+            )
+            holdings.mark_owners(by_cluster, without_node, by_node, self._all_marks(), slots)
+            yield min(SLOTS_AT_ONCE, len(holdings.table) - first)
+        for watch in watches:
+            members = list(watch.members)
+            for first in range(0, len(members), MEMBERS_AT_ONCE):
+                some = members[first : first + MEMBERS_AT_ONCE]
+                self._all_marks()[[entry.number for entry in some if entry.shares]] = CERTAIN  # others wait for room
+                yield len(some) * SLOTS_AT_ONCE // MEMBERS_AT_ONCE
+
+    def _all_marks(self) -> Marks:
+        if missing := len(self._registry.seeds) - len(self._marks):
+            self._marks = np.pad(self._marks, (0, missing))
+        return self._marks
 
     def _must_look(self, entry: Entry) -> bool:
         """A sub-group counts clusters that it holds and cannot add to, which no digest covers."""
@@ -112,17 +147,18 @@ class Watchers:
                     return True
         return False
 
-    def _followers(self, labels_before: dict[int, Labels | None]) -> list[int]:
-        found: list[int] = []
+    def _changed_watches(self, labels_before: dict[int, Labels | None]) -> list[Watch]:
+        found = []
         labels = [*labels_before.values(), *map(self._fleet.clusters.labels_of, labels_before)]
+
+        @cache  # many terms share each selector
+        def matches(selector: Selector) -> bool:
+            return any(all(rule.admits(one) for rule in selector) for one in labels if one is not None)
+
         for terms, watch in self._watches.items():
-            if len(labels_before) > FEW_CLUSTERS or any(_matches(terms, one) for one in labels if one is not None):
+            if len(labels_before) > FEW_CLUSTERS or any(matches(one.selector) for one in terms.subscribers):
                 digest = self._planner.roster(terms).digest
                 if digest != watch.digest:
                     watch.digest = digest
-                    found += [entry.number for entry in watch.members if entry.shares]  # the others wait for room
+                    found.append(watch)
         return found
-
-
-def _matches(terms: Terms, labels: Labels) -> bool:
-    return any(all(rule.admits(labels) for rule in subscriber.selector) for subscriber in terms.subscribers)

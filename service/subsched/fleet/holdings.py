@@ -10,7 +10,8 @@ Marks = NDArray[np.int8]
 
 OWNER, PRIORITY, DEMAND = range(3, 6)  # after CLUSTER, NODE and COUNT
 VACANT = -1  # in CLUSTER; a vacant slot's NODE names the next vacant one
-MAX_GROWTH_SLOTS = 1 << 19  # growing touches every new page, and must not stall the caller
+ALL_SLOTS = slice(None)
+MAX_GROWTH_SLOTS = 1 << 17  # growing touches every new page, and must not stall the caller
 
 
 @kernel("i8(i4[:, ::1], i8, i4[:, ::1], i8, i8, i8)", allocates=False)
@@ -82,9 +83,11 @@ class Holdings:
         """The slots that are booked on these clusters."""
         return _find(self.table, clusters, below_priority)
 
-    def mark_owners(self, by_cluster: Marks, without_node: Marks, by_node: Marks, owners: Marks) -> None:
+    def mark_owners(
+        self, by_cluster: Marks, without_node: Marks, by_node: Marks, owners: Marks, slots: slice = ALL_SLOTS
+    ) -> None:
         """Raise each owner's mark to that of the places it holds. `without_node` is by cluster too."""
-        _mark(self.table, by_cluster, without_node, by_node, owners)
+        _mark(self.table[slots], by_cluster, without_node, by_node, owners)
 
     def cells(self, slots: Rows) -> Cells:
         cells = np.empty((4, len(slots)), np.int32)

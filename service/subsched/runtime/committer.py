@@ -12,6 +12,7 @@ from subsched.runtime.recovery import LETTERS, Replica
 
 MAX_BATCH_STEPS = 10_000  # events, attempts and decisions; the step that passes a bound is still kept whole
 MAX_BATCH_BYTES = 16 << 20
+MAX_BATCH_NOTES = 4000  # one event can queue any number of subscriptions, and sealing writes a note for each
 OFFSETS_INTERVAL_SECONDS = 0.25  # offsets cost a transaction two more round trips, so most go without
 # Even an idle leader commits its offsets: neither they nor its transactional id expire, and it learns of a fence.
 KEEP_ALIVE_SECONDS = 10.0
@@ -53,13 +54,13 @@ class Committer:
         self._decisions: list[tuple[str, bytes | None]] = []
         self._letters: list[DeadLetter] = []
         self._produced_millis: list[int] = []
-        self._steps = self._bytes = 0
+        self._steps = self._bytes = self._notes = 0
         self._consumed = dict.fromkeys(replica.events.offsets, 0) | ingest.committed
         self._offsets_sent_at = -OFFSETS_INTERVAL_SECONDS
         self._committing = self._hurried = False
 
     def has_room(self) -> bool:
-        return self._steps < MAX_BATCH_STEPS and self._bytes < MAX_BATCH_BYTES
+        return self._steps < MAX_BATCH_STEPS and self._bytes < MAX_BATCH_BYTES and self._notes < MAX_BATCH_NOTES
 
     @property
     def batches_begun(self) -> int:
@@ -71,6 +72,7 @@ class Committer:
         decisions = self._replica.engine.take_decisions()
         self._decisions += decisions
         self._steps += max(1, steps + len(decisions))
+        self._notes = self._replica.engine.notes_due
         self._bytes += sum([len(value) for _, value in decisions if value])
         if produced := self._ingest.produced_millis:
             self._produced_millis += [produced.pop(key) for key, _ in decisions if key in produced]
@@ -131,7 +133,7 @@ class Committer:
             current_at=events.current_at,
         )
         self._decisions, self._letters, self._produced_millis = [], [], []
-        self._steps = self._bytes = 0
+        self._steps = self._bytes = self._notes = 0
         return batch
 
     async def _publish(self, batch: Batch) -> None:

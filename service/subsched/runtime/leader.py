@@ -16,6 +16,7 @@ from subsched.runtime.recovery import Replica
 
 SWEEP_SECONDS = 300.0
 ATTEMPTS_PER_CLOCK_READ = 128
+SINGLE_ATTEMPTS_PER_CLOCK_READ = 16
 MAX_SLICE_ATTEMPTS = 1000
 MAX_UNANSWERED_EVENTS = 20_000  # how far ingest may run ahead of the cycle
 FINAL_CHECKPOINT_SECONDS = 2.0  # the successor is waiting, and can do without
@@ -91,7 +92,7 @@ class Leader:
             engine.attempt(item)
             attempts = 1
             while engine.queue.active_count and attempts < MAX_SLICE_ATTEMPTS and clock() < deadline:
-                attempts += engine.drain(ATTEMPTS_PER_CLOCK_READ)
+                attempts += engine.drain(ATTEMPTS_PER_CLOCK_READ, SINGLE_ATTEMPTS_PER_CLOCK_READ)
             if self._attempts_owed is not None:
                 self._attempts_owed = min(self._attempts_owed - attempts, engine.queue.active_count)
             self._stepped(attempts)
