@@ -127,6 +127,13 @@ def test_a_line_that_was_cut_off_loses_no_other(length):
     assert len(errors) == 1
 
 
+def test_lines_are_counted_through_a_long_file_of_mixed_forms():
+    errors, many = [], f"{GOOD}\n" * 3000
+    text = f"{many}{BAD}\n{many}{GOOD[:-1]}\n}}\n{many}{BAD}\n"
+    assert len(events_in("a.json", text, on_error=errors.append)) == 9001
+    assert [str(error).split(": ")[1] for error in errors] == ["document 3001, line 3001", "document 9003, line 9004"]
+
+
 def test_reading_stops_where_the_next_document_cannot_be_found():
     with pytest.raises(InvalidInput, match="line 2: not valid JSON"):
         events_in("a.json", f'{{\n "kind": "List, "items": [\n {GOOD}\n]}}', on_error=print)

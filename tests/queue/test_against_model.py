@@ -108,6 +108,10 @@ def test_the_queue_agrees_with_the_model(names, seed, monkeypatch):
         match rng.choice(["add"] * 6 + ["try"] * 4 + ["delete", "activate", "done", "fail", "tick", "share", "other"]):
             case "add":
                 both("add", job)
+            case "try" if rng.random() < 0.2:
+                upcoming = queue.upcoming(limit := rng.randrange(6))
+                assert queue.pop_upcoming(limit) == upcoming == [model.pop_nowait() for _ in upcoming]
+                assert len(upcoming) <= limit and (upcoming or not limit or not queue.active_count)
             case "try" if queue.active_count:
                 job = both("pop_nowait")
                 if rng.random() < 0.2:

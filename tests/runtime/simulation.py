@@ -40,6 +40,7 @@ TIGHT_BOUNDS = [
     (ingest, "MAX_HELD_LETTERS", 1),
     (leader, "MAX_SLICE_ATTEMPTS", 1),
     (leader, "MAX_UNANSWERED_EVENTS", 3),
+    (committer, "MAX_BATCH_NOTES", 1),
 ]
 
 logger = structlog.get_logger()

@@ -3,6 +3,7 @@ import asyncio
 import pytest
 from msgspec.structs import replace
 
+from subsched.engine import watchers
 from subsched.model.config import Config, ProfileConfig
 from subsched.model.errors import InvalidInput
 from subsched.runtime import committer, leader
@@ -130,6 +131,21 @@ async def test_a_slow_commit_holds_back_ingest(monkeypatch):
         world.deliver = deliver
         await asyncio.sleep(6)
         assert len(decided(world)) == 100
+
+
+async def test_a_slow_commit_holds_back_the_queueing_of_many(monkeypatch):
+    monkeypatch.setattr(committer, "MAX_BATCH_NOTES", 10)
+    monkeypatch.setattr(watchers, "SUSPECTS_AT_ONCE", 5)
+    async with World() as world:
+        process = world.start()
+        await send(world, cluster("a", 100), *(subscription(f"s{number}", 1) for number in range(100)))
+        deliver = world.deliver
+        world.deliver = lambda seconds, request: deliver(5, request)
+        await send(world, cluster("b", 100), deletion(cluster("a", 100)), wait_seconds=2)
+        assert 10 <= process.fleet.engine.notes_due <= 15
+        world.deliver = deliver
+        await asyncio.sleep(20)
+        assert [record["bindingClusters"] for record in stored(world, Topic.DECISIONS)[100:]] == [["fleet/b"]] * 100
 
 
 async def test_listeners_hear_only_what_is_committed():

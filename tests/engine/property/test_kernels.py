@@ -21,8 +21,8 @@ MAX_WEIGHT = 2**31 - 1
 class Division:
     """Random clusters, numbered from 0, both as the kernels read them and as dictionaries."""
 
-    def __init__(self, rng, replicas, *, tiers=3):
-        self.names, self.seed = range(rng.randint(1, 9)), rng.getrandbits(32)
+    def __init__(self, rng, replicas, *, tiers=3, most_clusters=9):
+        self.names, self.seed = range(rng.randint(1, most_clusters)), rng.getrandbits(32)
         heaviest = rng.choice((1, 4, 1000, MAX_WEIGHT))
         self.weights = {name: rng.randint(1, heaviest) for name in self.names}
         self.limits = {name: rng.choice((rng.randint(0, replicas), rows.MAX_ROOM)) for name in self.names}
@@ -70,6 +70,13 @@ def test_webster_is_one_replica_at_a_time():
         one.former = Counter({name: rng.randint(0, replicas) for name in one.names if rng.random() < 0.3})
         order = one.weights, one.tiers, one.ties
         assert one.add(replicas) == webster_add(one.held, replicas, one.limits, *order, one.former)
+
+
+def test_webster_with_far_more_clusters_than_replicas():
+    for rng in generators(100):
+        replicas = rng.randint(1, 12)
+        one = Division(rng, replicas, most_clusters=150)
+        assert one.add(replicas) == webster_add(one.held, replicas, one.limits, one.weights, one.tiers, one.ties)
 
 
 def test_dividing_within_what_is_held_is_removal_backwards():

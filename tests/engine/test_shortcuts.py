@@ -1,0 +1,130 @@
+"""Shortlists, the lanes' order and marking in steps only save time: the decisions are the same without them."""
+
+import random
+
+import msgspec
+import pytest
+
+from subsched.engine import Engine, lineup, watchers
+from subsched.model.config import Config
+from tests.engine.property.run import Run
+from tests.engine.test_newcomers import in_runs, one_by_one
+from tests.scenario import (
+    GPU,
+    Scenario,
+    binpack,
+    cluster,
+    deleted,
+    events,
+    feed,
+    profiles,
+    replicated,
+    spread,
+    static,
+    where,
+)
+
+
+def wide_fleet(rng):
+    """Many clusters of few sizes, so that ties are common. Some are unlimited, disliked, or have GPUs."""
+    unlimited, disliked = rng.choice((0, 0.02, 0.5)), rng.choice((0, 0.3, 0.95))
+    for number in range(rng.choice((40, 150))):
+        taints = ["old:PreferNoSchedule"] * (rng.random() < disliked)
+        more = {"memory": f"{rng.choice((4, 64))}Gi", GPU: rng.choice((0, 4))}
+        one = cluster(f"c{number}", rng.choice((2, 8, 9, 30)), more=more, taints=taints, zone=f"z{number % 3}")
+        yield one | {"status": {}} if rng.random() < unlimited and number % 3 == 0 else one
+
+
+def newcomer(rng, number):
+    needs = {"memory": rng.choice(("100Mi", "2Gi"))} | rng.choice(({}, {}, {GPU: 1}))
+    feeds = [feed(rng.choice((1, 1, 2, 5, 12, 40)), rng.choice(("250m", 1, 3)), more=needs)]
+    spec = {"priority": rng.choice((0, 0, 5)), "preemptionPolicy": rng.choice(("Never", "Never", "Never", None))}
+    on = rng.choice(([where()], [where(zone="z1")], [where(1), where(rng.randint(1, 3), zone="z2")]))
+    kind = rng.choices((spread, binpack, static, replicated), (6, 6, 6, 1))[0]
+    if kind in (spread, binpack) and rng.random() < 0.3:
+        spec["limits"] = {"preferredClusters": [{"preference": {"matchLabels": {"zone": "z0"}}}]}
+    return kind(feeds, f"s{number}", on=on, **spec)
+
+
+def play(seed, drain):
+    rng, mode = random.Random(seed), ("LeastAllocated", "MostAllocated")[seed % 2]
+    config = {"queue": {"order": "fifo" if seed % 3 == 0 else "priority"}}
+    engine = Engine(msgspec.convert(config | {"profiles": profiles(ResourcesFit={"scoringMode": mode})}, Config))
+    for wave in (wide_fleet(rng), *([newcomer(rng, n) for n in range(first, first + 150)] for first in (0, 150))):
+        for event in events(*wave):
+            engine.apply(event)
+        engine.settle()
+        drain(engine)
+    return engine.take_decisions(), engine.snapshot(), engine.stats
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_runs_on_a_wide_fleet_that_fills_decide_as_single_attempts_do(seed):
+    decisions, snapshot, stats = play(seed, in_runs)
+    assert (decisions, snapshot, stats) == play(seed, one_by_one)
+    assert stats.attempts["scheduled"] > 20 and stats.attempts["unschedulable"] > 0
+
+
+def test_a_newcomer_that_is_short_does_not_end_a_run(monkeypatch):
+    engine = Engine()
+    for event in events(cluster("a", 4), cluster("b", 1), spread(9, "big"), replicated(2, "each"), spread(1, "small")):
+        engine.apply(event)
+    engine._newcomers._reach = 3
+    monkeypatch.setattr(engine, "attempt", None)
+    assert engine.drain(3) == 3
+    decisions = [msgspec.json.decode(value) for _, value in engine.take_decisions()]
+    assert [(decision["phase"], decision["message"]) for decision in decisions] == [
+        ("Unschedulable", "room for 5 of 9 replicas; 2 of 2 clusters fit"),
+        ("Partial", "1 of 2 clusters fit: 1 lacks cpu"),
+        ("Scheduled", ""),
+    ]
+
+
+def test_drain_can_stop_early_where_attempts_are_made_singly():
+    engine = Engine()
+    for event in events(cluster("a", 9), *(spread(1, f"s{n}", limits={"maxClusters": 1}) for n in range(5))):
+        engine.apply(event)
+    assert [engine.drain(100, most_singly=2) for _ in range(4)] == [2, 2, 1, 0]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_sorted_lanes_wake_the_same_as_unsorted_ones(seed, monkeypatch):
+    unsorted = Run(seed).play().digest()
+    monkeypatch.setattr(lineup, "MOST_UNSORTED", seed % 2)
+    assert Run(seed).play().digest() == unsorted
+
+
+def churn(seed):
+    """A full fleet with many waiting, then deletions, and clusters that come and go."""
+    rng = random.Random(seed)
+    clusters, subscriptions = list(wide_fleet(rng))[:24], [newcomer(rng, number) for number in range(200)]
+    scene = Scenario(*clusters, *subscriptions)
+    for time, leaving in enumerate(rng.sample(subscriptions, 60), 1):
+        scene.until(5 * time)
+        scene.send(deleted(leaving))
+        if time % 10 == 0:
+            scene.send(deleted(clusters.pop()), cluster(f"new{time}", 6, zone="z1"))
+    return scene.decisions
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("module", "bounds"),
+    [(lineup, {"MOST_UNSORTED": 3, "MOST_LATE": 0}), (watchers, {"SLOTS_AT_ONCE": 16, "MEMBERS_AT_ONCE": 2})],
+)
+def test_small_bounds_change_no_decision(seed, module, bounds, monkeypatch):
+    expected = churn(seed)
+    for name, bound in bounds.items():
+        monkeypatch.setattr(module, name, bound)
+    assert churn(seed) == expected
+
+
+def test_marking_keeps_up_with_a_change_at_every_settle(monkeypatch):
+    monkeypatch.setattr(watchers, "SLOTS_AT_ONCE", 1)
+    scene = Scenario(cluster("a"), cluster("b"), replicated(1))
+    scene.engine.apply(*events(deleted(cluster("a"))))
+    for number in range(watchers.MAX_MARKINGS + 1):
+        assert not scene.engine.queue.active_count
+        scene.engine.apply(*events(cluster("b", round=str(number))))
+        scene.engine.settle()
+    assert scene.engine.queue.active_count == 1
