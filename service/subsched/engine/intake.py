@@ -21,6 +21,8 @@ from subsched.placement.claim import Want
 
 DELETES_REMEMBERED_SECONDS = 3600  # far longer than a standby can lag behind the decisions and still take over
 
+Feeds = tuple[tuple[Want, ...], tuple[str, ...]]  # those that have a count, and those whose count is not known
+
 
 class Intake:
     def __init__(self, state: State) -> None:
@@ -35,22 +37,16 @@ class Intake:
 
     def apply(self, event: Event) -> None:
         state, key, new = self._state, event.key, event.object
-        entry = state.registry.entries.get(key)
-        known = entry if entry is not None and entry.spec is not None else state.events.get(key)
-        if known is not None and _is_stale(event, known.uid, known.generation):
-            state.stats.stale_events += 1
+        if (
+            type(new) is Subscription
+            and key not in state.registry.entries
+            and key not in state.events
+            and new.terms.scheduler_name in state.planner.profiles
+        ):  # the commonest event, which has nothing to be compared with
+            feeds = self._sources.resolve(key, new)
+            self._accept(state.registry.create(key, new.namespace, new.priority), event, new, feeds)
+        elif not self._put(event):
             return
-        if type(new) is Subscription:
-            if not self._put_subscription(event, new, entry):
-                state.stats.stale_events += 1
-                return
-        else:
-            self._put_other(event, known is not None)
-            if new is None:
-                state.forget_object(key)
-            if new is None or isinstance(new, Rejection):
-                return
-            state.events[key] = event
         if state.keeps:
             state.store.objects.put(key, event.source)
 
@@ -66,6 +62,23 @@ class Intake:
                 state.touch(entry)
         else:
             state.registry.drop(entry)
+
+    def _put(self, event: Event) -> bool:
+        """Returns whether the event is now its object's last good one."""
+        state, key, new = self._state, event.key, event.object
+        known = state.version_of(key)
+        stale = known is not None and _is_stale(event, known.uid, known.generation)
+        if stale or (type(new) is Subscription and not self._put_subscription(event, new)):
+            state.stats.stale_events += 1
+            return False
+        if type(new) is not Subscription:
+            self._put_other(event, known is not None)
+            if new is None:
+                state.forget_object(key)
+            if new is None or isinstance(new, Rejection):
+                return False
+            state.events[key] = event
+        return True
 
     def _put_other(self, event: Event, known: bool) -> None:
         state, new = self._state, event.object
@@ -108,9 +121,10 @@ class Intake:
             if cluster is None or (old.ready, old.taints) != (cluster.ready, cluster.taints):
                 self.clusters_seen_changing.add(row)
 
-    def _put_subscription(self, event: Event, spec: Subscription, entry: Entry | None) -> bool:
+    def _put_subscription(self, event: Event, spec: Subscription) -> bool:
         """Returns False if it is stale."""
         state, key = self._state, event.key
+        entry = state.registry.entries.get(key)
         ours = spec.terms.scheduler_name in state.planner.profiles
         feeds = self._sources.resolve(key, spec) if ours else ((), ())
         if entry is not None and not state.following:
@@ -129,18 +143,20 @@ class Intake:
             return True
         if entry is None:
             entry = state.registry.create(key, spec.namespace, spec.priority)
-        if key in state.events:
-            del state.events[key]
-        self._sources.refile(key, entry.spec, spec)
-        entry.spec, entry.uid, entry.generation = spec, event.uid, event.generation
+        state.events.pop(key, None)
         if entry.priority != spec.priority:
             state.registry.set_priority(entry, spec.priority)
-        if spec.adopted and not entry.revision and not state.following:
-            self.to_adopt.append(entry)
-        self._update(entry, feeds)
+        self._accept(entry, event, spec, feeds)
         return True
 
-    def _update(self, entry: Entry, feeds: tuple[tuple[Want, ...], tuple[str, ...]]) -> None:
+    def _accept(self, entry: Entry, event: Event, spec: Subscription, feeds: Feeds) -> None:
+        self._sources.refile(event.key, entry.spec, spec)
+        entry.spec, entry.uid, entry.generation = spec, event.uid, event.generation
+        if spec.adopted is not None and not entry.revision and not self._state.following:
+            self.to_adopt.append(entry)
+        self._update(entry, feeds)
+
+    def _update(self, entry: Entry, feeds: Feeds) -> None:
         assert entry.spec is not None
         entry.wants, entry.uncounted = feeds
         entry.terms = entry.spec.terms if entry.wants or entry.uncounted else _as_replication(entry.spec.terms)
