@@ -87,13 +87,17 @@ def _publish(state: State, entry: Entry, plan: Plan, now: float) -> bool:
     decision = render(state.fleet, entry, entry.shares, reason, now)
     if entry.revision and not (state.publisher.is_news(entry, decision) or state.publisher.needs_basis(entry, plan)):
         return True
+    if plan.reason is Reason.FEEDS and entry.shares:
+        # It is kept as it is, so it must hold and show its idle clusters under the feed that a restart would.
+        state.registry.hold(entry, placed_shares(state.fleet, decision, entry.wants))
+        decision = render(state.fleet, entry, entry.shares, reason, now)
+        if entry.revision and not state.publisher.is_news(entry, decision):
+            return True
     decision.message = message(state, entry, plan)
     encoded = encode_decision(decision)
     if len(encoded) > state.publisher.max_placement_bytes:
         return False
     state.publisher.publish(entry, decision, encoded)
-    if plan.reason is Reason.FEEDS:  # it is kept as it is, so which feed has the idle clusters must survive a restart
-        state.registry.hold(entry, placed_shares(state.fleet, decision, entry.wants))
     return True
 
 
