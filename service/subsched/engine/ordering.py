@@ -37,6 +37,10 @@ class Ordering:
         """All that the order reads of an entry: those of one class always rank the same."""
         return tuple([read(entry) for read in self._reads])
 
+    def footing(self, entry: Entry) -> object:
+        """While this is the same and nothing is freed, none that ranks behind the entry can come to rank ahead."""
+        return self._totals, self.by_namespace and self._share_of(entry.namespace)
+
     def fleet_changed(self) -> None:
         if self._reads_totals and (totals := self._fleet.totals()) != self._totals:
             self._totals = totals

@@ -23,6 +23,7 @@ class WakeUps:
     def __init__(self, planner: Planner, ordering: Ordering) -> None:
         self.lanes = Lanes()
         self.baton: Entry | None = None
+        self._footing: object = None  # the baton's, when it was passed
         self._planner, self._fleet, self._ledger = planner, planner.fleet, planner.fleet.ledger
         self._ordering, self._queue = ordering, ordering.queue
         self._prospects = Prospects(planner, self.lanes, ordering.queue.order)
@@ -70,7 +71,13 @@ class WakeUps:
             ledger.freed_clusters.clear()
             ledger.freed_namespaces.clear()
         elif self.baton is not None:
-            return
+            footing = self._ordering.footing(self.baton)
+            if footing == self._footing:
+                return
+            self._footing = footing
+            self._prospects.reorder()  # a lane that has not been tested may now be ahead of it
+            if (lane := self._prospects.first()) is not None and lane.head is self.baton:
+                return
         if self._prospects.count:
             self._pass_baton()
 
@@ -93,7 +100,7 @@ class WakeUps:
         while (lane := self._prospects.first()) is not None:
             if lane.head.failed_at != self._ledger.version and self._would_gain(lane.head):
                 self._queue.activate(lane.head.key)
-                self.baton = lane.head
+                self.baton, self._footing = lane.head, self._ordering.footing(lane.head)
                 return
             self._prospects.give_up(lane)
 
