@@ -18,7 +18,7 @@ from subsched.fleet.books import Books
 from subsched.fleet.compiled import Ints
 from subsched.model.objects import NodeRules, Terms
 from subsched.placement.planner import Planner
-from subsched.placement.sheet import LEAVE, LIMIT, ROW
+from subsched.placement.sheet import LEAVE, LIMIT, MAX_ROOM, ROW
 from subsched.placement.slate import Slate
 
 
@@ -29,6 +29,7 @@ class Prospects:
         self._lineup = Lineup(lanes)
         self._fit = next(iter(planner.profiles.values())).fit  # all agree on room
         self._requests: dict[tuple[int | None, NodeRules], Ints] = {}  # of the screens, by what else they have
+        self._roomless: list[int] = []  # screens that ask for nothing: they pass even where no node takes a replica
         self._requests_at = -1  # the screens' count of changes
         self._freed: Ints = np.zeros((5, 0), np.int64)  # those clusters, as a slate's columns
         self._room: Ints = np.zeros((0, 0), np.int64)  # by screen and freed cluster
@@ -97,14 +98,20 @@ class Prospects:
         self._room = np.zeros((len(screens.lanes), self._freed.shape[1]), np.int64)
         for (preempts_below, rules), requests in self._requests.items():
             self._fit.measure(self._books(preempts_below), self._freed, rules, requests, self._room)
+        for number in self._roomless:
+            self._room[number] = MAX_ROOM
         self._most_room = self._room.max(axis=1, initial=0)
         self._measured_at = self._fleet.ledger.version
 
     def _group_requests(self) -> None:
         """They point into the screens' demands, so they are good only until the screens change."""
         screens, grouped = self._lanes.screens, defaultdict(list)
+        self._roomless = []
         for screen, number in screens.numbers.items():
-            grouped[screen.preempts_below, screen.demand.needs.nodes].append((number, *screen.demand.request_address))
+            if (demand := screen.demand) is self._fleet.demands.nothing:
+                self._roomless.append(number)
+            else:
+                grouped[screen.preempts_below, demand.needs.nodes].append((number, *demand.request_address))
         self._requests = {key: np.array(requests, np.int64) for key, requests in grouped.items()}
         self._requests_at = screens.changes
         screens.new.clear()
