@@ -105,9 +105,8 @@ class Notes:
         if note is None or note.revision > entry.revision:
             return False
         state.to_note.add(entry.key)
-        state.watchers.avoid(
-            entry, frozenset(state.fleet.clusters.rows[n] for n in note.avoided if n in state.fleet.clusters.rows)
-        )
+        # A cluster that is absent and holds nothing has no row yet, and its arrival must still wake the entry.
+        state.watchers.avoid(entry, frozenset(map(state.fleet.cluster_row, note.avoided)))
         if note.revision != entry.revision:
             return False
         if entry.revision and entry.basis == entry.decided_basis:
