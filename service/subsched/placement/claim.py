@@ -62,7 +62,7 @@ class Plan(Struct, gc=False):
     missing: int = 0  # replicas of that feed
     restless: bool = False  # it wants to change what it holds, so even room too small for a replica may help
     detail: str = ""
-    crowded: bool = False  # divided afresh and shaped by lack of room: another time could give another result
+    crowded: bool = False  # divided afresh and shaped by load: another time could give another result
     diagnosis: str = ""  # why it is short, if that was worked out already
 
     @property

@@ -17,7 +17,7 @@ from subsched.placement.replication import replicate
 from subsched.placement.shares import demand_shown, with_cells
 from subsched.placement.sheet import LEAVE, ROW
 from subsched.placement.slate import Roster, Slate
-from subsched.placement.subgroups import choose_subgroups
+from subsched.placement.subgroups import choose_subgroups, has_spare_holders
 
 REPLICATION = Strategy.REPLICATION
 
@@ -84,6 +84,10 @@ def _by_subgroups(draft: Draft) -> Plan:
             break
     if problem and plan.reason is Reason.SCHEDULED:
         plan.reason, plan.restless, plan.detail = Reason.CONSTRAINT, True, problem
+    if draft.claim.terms.strategy is REPLICATION and draft.claim.basis is not None:
+        plan.basis = whole.basis  # also where old requests stand: else every plan would choose among its holders anew
+    if draft.claim.shares and draft.claim.basis not in (None, plan.basis):
+        plan.crowded |= has_spare_holders(whole, plan.shares)
     return plan
 
 

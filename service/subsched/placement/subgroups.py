@@ -3,6 +3,7 @@
 import numpy as np
 
 from subsched.fleet.cells import CLUSTER, COUNT
+from subsched.fleet.ledger import Share
 from subsched.model.objects import Strategy
 from subsched.placement.division import tie_ranks
 from subsched.placement.draft import Draft
@@ -40,3 +41,11 @@ def choose_subgroups(draft: Draft, by_room: bool) -> tuple[Slate, str]:
         if len(best) + staying < keep and not problem:
             problem = f"subscribers[{index}] asks for {keep} eligible clusters, and has {len(best) + staying}"
     return slate.narrowed(chosen[rows], NOT_CHOSEN, LEAVE if replicates else OVERDUE), problem
+
+
+def has_spare_holders(slate: Slate, shares: tuple[Share, ...]) -> bool:
+    """Whether overlap leaves a group more holders than it keeps, so that choosing under another load could drop one."""
+    held = np.zeros(len(slate.standing), np.bool_)
+    for share in shares:
+        held[share.cells[CLUSTER]] = True
+    return any(0 < keep < np.count_nonzero(members & held) for members, keep in slate.groups)
