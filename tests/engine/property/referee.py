@@ -103,6 +103,8 @@ class Referee:
         shrunk = [one for one in decisions if one.key != key and one.reason != "Preempted"]
         own = next((one for one in decisions if one.key == key), world.decisions.get(key))
         after = Holding.of(own)
+        for victim, decision in {one.key: one for one in shrunk}.items():  # it chose with that room free
+            view.ledger.book(victim, holdings[victim], -1).book(victim, Holding.of(decision))
         checks.check_changes(view, after)
         checks.check_outcome(view, own, after)
         last = world.decisions.get(key)
