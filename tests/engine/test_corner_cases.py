@@ -2,7 +2,10 @@
 
 import pytest
 
+from subsched.engine.simulation import Simulation
+from tests import scenario
 from tests.engine.corner_scene import GPU, WEB, Scene, cluster, feed, node, rejection, subscription
+from tests.scenario import Scenario, replicated, running, spread, where
 
 
 def test_with_nothing_to_count_it_follows_the_fleet_as_replication_does():
@@ -249,3 +252,58 @@ def test_a_score_does_not_depend_on_when_a_resource_was_first_named():
     for name in "web", "db", "cache", "queue":
         idle["metadata"]["name"] = name
         assert Scene(plain, with_gpus, idle).placed(name) == Scene(with_gpus, plain, idle).placed(name) == {"b": 0}
+
+
+@pytest.mark.parametrize("old_feeds", [[], [scenario.feed(name="old")]], ids=["removed", "uncounted"])
+def test_waiting_for_feeds_with_no_replicas_it_says_so_once(old_feeds):
+    run = Scenario(scenario.cluster("a"), spread([scenario.feed(0, name="old")]))
+    [decision] = run.send(spread([scenario.feed(2), scenario.feed(name="db"), *old_feeds]))
+    assert (decision.reason, decision.binding_clusters) == ("WaitingForFeeds", ["fleet/a"])
+    assert {name: counts for name, counts in decision.replicas.items() if counts} == {WEB: [0]}
+    assert run.send(scenario.cluster("b")) + run.until(60) + run.restart() == []
+
+
+def test_a_placement_that_changes_the_fair_order_changes_who_is_woken():
+    waiting = spread(2, "second", namespace="lab"), spread(2, "third")
+    run = Scenario(scenario.cluster("a", 1), *waiting, queue={"order": ["fair", "priority"]})
+    run.until(60)
+    run.send(scenario.cluster("a", 3), spread(1, "first", namespace="lab", priority=1), spread(1, "last", priority=-1))
+    assert [run.placed(name) for name in ("first", "second", "third", "last")] == [{"a": 1}, {}, {"a": 2}, {}]
+
+
+def test_what_needs_no_room_is_woken_by_a_cluster_whose_nodes_are_all_unschedulable():
+    run = Scenario(replicated(0, preemptionPolicy="Never"))
+    run.until(60)
+    run.send(scenario.cluster("a"), scenario.node("n1", unschedulable=True))
+    assert (run.state(), run.placed()) == (("Scheduled", "Scheduled"), {"a": 0})
+
+
+def overlapping_groups(cpu):
+    """Both `a` and `b` are chosen if `a` is the better, and else `b` alone."""
+    return replicated(1, cpu=cpu, on=[where(keep=1), where(keep=1, name="b")], schedulingBySubGroup=True)
+
+
+def test_sub_groups_choose_once_while_old_requests_stand():
+    run = Scenario(scenario.cluster("a", 8), scenario.cluster("b", 4), replicated(1))
+    run.send(overlapping_groups(cpu=9))
+    run.send(replicated(6, "load", on=[where(name="a")]))
+    run.until(60)
+    run.restart()
+    assert (run.state(), run.placed()) == (("Partial", "InsufficientCapacity"), {"a": 1, "b": 1})
+
+
+def test_sub_groups_do_not_choose_again_after_a_restart_without_notes():
+    run = Scenario(scenario.cluster("a", 8), scenario.cluster("b", 4), replicated(1))
+    run.send(overlapping_groups(cpu=1))
+    run.send(replicated(6, "load", on=[where(name="a")]))
+    run.simulation = Simulation(snapshot={**run.engine.snapshot(), "notes": {}})
+    assert run.send() == []
+
+
+def test_a_cluster_that_was_never_seen_is_still_avoided_after_a_restart():
+    run = Scenario(running(spread(1), a=1))
+    run.send(scenario.rejection("a", 1))
+    run.until(60)
+    run.restart()
+    run.send(scenario.cluster("a", ready=False))
+    assert run.state() == ("Unschedulable", "NoEligibleCluster")
