@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+from subsched.cli import read_ahead
 from subsched.cli.event_pickles import pickle_events, unpickle_events
 from tests.commands import PATIENCE_SECONDS, Process, cluster, subscription, write_events
 from tests.model.builders import EVERY_KIND
@@ -81,6 +82,26 @@ def test_a_refusal_names_its_line_after_the_same_decisions(bad, cause, tmp_path)
     ran = both_ways("simulate", path, "-o", "jsonl")
     assert ran.returncode == 2 and "a.jsonl: document 19, line 19: " in ran.stderr and cause in ran.stderr
     assert [json.loads(line)["time"] for line in ran.stdout.splitlines()] == list(range(16))
+
+
+@pytest.mark.parametrize(
+    "obstacle",
+    [
+        "import multiprocessing; multiprocessing.current_process().daemon = True",
+        "import os\ndef refuse(): raise BlockingIOError\nos.fork = refuse",
+    ],
+)
+def test_the_files_are_read_where_no_process_can_be_started(obstacle, tmp_path):
+    path = write_events(tmp_path / "a.jsonl", *timed(3))
+    command = [sys.executable, "-c", obstacle + COMMAND, ALWAYS, "plan", path, "-o", "jsonl"]
+    ran = subprocess.run(command, capture_output=True, text=True)
+    assert (ran.returncode, ran.stderr, len(ran.stdout.splitlines())) == (0, "", 3)
+
+
+def test_large_events_make_small_batches(tmp_path):
+    padded = [cluster(f"shop/c{number}") | {"note": "x" * 600_000} for number in range(6)]
+    *batches, _, _ = read_ahead._messages([str(write_events(tmp_path / "a.jsonl", *padded))], sources=True)
+    assert [len(unpickle_events(batch)) for batch in batches] == [2, 2, 2, 0]
 
 
 @pytest.fixture

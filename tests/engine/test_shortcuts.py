@@ -5,8 +5,11 @@ import random
 import msgspec
 import pytest
 
-from subsched.engine import Engine, lineup, watchers
+from subsched.engine import Engine, lineup, newcomers, watchers
+from subsched.engine.simulation import Simulation
 from subsched.model.config import Config
+from subsched.model.limits import MAX_NAME_CHARACTERS
+from subsched.placement import slates
 from tests.engine.property.run import Run
 from tests.engine.test_newcomers import in_runs, one_by_one
 from tests.scenario import (
@@ -17,6 +20,7 @@ from tests.scenario import (
     deleted,
     events,
     feed,
+    identified,
     profiles,
     replicated,
     spread,
@@ -46,11 +50,17 @@ def newcomer(rng, number):
     return kind(feeds, f"s{number}", on=on, **spec)
 
 
+def arrivals(rng, numbers):
+    """Some are deleted, or sent anew, while they are still in the queue."""
+    sent = [newcomer(rng, number) for number in numbers]
+    return [*sent, *map(deleted, rng.sample(sent, 8)), *(newcomer(rng, number) for number in rng.sample(numbers, 8))]
+
+
 def play(seed, drain):
     rng, mode = random.Random(seed), ("LeastAllocated", "MostAllocated")[seed % 2]
     config = {"queue": {"order": "fifo" if seed % 3 == 0 else "priority"}}
     engine = Engine(msgspec.convert(config | {"profiles": profiles(ResourcesFit={"scoringMode": mode})}, Config))
-    for wave in (wide_fleet(rng), *([newcomer(rng, n) for n in range(first, first + 150)] for first in (0, 150))):
+    for wave in (wide_fleet(rng), *(arrivals(rng, range(first, first + 150)) for first in (0, 150))):
         for event in events(*wave):
             engine.apply(event)
         engine.settle()
@@ -80,6 +90,50 @@ def test_a_newcomer_that_is_short_does_not_end_a_run(monkeypatch):
     ]
 
 
+def test_a_delete_in_the_queue_books_no_other_twice():
+    waiting = [spread(1, f"s{number}") for number in range(8)]
+    decisions = Simulation().plan(events(cluster("a", 7), *waiting, deleted(waiting[3])))
+    assert [decision.phase for decision in decisions] == ["Scheduled"] * 7
+
+
+@pytest.mark.parametrize("large", [spread(400, "large"), replicated(1, "large"), replicated(2, "large")])
+def test_a_decision_that_is_too_large_takes_no_room_from_those_behind_it(large):
+    def decisions(drain):
+        engine = Engine(max_decision_bytes=60_000)
+        fleet = [cluster(f"{'c' * 240}{number}", 1 + (number < 300)) for number in range(400)]
+        small = [spread(2, f"s{number}", cpu=2) for number in range(12)]
+        for event in events(*fleet, *small[:7], large, *small[7:]):
+            engine.apply(event)
+        drain(engine)
+        return [msgspec.json.decode(value) for _, value in engine.take_decisions()]
+
+    assert decisions(in_runs) == (singly := decisions(one_by_one))
+    assert [decision["reason"] for decision in singly] == ["Scheduled"] * 7 + ["DecisionTooLarge"] + ["Scheduled"] * 5
+
+
+def test_a_run_allows_for_the_longest_names():
+    longest = "\N{ROCKET}" * MAX_NAME_CHARACTERS
+    one = feed(1, more={longest: 1}) | dict.fromkeys(("apiVersion", "kind", "namespace", "name"), longest)
+    scene = Scenario(cluster("a", more={longest: 1}), identified(spread([one], longest, namespace=longest), "\0" * 253))
+    [decision] = scene.engine.decisions.values()
+    assert b'"Scheduled"' in decision and len(decision) < newcomers.FRAME_BYTES + newcomers.RESOURCE_BYTES
+
+
+def test_caches_of_fleet_sized_arrays_are_bounded(monkeypatch):
+    def play_distinct_terms():
+        each = [
+            spread(1, f"s{n}", on=[where(name=f"c{n % 9}")], clusterTolerations=[{"key": f"k{n}"}]) for n in range(30)
+        ]
+        return Scenario(*(cluster(f"c{number}") for number in range(9)), *each)
+
+    expected = play_distinct_terms().decisions
+    monkeypatch.setattr(slates, "MAX_CACHED_ROWS", 100)
+    scene = play_distinct_terms()
+    kept = scene.engine.state.planner.profiles["default"].slates
+    assert scene.decisions == expected
+    assert max(map(len, (kept, kept._matches, kept._facts))) <= 100 // len(scene.engine.state.fleet.clusters.present)
+
+
 def test_drain_can_stop_early_where_attempts_are_made_singly():
     engine = Engine()
     for event in events(cluster("a", 9), *(spread(1, f"s{n}", limits={"maxClusters": 1}) for n in range(5))):
@@ -99,6 +153,7 @@ def churn(seed):
     rng = random.Random(seed)
     clusters, subscriptions = list(wide_fleet(rng))[:24], [newcomer(rng, number) for number in range(200)]
     scene = Scenario(*clusters, *subscriptions)
+    scene.engine.state.watchers.marks_in_steps = True
     for time, leaving in enumerate(rng.sample(subscriptions, 60), 1):
         scene.until(5 * time)
         scene.send(deleted(leaving))
@@ -119,9 +174,22 @@ def test_small_bounds_change_no_decision(seed, module, bounds, monkeypatch):
     assert churn(seed) == expected
 
 
+@pytest.mark.parametrize(("short_steps", "queued"), [(False, 1), (True, 0)])
+def test_marking_takes_several_settles_only_where_that_is_asked_for(short_steps, queued, monkeypatch):
+    monkeypatch.setattr(watchers, "SLOTS_AT_ONCE", 16)
+    engine = Engine(short_steps=short_steps)
+    for wave in [cluster("a"), spread(1)], [deleted(cluster("a"))]:
+        in_runs(engine)
+        for event in events(*wave):
+            engine.apply(event)
+        engine.settle()
+    assert engine.queue.active_count == queued
+
+
 def test_marking_keeps_up_with_a_change_at_every_settle(monkeypatch):
     monkeypatch.setattr(watchers, "SLOTS_AT_ONCE", 1)
     scene = Scenario(cluster("a"), cluster("b"), replicated(1))
+    scene.engine.state.watchers.marks_in_steps = True
     scene.engine.apply(*events(deleted(cluster("a"))))
     for number in range(watchers.MAX_MARKINGS + 1):
         assert not scene.engine.queue.active_count

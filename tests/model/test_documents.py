@@ -46,6 +46,12 @@ def test_every_form_gives_the_same_events(name, saved):
         assert all(decode_record(None, one.source) == [one] for one in found)
 
 
+@pytest.mark.parametrize("name", FORMS)
+@pytest.mark.parametrize("saved", SAVED)
+def test_reading_ahead_gives_the_same_events(name, saved):
+    assert events_in(name, SAVED[saved](FORMS[name]), read_ahead=True) == events_in(name, SAVED[saved](FORMS[name]))
+
+
 def test_files_with_byte_order_marks_can_be_joined():
     assert len(events_in("a.jsonl", (BOM_UTF8 + encoded(node()) + b"\n") * 2)) == 2
 
@@ -127,10 +133,11 @@ def test_a_line_that_was_cut_off_loses_no_other(length):
     assert len(errors) == 1
 
 
-def test_lines_are_counted_through_a_long_file_of_mixed_forms():
+def test_lines_are_counted_through_a_long_file_of_mixed_forms(tmp_path):
     errors, many = [], f"{GOOD}\n" * 3000
     text = f"{many}{BAD}\n{many}{GOOD[:-1]}\n}}\n{many}{BAD}\n"
-    assert len(events_in("a.json", text, on_error=errors.append)) == 9001
+    (tmp_path / "a.json").write_text(text)
+    assert len(list(read_paths([tmp_path], on_error=errors.append))) == 9001
     assert [str(error).split(": ")[1] for error in errors] == ["document 3001, line 3001", "document 9003, line 9004"]
 
 

@@ -110,8 +110,9 @@ def test_the_queue_agrees_with_the_model(names, seed, monkeypatch):
                 both("add", job)
             case "try" if rng.random() < 0.2:
                 upcoming = queue.upcoming(limit := rng.randrange(6))
-                assert queue.pop_upcoming(limit) == upcoming == [model.pop_nowait() for _ in upcoming]
                 assert len(upcoming) <= limit and (upcoming or not limit or not queue.active_count)
+                taken = upcoming[: rng.randint(0, len(upcoming))]
+                assert queue.pop_upcoming(len(taken)) == taken == [model.pop_nowait() for _ in taken]
             case "try" if queue.active_count:
                 job = both("pop_nowait")
                 if rng.random() < 0.2:

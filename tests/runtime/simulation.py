@@ -16,6 +16,7 @@ from unittest.mock import patch
 
 import structlog
 
+from subsched.engine import watchers
 from subsched.model.config import Config, QueueConfig
 from subsched.runtime import checkpointer, committer, cursor, follower, ingest, leader
 from tests.runtime import virtual_time
@@ -41,6 +42,7 @@ TIGHT_BOUNDS = [
     (leader, "MAX_SLICE_ATTEMPTS", 1),
     (leader, "MAX_UNANSWERED_EVENTS", 3),
     (committer, "MAX_BATCH_NOTES", 1),
+    (watchers, "SLOTS_AT_ONCE", 64),
 ]
 
 logger = structlog.get_logger()

@@ -1,4 +1,5 @@
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -6,7 +7,7 @@ from msgspec.structs import replace
 from subsched.engine import watchers
 from subsched.model.config import Config, ProfileConfig
 from subsched.model.errors import InvalidInput
-from subsched.runtime import committer, leader
+from subsched.runtime import committer, ingest, leader
 from subsched.runtime.dead_letters import read_dead_letter
 from subsched.runtime.memory import MemoryBroker
 from subsched.runtime.ports import Message, Topic
@@ -146,6 +147,12 @@ async def test_a_slow_commit_holds_back_the_queueing_of_many(monkeypatch):
         world.deliver = deliver
         await asyncio.sleep(20)
         assert [record["bindingClusters"] for record in stored(world, Topic.DECISIONS)[100:]] == [["fleet/b"]] * 100
+
+
+def test_a_chunk_of_records_ends_by_size_as_well_as_by_number():
+    small, large = (SimpleNamespace(value=b"x" * size) for size in (10, ingest.CHUNK_BYTES))
+    records = iter([small, large, large, *[small] * (ingest.CHUNK_RECORDS + 1)])
+    assert [len(ingest._take_chunk(records)) for _ in range(5)] == [2, 1, ingest.CHUNK_RECORDS, 1, 0]
 
 
 async def test_listeners_hear_only_what_is_committed():

@@ -9,7 +9,7 @@ import signal
 import sys
 import threading
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from operator import length_hint
 from queue import Queue
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
 SMALLEST_INPUT_BYTES = 8 << 20  # less does not repay the pages that a fork makes both processes copy
-EVENTS_PER_BATCH = 1000
+EVENTS_PER_BATCH, BYTES_PER_BATCH = 1000, 1 << 20
 MAX_BATCHES_AHEAD = 100
 END_OF_BATCHES = b""  # the next message is the reader's error, or None
 
@@ -35,30 +35,39 @@ Reader = Generator[Event, None, None]
 @contextmanager
 def reading(paths: Sequence[str], *, sources: bool = True) -> Iterator[Reader]:
     """As `read_paths`. Without `sources`, an event's `source` may be left empty."""
-    if not _is_worth_a_process(paths):
-        yield read_paths(paths)
-        return
-    import multiprocessing
-
-    context = multiprocessing.get_context("fork")
-    inbox, outbox = context.Pipe(duplex=False)
-    process = context.Process(target=_send_events, args=(paths, sources, inbox, outbox))
-    with inbox:
-        with outbox:
-            process.start()
-        try:
-            yield _receive_events(paths, inbox)
-        finally:
-            process.kill()
-            process.join()
+    with ExitStack() as stack:
+        reader = read_paths(paths)
+        with suppress(OSError, InvalidInput):  # no process to be had, or a bad path, which that reader will name
+            if _is_worth_a_process(paths):
+                reader = _receive_events(paths, _start_process(stack, paths, sources))
+        yield reader
 
 
 def _is_worth_a_process(paths: Sequence[str]) -> bool:
     if sys.platform != "linux" or threading.active_count() > 1:  # only then is it safe to fork
         return False
     files = list_files(paths)
-    rereadable = STANDARD_INPUT not in files and all(map(os.path.isfile, files))
-    return rereadable and len(os.sched_getaffinity(0)) > 1 and sum(map(os.path.getsize, files)) >= SMALLEST_INPUT_BYTES
+    if STANDARD_INPUT in files or not all(map(os.path.isfile, files)):  # locating a refusal reads them again
+        return False
+    if len(os.sched_getaffinity(0)) < 2 or sum(map(os.path.getsize, files)) < SMALLEST_INPUT_BYTES:
+        return False
+    import multiprocessing
+
+    return not multiprocessing.current_process().daemon  # which may have no children
+
+
+def _start_process(stack: ExitStack, paths: Sequence[str], sources: bool) -> "Connection":
+    import multiprocessing
+
+    context = multiprocessing.get_context("fork")
+    inbox, outbox = context.Pipe(duplex=False)
+    stack.enter_context(inbox)
+    with outbox:
+        process = context.Process(target=_send_events, args=(paths, sources, inbox, outbox))
+        process.start()
+    stack.callback(process.join)
+    stack.callback(process.kill)
+    return inbox
 
 
 def _receive_events(paths: Sequence[str], inbox: "Connection") -> Reader:
@@ -101,13 +110,14 @@ def _send_events(paths: Sequence[str], sources: bool, inbox: "Connection", outbo
 
 
 def _messages(paths: Sequence[str], sources: bool) -> Iterator[bytes]:
-    batch, failure = [], None
+    batch, batch_bytes, failure = [], 0, None
     try:
         for event in read_paths(paths):
             batch.append(event)
-            if len(batch) == EVENTS_PER_BATCH:
+            batch_bytes += len(event.source)
+            if len(batch) == EVENTS_PER_BATCH or batch_bytes >= BYTES_PER_BATCH:
                 yield pickle_events(batch, sources=sources)
-                batch = []
+                batch, batch_bytes = [], 0
     except InvalidInput as error:
         failure = error
     yield from (pickle_events(batch, sources=sources), END_OF_BATCHES, pickle.dumps(failure))

@@ -23,6 +23,7 @@ class Engine:
     """Apply events, `settle`, then `attempt` what the queue gives, and take the decisions.
 
     With `following`, it tracks another writer through `restore`, `apply` and `learn`, until it is told to `lead`.
+    With `short_steps`, it finds those that a change in a large fleet concerns over several calls of `settle`.
     """
 
     SECTIONS = SECTIONS
@@ -35,8 +36,10 @@ class Engine:
         following: bool = False,
         max_decision_bytes: int = 1_000_000,
         keeps: Keeps = Keeps.CHANGES,
+        short_steps: bool = False,
     ) -> None:
         self.state = state = State(config or Config(), clock, following, max_decision_bytes, keeps)
+        state.watchers.marks_in_steps = short_steps
         self.queue, self.stats = state.queue, state.stats
         self.decisions: Mapping[str, bytes] = state.store.decisions.entries  # the last of each, encoded
         self._intake = Intake(state)
@@ -157,7 +160,7 @@ class Engine:
         self._unsettled = False
         state.fleet.advance(state.clock())
         self._settle_fleet()
-        if state.following or not (intake.to_adopt or intake.rejections):
+        if state.following or not (intake.to_adopt or intake.rejections or state.watchers.has_suspects):
             return
         to_adopt, intake.to_adopt = intake.to_adopt, []
         for entry in to_adopt:

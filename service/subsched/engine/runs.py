@@ -3,10 +3,8 @@
 Each step is taken for many subscriptions before the next, since a short loop stays in the processor's caches.
 """
 
-from itertools import compress
-
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct
 
 from subsched.engine import cycle
 from subsched.engine.entry import Entry
@@ -37,7 +35,6 @@ class Run(Struct):
     blocks: bytearray
     names: list[str]
     counts: list[int]
-    too_large: list[Entry] = field(default_factory=list)
 
     def conclude(self) -> int:
         """Says how many attempts were made."""
@@ -53,10 +50,6 @@ class Run(Struct):
             if short < size:
                 self._fall_short(short)
             first = short + 1
-        for entry in self.too_large:
-            state.registry.hold(entry, ())
-            cycle.attempt(state, entry)
-            state.wakeups.run()
         state.wakeups.run()
         return size
 
@@ -93,12 +86,8 @@ class Run(Struct):
         return decisions
 
     def _publish(self, entries: list[Entry], decisions: list[Decision]) -> None:
-        state, encoded = self.state, list(map(encode_decision, decisions))
-        if max(map(len, encoded)) > (limit := state.publisher.max_placement_bytes):
-            fits = [len(one) <= limit for one in encoded]
-            self.too_large += [entry for entry, fitting in zip(entries, fits, strict=True) if not fitting]
-            entries, encoded = list(compress(entries, fits)), list(compress(encoded, fits))
-        state.publisher.publish_first(entries, encoded)
+        state = self.state
+        state.publisher.publish_first(entries, list(map(encode_decision, decisions)))
         state.stats.attempts["scheduled"] += len(entries)
         done = state.queue.done
         for entry in entries:

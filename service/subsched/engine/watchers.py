@@ -34,7 +34,7 @@ class Watch(Struct):
 class Watchers:
     def __init__(self, planner: Planner, registry: Registry) -> None:
         self._planner, self._registry, self._fleet = planner, registry, planner.fleet
-        self.has_suspects = False
+        self.has_suspects = self.marks_in_steps = False
         self._marks: Marks = np.zeros(0, np.int8)  # by owner number
         self._markings: deque[Iterator[int]] = deque()  # one for each change whose marks are not all made
         self._watches: dict[Terms, Watch] = {}
@@ -86,7 +86,7 @@ class Watchers:
     def concerned(self) -> list[Entry]:
         if self._markings:
             # Under a stream of changes the marking must keep up, however long that holds the caller.
-            budget = SLOTS_AT_ONCE if len(self._markings) <= MAX_MARKINGS else math.inf
+            budget = SLOTS_AT_ONCE if self.marks_in_steps and len(self._markings) <= MAX_MARKINGS else math.inf
             for cost in self._markings[0]:
                 if (budget := budget - cost) <= 0:
                     return []

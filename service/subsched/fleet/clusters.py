@@ -2,6 +2,7 @@
 
 import math
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,6 +20,7 @@ class Clusters:
         self.rows: dict[str, int] = {}
         self.names: list[str] = []
         self.name_column: NDArray[np.object_] = np.zeros(8, np.object_)  # the same, for `take`
+        self.longest_name_bytes = 0  # as JSON
         self.objects: list[Cluster | None] = []
         self.labels = LabelIndex()
         self.tainted_since: dict[Taint, dict[int, float]] = {}  # by taint, then row
@@ -32,6 +34,7 @@ class Clusters:
     def add_row(self, name: str, now: float) -> int:
         row = self.rows[name] = len(self.names)
         self.names.append(name)
+        self.longest_name_bytes = max(self.longest_name_bytes, len(msgspec.json.encode(name)))
         self.objects.append(None)
         if row == len(self.present):
             self.present, self.deleted = longer(self.present), longer(self.deleted)

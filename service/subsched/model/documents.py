@@ -39,14 +39,15 @@ class _Documents(Protocol):
 
 
 def read_events(
-    name: str, stream: BinaryIO, *, on_skip: OnSkip = None, on_error: OnError = None
+    name: str, stream: BinaryIO, *, on_skip: OnSkip = None, on_error: OnError = None, read_ahead: bool = False
 ) -> Generator[Event, None, None]:
     """The suffix of `name` tells the format, or else the first line does.
 
     `on_skip` is called for each document that holds no event, such as one of an unknown kind. With `on_error`, a bad
     document is passed to it and reading goes on, unless the fault hides where the next document starts.
+    `read_ahead` is faster, and only for a stream that never waits for its writer.
     """
-    documents = _open_documents(name, stream)
+    documents = _open_documents(name, stream, read_ahead)
     outcomes = iter(documents)
 
     def located(error: InvalidInput, number: int) -> InvalidInput:
@@ -72,7 +73,7 @@ def read_events(
             raise located(outcome, number)
 
 
-def _open_documents(name: str, stream: BinaryIO) -> _Documents:
+def _open_documents(name: str, stream: BinaryIO, read_ahead: bool) -> _Documents:
     lines = iter(partial(stream.readline, MAX_LIST_BYTES + 1), b"")
     head: list[bytes] = []
     for line in lines:
@@ -81,7 +82,7 @@ def _open_documents(name: str, stream: BinaryIO) -> _Documents:
             break
     suffix = PurePath(name).suffix.lower()
     if not head or suffix in JSON_SUFFIXES or (suffix not in YAML_SUFFIXES and _JSON_START.match(head[-1])):
-        return _JsonDocuments(chain(head, lines), one_a_line=suffix == ".jsonl", read_ahead=stream.seekable())
+        return _JsonDocuments(chain(head, lines), one_a_line=suffix == ".jsonl", read_ahead=read_ahead)
     return _YamlDocuments(BytesIO(b"".join(head)), stream)
 
 

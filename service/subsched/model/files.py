@@ -30,7 +30,7 @@ def read_paths(
             yield from read_events("standard input", sys.stdin.buffer, on_skip=on_skip, on_error=on_error)
         else:
             with _opened(name) as stream:
-                yield from read_events(name, stream, on_skip=on_skip, on_error=on_error)
+                yield from read_events(name, stream, on_skip=on_skip, on_error=on_error, read_ahead=stream.seekable())
 
 
 def list_files(paths: Iterable[PathName]) -> list[str]:

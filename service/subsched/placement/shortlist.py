@@ -14,7 +14,7 @@ from subsched.placement.room import fill_room, room_at, used_percent
 from subsched.placement.sheet import BONUS, MAX_ROOM, ROW, STATIC_WEIGHT, TIER
 
 FEWEST_CLUSTERS_PER_SEAT = 4  # with fewer, too few fall below the bar to repay finding it
-SCORE_BITS = 21  # as in a rank
+SCORE_BITS = 21  # scores are at most 100 times the weights of two plugins; a static weight needs the other 41
 ABOVE_ALL = 1 << 62
 NOT_KNOWN = -1  # in `used`
 

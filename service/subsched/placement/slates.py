@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -17,8 +18,8 @@ from subsched.placement.sheet import BONUS, HASH, ROW, STATIC_WEIGHT, TIER
 from subsched.placement.slate import ACCEPTED, NO_DOMAIN, NO_MATCH, NO_WEIGHT, NOT_READY, Refusal, Roster, Slate
 from subsched.placement.taint_toleration import TaintToleration, TaintVerdicts, judge_taints
 
-MAX_CACHED_ROWS = 1 << 25  # slates times clusters; a row takes 7 bytes
-MAX_CACHED_COLUMNS = 1 << 23  # the eligible clusters of all rosters; a column takes about 50 bytes
+MAX_CACHED_ROWS = 1 << 24  # clusters times the slates, or the parts of one kind; a row takes from 1 to 16 bytes
+MAX_CACHED_COLUMNS = 1 << 22  # the eligible clusters of all rosters; a column takes about 50 bytes
 MAX_CACHED_SLATES = 1 << 15
 DYNAMIC = Strategy.SPREAD, Strategy.BINPACK
 
@@ -62,14 +63,17 @@ class Slates(dict[Terms, Slate]):
         self._facts.clear()
 
     def __missing__(self, terms: Terms) -> Slate:
-        while self and len(self) >= MAX_CACHED_ROWS // len(self._fleet.clusters.present):
-            self.popitem()  # the newest: when more are in use than fit, the others still serve
+        self._make_room(self)
         slate = self[terms] = self._build(terms)
         return slate
 
     def taint_scores(self, terms: Terms) -> Ints:
         """TaintToleration's scores, by cluster row. They are relative to the eligible clusters."""
         return self._scorer.score(self._judged(terms.tolerations)[1].disliked * (self[terms].position >= 0))
+
+    def _make_room(self, cache: dict[Any, Any]) -> None:
+        while cache and len(cache) >= min(MAX_CACHED_SLATES, MAX_CACHED_ROWS // len(self._fleet.clusters.present)):
+            cache.popitem()  # the newest: when more are in use than fit, the others still serve
 
     def _build(self, terms: Terms) -> Slate:
         verdicts = self._judge(terms)
@@ -136,12 +140,14 @@ class Slates(dict[Terms, Slate]):
         """The clusters that match, as a mask and as rows."""
         found = self._matches.get(selector)
         if found is None:
+            self._make_room(self._matches)
             members = self._fleet.clusters.labels.select(selector, self._fleet.clusters.present)
             found = self._matches[selector] = members, members.nonzero()[0]
         return found
 
     def _judged(self, tolerations: tuple[Toleration, ...]) -> tuple[Mask, TaintVerdicts]:
         if tolerations not in self._facts:
+            self._make_room(self._facts)
             fleet, taints = self._fleet, judge_taints(self._fleet, tolerations)
             clusters = fleet.clusters
             down = clusters.down_since <= fleet.now, clusters.down_since + fleet.failover_seconds <= fleet.now

@@ -8,7 +8,7 @@ from bisect import bisect
 from collections import deque
 from collections.abc import Callable, Iterator
 from heapq import heapify, heappop, heappush, heapreplace
-from itertools import chain, count, islice
+from itertools import chain, count, islice, takewhile
 from typing import Any
 
 from msgspec import Struct
@@ -91,10 +91,12 @@ class RunHeap:
 
     def upcoming(self, limit: int) -> list[Entry]:
         """The first live entry, of which there must be one, and those of its run that come straight after it."""
-        nodes = list(islice(self._first_run(), limit))
-        if rivals := self._heap[1:3]:
-            del nodes[bisect(nodes, min(rivals)) :]
-        return [node[-1] for node in (filter(is_live, nodes) if self._stale_count else nodes)]
+        run, rival = self._first_run(), min(self._heap[1:3], default=None)
+        if self._stale_count:  # they must not count toward the limit
+            ahead = takewhile(lambda node: rival is None or node < rival, run)
+            return [node[-1] for node in islice(filter(is_live, ahead), limit)]
+        nodes = list(islice(run, limit))
+        return [node[-1] for node in (nodes if rival is None else nodes[: bisect(nodes, rival)])]
 
     def pop_upcoming(self, limit: int) -> list[Entry]:
         entries, run = self.upcoming(limit), self._first_run()

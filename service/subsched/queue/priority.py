@@ -127,7 +127,7 @@ class PriorityQueue(Places[Item]):
         return [self.front()]
 
     def pop_upcoming(self, limit: int) -> list[Item]:
-        """Pop the items that `upcoming` gives."""
+        """Pop the items that `upcoming` gives. A lower limit gives exactly that many of them."""
         if limit < 1 or not self._active.live_count:
             return []
         if not isinstance(self._active, RunHeap):

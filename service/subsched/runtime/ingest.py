@@ -14,7 +14,8 @@ from subsched.runtime.dead_letters import dead_letter, size_bytes
 from subsched.runtime.ports import Offsets, Record
 from subsched.runtime.recovery import Replica
 
-RECORDS_DECODED_TOGETHER = 32  # one step at a time for many stays in the processor's caches
+# A chunk is decoded, and then applied: one step for many stays in the processor's caches. No clock is read meanwhile.
+CHUNK_RECORDS, CHUNK_BYTES = 32, 1 << 15
 MAX_HELD_LETTERS = 1000
 MAX_HELD_LETTER_BYTES = 16 << 20
 
@@ -59,7 +60,7 @@ class Ingest:
 
     def consume(self, partition: int, records: Iterator[Record]) -> None:
         applied = 0
-        while chunk := list(islice(records, RECORDS_DECODED_TOGETHER)):
+        while chunk := _take_chunk(records):
             applied += self._apply(partition, chunk, list(map(_decoded, chunk)))
         self._context.counters.events += applied
         self._replica.engine.settle()
@@ -120,6 +121,15 @@ class Ingest:
     def _hold(self, letter: DeadLetter) -> None:
         self._letters.append(letter)
         self._letter_bytes += size_bytes(letter)
+
+
+def _take_chunk(records: Iterator[Record]) -> list[Record]:
+    chunk, taken_bytes = [], 0
+    for record in islice(records, CHUNK_RECORDS):
+        chunk.append(record)
+        if (taken_bytes := taken_bytes + len(record.value or b"")) >= CHUNK_BYTES:
+            break
+    return chunk
 
 
 def _decoded(record: Record) -> list[Event] | str:
