@@ -5,7 +5,8 @@ import random
 import msgspec
 import pytest
 
-from subsched.engine import Engine, lineup, newcomers, watchers
+from subsched.cli.threads import in_a_thread
+from subsched.engine import Engine, jobs, lineup, newcomers, watchers
 from subsched.engine.simulation import Simulation
 from subsched.model.config import Config
 from subsched.model.limits import MAX_NAME_CHARACTERS
@@ -56,10 +57,12 @@ def arrivals(rng, numbers):
     return [*sent, *map(deleted, rng.sample(sent, 8)), *(newcomer(rng, number) for number in rng.sample(numbers, 8))]
 
 
-def play(seed, drain):
+def play(seed, drain, **options):
     rng, mode = random.Random(seed), ("LeastAllocated", "MostAllocated")[seed % 2]
     config = {"queue": {"order": "fifo" if seed % 3 == 0 else "priority"}}
-    engine = Engine(msgspec.convert(config | {"profiles": profiles(ResourcesFit={"scoringMode": mode})}, Config))
+    engine = Engine(
+        msgspec.convert(config | {"profiles": profiles(ResourcesFit={"scoringMode": mode})}, Config), **options
+    )
     for wave in (wide_fleet(rng), *(arrivals(rng, range(first, first + 150)) for first in (0, 150))):
         for event in events(*wave):
             engine.apply(event)
@@ -73,6 +76,25 @@ def test_runs_on_a_wide_fleet_that_fills_decide_as_single_attempts_do(seed):
     decisions, snapshot, stats = play(seed, in_runs)
     assert (decisions, snapshot, stats) == play(seed, one_by_one)
     assert stats.attempts["scheduled"] > 20 and stats.attempts["unschedulable"] > 0
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("start", [newcomers.at_once, in_a_thread, lambda call: call], ids=["early", "beside", "late"])
+def test_it_does_not_matter_when_the_kernel_runs(seed, start, monkeypatch):
+    monkeypatch.setattr(newcomers, "LONGEST_RUN", 2 + seed % 3)
+    started = []
+    assert play(seed, in_runs, start=lambda call: started.append(call) or start(call)) == play(seed, one_by_one)
+    assert started
+
+
+def test_a_newcomer_may_preempt_what_the_run_before_it_placed(monkeypatch):
+    monkeypatch.setattr(newcomers, "LONGEST_RUN", 2)
+    engine = Engine(msgspec.convert({"queue": {"order": "fifo"}}, Config))
+    for event in events(cluster("a", 2), spread(1, "a"), spread(1, "b"), spread(1, "c", priority=5), spread(1, "d")):
+        engine.apply(event)
+    engine._newcomers._reach = 4
+    in_runs(engine)
+    assert b'"Nominated"' in engine.decisions["Subscription/shop/c"]
 
 
 def test_a_newcomer_that_is_short_does_not_end_a_run(monkeypatch):
@@ -116,7 +138,7 @@ def test_a_run_allows_for_the_longest_names():
     one = feed(1, more={longest: 1}) | dict.fromkeys(("apiVersion", "kind", "namespace", "name"), longest)
     scene = Scenario(cluster("a", more={longest: 1}), identified(spread([one], longest, namespace=longest), "\0" * 253))
     [decision] = scene.engine.decisions.values()
-    assert b'"Scheduled"' in decision and len(decision) < newcomers.FRAME_BYTES + newcomers.RESOURCE_BYTES
+    assert b'"Scheduled"' in decision and len(decision) < jobs.FRAME_BYTES + jobs.RESOURCE_BYTES
 
 
 def test_caches_of_fleet_sized_arrays_are_bounded(monkeypatch):

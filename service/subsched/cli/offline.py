@@ -101,10 +101,12 @@ def _simulation(
     gc.disable()
     try:
         bar.show(LOADING_ENGINE)
+        from subsched.cli.threads import in_a_thread
         from subsched.engine.simulation import Simulation
         from subsched.engine.store import Keeps
 
-        simulation = Simulation(config, trace=trace, keeps=Keeps.SNAPSHOT if snapshots else Keeps.DECISIONS)
+        keeps = Keeps.SNAPSHOT if snapshots else Keeps.DECISIONS
+        simulation = Simulation(config, trace=trace, keeps=keeps, start=in_a_thread)
         # Only the collector can free a cycle, and it passes over what is frozen.
         cycle: list[object] = [simulation]
         cycle.append(cycle)

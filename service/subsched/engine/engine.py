@@ -7,7 +7,7 @@ from subsched.engine import cycle
 from subsched.engine.adoption import adopt
 from subsched.engine.entry import Entry
 from subsched.engine.intake import Intake
-from subsched.engine.newcomers import Newcomers
+from subsched.engine.newcomers import Newcomers, Start, at_once
 from subsched.engine.notes import Notes
 from subsched.engine.recovery import Recovery
 from subsched.engine.rejections import apply_rejections
@@ -24,6 +24,7 @@ class Engine:
 
     With `following`, it tracks another writer through `restore`, `apply` and `learn`, until it is told to `lead`.
     With `short_steps`, it finds those that a change in a large fleet concerns over several calls of `settle`.
+    `start` may give the newcomers' kernel another core. Nothing is left running when a method returns.
     """
 
     SECTIONS = SECTIONS
@@ -37,6 +38,7 @@ class Engine:
         max_decision_bytes: int = 1_000_000,
         keeps: Keeps = Keeps.CHANGES,
         short_steps: bool = False,
+        start: Start = at_once,
     ) -> None:
         self.state = state = State(config or Config(), clock, following, max_decision_bytes, keeps)
         state.watchers.marks_in_steps = short_steps
@@ -45,7 +47,7 @@ class Engine:
         self._intake = Intake(state)
         self._notes = Notes(state, self._intake)
         self._recovery = Recovery(state, self._intake, self._notes)
-        self._newcomers = Newcomers(state)
+        self._newcomers = Newcomers(state, start)
         self._unsettled = False
 
     def apply(self, event: Event) -> None:

@@ -11,7 +11,7 @@ from subsched.engine.entry import Entry
 from subsched.engine.messages import message
 from subsched.engine.records import new_decision
 from subsched.engine.state import State
-from subsched.fleet.compiled import Ints
+from subsched.fleet.compiled import Ints, Rows
 from subsched.fleet.ledger import Share
 from subsched.model.decision import Decision, encode_decision
 from subsched.placement.claim import SCHEDULED, Plan, Reason
@@ -33,12 +33,11 @@ class Run(Struct):
     starts: list[int]  # of its cells
     # By cell, as `place_run` wrote them.
     blocks: bytearray
-    names: list[str]
-    counts: list[int]
+    joined: Rows
 
-    def conclude(self) -> int:
-        """Says how many attempts were made."""
+    def conclude(self) -> None:
         state, size, first = self.state, len(self.entries), 0
+        names, counts = state.fleet.clusters.name_column.take(self.joined[0]).tolist(), self.joined[1].tolist()
         if state.keeps:  # most leave the queue, so all there is to note is that their notes are gone
             keys = {entry.key for entry in self.entries}
             state.to_note -= keys
@@ -46,12 +45,11 @@ class Run(Struct):
         for short in (*self.shortfalls[:, SHORT].nonzero()[0].tolist(), size):
             self._book(first, min(short + 1, size))
             if first < short:
-                self._publish(self.entries[first:short], self._decisions(first, short))
+                self._publish(self.entries[first:short], self._decisions(first, short, names, counts))
             if short < size:
                 self._fall_short(short)
             first = short + 1
         state.wakeups.run()
-        return size
 
     def _book(self, first: int, end: int) -> None:
         count, watch = self.state.fleet.ledger.count, self.state.watchers.watch
@@ -68,8 +66,8 @@ class Run(Struct):
             if roster.digest:
                 watch(entry)
 
-    def _decisions(self, first: int, end: int) -> list[Decision]:
-        entries, starts, names, counts, now = self.entries, self.starts, self.names, self.counts, self.now
+    def _decisions(self, first: int, end: int, names: list[str], counts: list[int]) -> list[Decision]:
+        entries, starts, now = self.entries, self.starts, self.now
         decisions = []
         for at in range(first, end):
             entry, cells = entries[at], slice(starts[at], starts[at + 1])

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 import msgspec
 
 from subsched.engine.engine import Engine
+from subsched.engine.newcomers import Start, at_once
 from subsched.engine.store import NOTES, SECTIONS, Keeps, Snapshot
 from subsched.model.config import Config
 from subsched.model.decision import Decision, decode_decision
@@ -13,7 +14,7 @@ from subsched.model.errors import InvalidInput
 from subsched.model.objects import Event
 from subsched.placement.claim import Reason
 
-ATTEMPTS_PER_BATCH = 2048
+ATTEMPTS_PER_BATCH = 4096
 
 OnProgress = Callable[[int, int], None]  # attempts made, and those plus the ones that are due
 
@@ -27,9 +28,10 @@ class Simulation:
         snapshot: Snapshot | None = None,
         now: float = 0.0,
         keeps: Keeps = Keeps.SNAPSHOT,
+        start: Start = at_once,
     ) -> None:
         self.now = now
-        self.engine = Engine(config, lambda: self.now, following=snapshot is not None, keeps=keeps)
+        self.engine = Engine(config, lambda: self.now, following=snapshot is not None, keeps=keeps, start=start)
         self._trace = trace
         self._attempts = 0
         self._on_progress: OnProgress | None = None

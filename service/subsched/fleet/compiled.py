@@ -38,12 +38,15 @@ class _QuickCache(FunctionCache):  # type: ignore[misc]
         return None
 
 
-def kernel(signature: str, *, allocates: bool = True) -> Callable[[Function], Function]:
-    """Compile at import, so that no scheduling cycle ever waits for the compiler."""
+def kernel(signature: str, *, allocates: bool = True, in_parallel: bool = False) -> Callable[[Function], Function]:
+    """Compile at import, so that no scheduling cycle ever waits for the compiler.
+
+    One that may run `in_parallel` lets other threads go on meanwhile.
+    """
 
     def compile_now(function: Function) -> Function:
         function.__qualname__ += f"_{_VERSION:08x}"  # it names the cache's files
-        compiled = numba.njit(error_model="numpy", no_cfunc_wrapper=True, _nrt=allocates)(function)
+        compiled = numba.njit(error_model="numpy", no_cfunc_wrapper=True, _nrt=allocates, nogil=in_parallel)(function)
         compiled._cache = _QuickCache(function)
         compiled.compile(signature)
         compiled.disable_compile()

@@ -108,7 +108,10 @@ def _assign(job: Ints, columns: Ints, sheet: Ints) -> bool:
     return True
 
 
-@kernel("UniTuple(i8, 2)(i8[:, :, ::1], i4[:, ::1], i8, i8[:, ::1], i4[::1], i4[:, ::1], i8[::1], i8[:, ::1], i8)")
+@kernel(
+    "UniTuple(i8, 2)(i8[:, :, ::1], i4[:, ::1], i8, i8[:, ::1], i4[::1], i4[:, ::1], i8[::1], i8[:, ::1], i8)",
+    in_parallel=True,
+)
 def _place_run(
     table: Ints,
     holdings: Rows,
