@@ -97,6 +97,25 @@ def test_a_newcomer_may_preempt_what_the_run_before_it_placed(monkeypatch):
     assert b'"Nominated"' in engine.decisions["Subscription/shop/c"]
 
 
+def test_a_wake_up_that_is_still_due_does_not_come_between_two_runs(monkeypatch):
+    monkeypatch.setattr(newcomers, "LONGEST_RUN", 2)
+    here, there = {"on": [where(name="a")]}, {"on": [where(name="b")]}
+    first = spread(1, "first", priority=9, **here)
+    engine = Scenario(cluster("a", 1), cluster("b", 4), first, spread(1, "waits", priority=5, **here)).engine
+    for event in events(deleted(first), *(spread(1, f"s{number}", **there) for number in range(4))):
+        engine.apply(event)
+    engine.verify(1)  # it settles the events, and wakes nothing
+    engine._newcomers._reach = 4
+    in_runs(engine)
+    engine.settle()
+    in_runs(engine)
+    placed = {key.rpartition("/")[2]: msgspec.json.decode(value) for key, value in engine.decisions.items()}
+    assert {name: decision["bindingClusters"] for name, decision in placed.items()} == {
+        "waits": ["fleet/a"],
+        **{f"s{number}": ["fleet/b"] for number in range(4)},
+    }
+
+
 def test_a_newcomer_that_is_short_does_not_end_a_run(monkeypatch):
     engine = Engine()
     for event in events(cluster("a", 4), cluster("b", 1), spread(9, "big"), replicated(2, "each"), spread(1, "small")):

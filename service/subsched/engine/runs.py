@@ -42,14 +42,16 @@ class Run(Struct):
             keys = {entry.key for entry in self.entries}
             state.to_note -= keys
             state.to_note.update(filter(state.store.notes.entries.__contains__, keys))
-        for short in (*self.shortfalls[:, SHORT].nonzero()[0].tolist(), size):
+        shorts = self.shortfalls[:, SHORT].nonzero()[0].tolist()
+        for short in (*shorts, size):
             self._book(first, min(short + 1, size))
             if first < short:
                 self._publish(self.entries[first:short], self._decisions(first, short, names, counts))
             if short < size:
                 self._fall_short(short)
             first = short + 1
-        state.wakeups.run()
+        if shorts:  # else the kernel may be at work on the next run, which needs the books and the queue left alone
+            state.wakeups.run()
 
     def _book(self, first: int, end: int) -> None:
         count, watch = self.state.fleet.ledger.count, self.state.watchers.watch
