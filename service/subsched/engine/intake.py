@@ -67,17 +67,19 @@ class Intake:
         """Returns whether the event is now its object's last good one."""
         state, key, new = self._state, event.key, event.object
         known = state.version_of(key)
-        stale = known is not None and _is_stale(event, known.uid, known.generation)
-        if stale or (type(new) is Subscription and not self._put_subscription(event, new)):
+        if known is not None and _is_stale(event, known.uid, known.generation):
             state.stats.stale_events += 1
             return False
-        if type(new) is not Subscription:
-            self._put_other(event, known is not None)
-            if new is None:
-                state.forget_object(key)
-            if new is None or isinstance(new, Rejection):
-                return False
-            state.events[key] = event
+        if type(new) is Subscription:
+            taken = self._put_subscription(event, new)
+            state.stats.stale_events += not taken
+            return taken
+        self._put_other(event, known is not None)
+        if new is None:
+            state.forget_object(key)
+        if new is None or isinstance(new, Rejection):
+            return False
+        state.events[key] = event
         return True
 
     def _put_other(self, event: Event, known: bool) -> None:

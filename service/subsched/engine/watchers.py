@@ -111,10 +111,8 @@ class Watchers:
             by_node = np.zeros(len(self._fleet.nodes.present), np.int8)
             by_cluster[[*changes.standing]] = by_node[[*changes.node_rows]] = SUSPECT
             by_cluster[[*changes.switched]] = CERTAIN
-            without_node, slots = (
-                clusters.mask([*changes.nodes]) * np.int8(SUSPECT),
-                slice(first, first + SLOTS_AT_ONCE),
-            )
+            without_node = clusters.mask([*changes.nodes]) * np.int8(SUSPECT)
+            slots = slice(first, first + SLOTS_AT_ONCE)
             holdings.mark_owners(by_cluster, without_node, by_node, self._all_marks(), slots)
             yield min(SLOTS_AT_ONCE, len(holdings.table) - first)
         for watch in watches:

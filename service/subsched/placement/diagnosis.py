@@ -22,9 +22,10 @@ def fit_verdicts(draft: Draft, want: Want) -> tuple[Ints, Ints, list[Refusal]]:
     """A sheet for one feed, and for each eligible cluster an index into the refusals, of which the last accepts."""
     slate, demand = draft.slate, want.demand
     sheet = draft.survey(demand)
-    most = want.replicas if slate.terms.strategy is REPLICATION else min(1, want.replicas)
+    replicates = slate.terms.strategy is REPLICATION
+    most = want.replicas if replicates else min(1, want.replicas)
     needed: Ints | int = most
-    if slate.terms.strategy is REPLICATION:
+    if replicates:
         for share in draft.claim.shares:
             if share.feed == want.feed and share.demand is demand:
                 needed = gaps = want.replicas - slate.per_column(share.cells)
