@@ -5,6 +5,7 @@ import subprocess
 import sys
 from codecs import BOM_UTF8
 from concurrent.futures import ThreadPoolExecutor
+from io import BytesIO
 
 import pytest
 import yaml
@@ -101,7 +102,12 @@ BAD_FIELD = "Node fleet/a/n1: unschedulable: expected bool | str, got int"
     ("name", "text", "message"),
     [
         ("a.jsonl", f"{GOOD}\n\n{BAD}\n", f"document 2, line 3: {BAD_FIELD}"),
-        ("a.jsonl", f"{GOOD[:-1]}\n{GOOD}\n", "document 1, line 1: not valid JSON: it ends too early"),
+        ("a.jsonl", f"{GOOD}\n{GOOD[:-1]}\n", "document 2, line 2: not valid JSON: it ends too early"),
+        (
+            "a.jsonl",
+            f"{GOOD[:-1]}\n{GOOD}\n",
+            "document 1, line 2: not valid JSON: expected ',' or '}' (in a document from line 1)",
+        ),
         ("a.json", '{\n"kind": "Node",\n"name": n1\n}', "document 1, line 3: not valid JSON: invalid character"),
         ("a.yaml", f"{GOOD}\n---\n# two\n{BAD}", f"document 2, line 4: {BAD_FIELD}"),
         ("a.yaml", "kind: Node\n\tname: x", "document 1, line 2: not valid YAML: found a tab"),
@@ -127,10 +133,19 @@ def test_reading_can_go_on_past_skipped_and_bad_documents(name, separator):
 
 
 @pytest.mark.parametrize("length", range(1, len(GOOD)))
-def test_a_line_that_was_cut_off_loses_no_other(length):
-    errors = []
-    assert len(events_in("a.jsonl", f"{GOOD[:length]}\n{GOOD}\n{GOOD}\n", on_error=errors.append)) == 2
-    assert len(errors) == 1
+def test_a_line_that_was_cut_off_is_one_error_that_ends_the_reading(length):
+    errors, stream = [], BytesIO(f"{GOOD}\n{GOOD[:length]}\n".encode() + f"{GOOD}\n".encode() * 1000)
+    events = read_events("a.jsonl", stream, on_error=errors.append)
+    assert next(events).key == "Node/fleet/a/n1"
+    with pytest.raises(InvalidInput, match=r"a\.jsonl: document 2, (line 2: not valid JSON|.* from line 2\))"):
+        next(events)
+    assert errors == []
+    assert len(stream.readlines()) > 800  # a pipe would not have been waited on to its end
+
+
+@pytest.mark.parametrize("indent", [0, 2])
+def test_a_long_document_is_not_taken_for_a_broken_one(indent):
+    assert len(events_in("a.jsonl", encoded(TRICKY * 100, indent=indent))) == 100 * len(TRICKY)
 
 
 def test_lines_are_counted_through_a_long_file_of_mixed_forms(tmp_path):
@@ -139,11 +154,6 @@ def test_lines_are_counted_through_a_long_file_of_mixed_forms(tmp_path):
     (tmp_path / "a.json").write_text(text)
     assert len(list(read_paths([tmp_path], on_error=errors.append))) == 9001
     assert [str(error).split(": ")[1] for error in errors] == ["document 3001, line 3001", "document 9003, line 9004"]
-
-
-def test_reading_stops_where_the_next_document_cannot_be_found():
-    with pytest.raises(InvalidInput, match="line 2: not valid JSON"):
-        events_in("a.json", f'{{\n "kind": "List, "items": [\n {GOOD}\n]}}', on_error=print)
 
 
 @pytest.mark.parametrize(

@@ -9,19 +9,22 @@ from itertools import chain, count
 from pathlib import PurePath
 from typing import BinaryIO, Protocol
 
+from msgspec import Raw
+
 from subsched.model.brackets import find_end
 from subsched.model.decode import TOO_LARGE, decode_document
 from subsched.model.errors import InvalidInput
 from subsched.model.limits import MAX_LIST_BYTES, MAX_RECORD_BYTES
 from subsched.model.objects import Event
-from subsched.model.typed_json import MalformedJson
+from subsched.model.typed_json import MalformedJson, decode_as
 
 JSON_SUFFIXES = (".json", ".jsonl")
 YAML_SUFFIXES = (".yaml", ".yml")
 
 _READ_AHEAD_BYTES = 1 << 16
+_FIRST_CHECK_BYTES = 1 << 13
 _JSON_START = re.compile(rb'\s*+(?:\[|\{\s*+(?:["}]|$))')
-_BLANK = re.compile(rb"(?:\s|%s)*+" % BOM_UTF8)
+_BLANK_THEN_TEXT = re.compile(rb"(?:\s|%s)*+(?=.)" % BOM_UTF8)
 _LIST_TOO_LARGE = f"{TOO_LARGE}, and of {MAX_LIST_BYTES >> 20} MiB a List"
 
 OnSkip = Callable[[], object] | None
@@ -44,7 +47,7 @@ def read_events(
     """The suffix of `name` tells the format, or else the first line does.
 
     `on_skip` is called for each document that holds no event, such as one of an unknown kind. With `on_error`, a bad
-    document is passed to it and reading goes on, unless the fault hides where the next document starts.
+    document is passed to it and reading goes on, unless the text itself is malformed.
     `read_ahead` is faster, and only for a stream that never waits for its writer.
     """
     documents = _open_documents(name, stream, read_ahead)
@@ -82,7 +85,7 @@ def _open_documents(name: str, stream: BinaryIO, read_ahead: bool) -> _Documents
             break
     suffix = PurePath(name).suffix.lower()
     if not head or suffix in JSON_SUFFIXES or (suffix not in YAML_SUFFIXES and _JSON_START.match(head[-1])):
-        return _JsonDocuments(chain(head, lines), one_a_line=suffix == ".jsonl", read_ahead=read_ahead)
+        return _JsonDocuments(chain(head, lines), read_ahead)
     return _YamlDocuments(BytesIO(b"".join(head)), stream)
 
 
@@ -96,11 +99,10 @@ def _outcome(document: bytes) -> Outcome:
 class _JsonDocuments:
     """JSON documents one after another: one to a line, several to a line, or one over many lines."""
 
-    def __init__(self, lines: Iterator[bytes], *, one_a_line: bool, read_ahead: bool) -> None:
+    def __init__(self, lines: Iterator[bytes], read_ahead: bool) -> None:
         self.line = 0
         self._lines: Iterator[tuple[int, bytes]] = enumerate(lines, 1)
         self._read_ahead = read_ahead
-        self._open_endings = () if one_a_line else (b",", b":", b"[")  # after these, a line may start an inner object
 
     def __iter__(self) -> Iterator[Outcome]:
         while self._read_ahead:
@@ -112,7 +114,7 @@ class _JsonDocuments:
                 raise InvalidInput(_LIST_TOO_LARGE)
             outcome = _outcome(line.strip())
             if type(outcome) is MalformedJson:
-                yield from map(self._decode, self._split(line))
+                yield from self._split(line)
             else:
                 yield outcome
 
@@ -130,38 +132,35 @@ class _JsonDocuments:
         self._read_ahead = False
         return outcomes
 
-    def _decode(self, document: bytes) -> Outcome:
-        outcome = _outcome(document)
-        if isinstance(outcome, MalformedJson) and b"\n" in document:
-            self.line += document.count(b"\n", 0, outcome.offset)
-            raise outcome
-        return outcome
-
-    def _split(self, line: bytes) -> Iterator[bytes]:
+    def _split(self, line: bytes) -> Iterator[Outcome]:
         """The documents that start on this line, or on the line where one of them ends."""
         number, end = self.line, 0
-        while (start := _skip_blank(line, end)) < len(line):
-            self.line = number
+        while blank := _BLANK_THEN_TEXT.match(line, end):
+            self.line, start = number, blank.end()
             end, depth = find_end(line, start)
-            document = bytearray(line[start:end])
-            last_line = line
+            document, check_at = bytearray(line[start:end]), _FIRST_CHECK_BYTES
             while depth and (following := next(self._lines, None)):
-                (number, line), end = following, 0
-                # A JSON line that was cut off must not swallow the lines after it.
-                if line.startswith(b"{") and not last_line.rstrip().endswith(self._open_endings):
-                    break
+                number, line = following
                 end, depth = find_end(line, 0, depth)
                 document += line[:end]
-                last_line = last_line if line.isspace() else line
                 if len(document) > MAX_LIST_BYTES:
                     raise InvalidInput(_LIST_TOO_LARGE)
-            yield bytes(document).rstrip()
+                if len(document) > check_at:  # broken JSON may never close its brackets, and a pipe may never end
+                    self._check_syntax(document)
+                    check_at *= 4
+            if isinstance(outcome := _outcome(bytes(document).rstrip()), MalformedJson) or depth:
+                self._check_syntax(document)
+                raise InvalidInput("not valid JSON: it ends too early")
+            yield outcome
 
-
-def _skip_blank(line: bytes, position: int) -> int:
-    blank = _BLANK.match(line, position)
-    assert blank is not None
-    return blank.end()
+    def _check_syntax(self, text: bytearray) -> None:
+        """Raises at the line of the first fault, unless the text is only unfinished."""
+        try:
+            decode_as(Raw, bytes(text).rstrip(b"\r\n"))
+        except MalformedJson as error:
+            if error.offset is not None:
+                first, self.line = self.line, self.line + text.count(b"\n", 0, error.offset)
+                raise InvalidInput(f"{error} (in a document from line {first})") from None
 
 
 class _YamlDocuments:
