@@ -41,3 +41,15 @@ async def test_one_past_its_deadline_is_ended_and_the_next_may_run(world, monkey
 
     assert reply.status_code == 400
     assert reply.json()["error"].startswith("events[1]: Subscription shop/bad")
+
+
+async def test_a_worker_that_dies_before_it_has_read_a_large_state_is_a_500(world, monkeypatch):
+    monkeypatch.setattr(whatif.sys, "executable", "false")
+    monkeypatch.setattr(type(world.fleet.engine), "snapshot", lambda _: {"objects": {"large": bytes(8 << 20)}})
+
+    reply = await ask(world)
+
+    assert (reply.status_code, reply.json()["error"]) == (
+        500,
+        "the what-if's worker process failed, with exit status 1",
+    )

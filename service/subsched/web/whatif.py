@@ -1,9 +1,11 @@
 """What-if on a running service: a copy of the state goes to a worker process, so that scheduling goes on."""
 
+import os
 import pickle
 import sys
 import time
 from contextlib import suppress
+from typing import BinaryIO
 
 import anyio
 from starlette.exceptions import HTTPException
@@ -14,12 +16,11 @@ from subsched.model.config import Config
 from subsched.runtime.service import Service
 from subsched.web import whatif_worker
 from subsched.web.fleets import fleet_named, leading_engine
-from subsched.web.paging import in_turns
 from subsched.web.queries import InFleet
 from subsched.web.replies import JSON
 
 DEADLINE_SECONDS = 60.0
-ENTRIES_PER_TURN = 2000
+BYTES_PER_TURN = 1 << 20
 
 
 class WhatIfs:
@@ -33,29 +34,32 @@ class WhatIfs:
         engine = leading_engine(fleet_named(self._service, query.fleet))
         if self._running:
             raise HTTPException(429, "another what-if is running: try again when it has ended", {"retry-after": "2"})
-        question = whatif_worker.Question(self._config, time.time(), list(map(bytes, body.events)), body.drain)
+        question = (self._config, engine.snapshot(), time.time(), list(map(bytes, body.events)), body.drain)
         self._running = True
         try:
             with anyio.move_on_after(DEADLINE_SECONDS):
-                return await _ask_worker(question, engine.snapshot())
+                return await _ask_worker(question)
         finally:
             self._running = False
         raise HTTPException(504, f"the what-if was given up after {DEADLINE_SECONDS:g} s")
 
 
-async def _ask_worker(question: whatif_worker.Question, snapshot: dict[str, dict[str, bytes]]) -> Response:
+async def _ask_worker(question: object) -> Response:
     """If this is cancelled, the worker is killed. Its own session keeps a terminal's Ctrl-C from it."""
     command = [sys.executable, "-P", "-m", whatif_worker.__name__]
-    async with await anyio.open_process(command, stderr=None, start_new_session=True) as worker:
-        assert worker.stdin and worker.stdout
-        with suppress(anyio.BrokenResourceError, ConnectionError):  # it has died, and its exit status will say so
-            await worker.stdin.send(pickle.dumps(question))
-            for section, entries in snapshot.items():
-                async for chunk in in_turns(entries.items(), ENTRIES_PER_TURN):
-                    await worker.stdin.send(pickle.dumps((section, chunk)))
-            await worker.stdin.send(pickle.dumps(None))
-        answer = b"".join([chunk async for chunk in worker.stdout])
-        exit_status = await worker.wait()
-    if exit_status not in (0, whatif_worker.REFUSED):
-        raise HTTPException(500, f"the what-if's worker process failed, with exit status {exit_status}")
-    return Response(answer, 400 if exit_status else 200, media_type=JSON)
+    reading, writing = os.pipe()
+    async with anyio.create_task_group() as tasks:
+        with open(reading, "rb") as source:  # closing it ends the thread, if the worker has not read everything
+            tasks.start_soon(anyio.to_thread.run_sync, _hand_over, question, os.fdopen(writing, "wb", BYTES_PER_TURN))
+            worker = await anyio.run_process(command, stdin=source, stderr=None, check=False, start_new_session=True)
+    if worker.returncode not in (0, whatif_worker.REFUSED):
+        raise HTTPException(500, f"the what-if's worker process failed, with exit status {worker.returncode}")
+    return Response(worker.stdout, 400 if worker.returncode else 200, media_type=JSON)
+
+
+def _hand_over(question: object, pipe: BinaryIO) -> None:
+    """Each write lets the event loop run. A process pool pickles all at once, which stops it for seconds."""
+    with suppress(BrokenPipeError), pipe:
+        pickler = pickle.Pickler(pipe)
+        pickler.fast = True  # no table of the objects seen: growing it would stop the loop too
+        pickler.dump(question)
