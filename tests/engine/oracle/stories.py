@@ -12,7 +12,6 @@ PRIORITY = 3
 
 
 def arrives(trial):
-    trial.send_fleet()
     yield from _judged(trial, partial(trial.send, trial.web))
     yield from _judged_retries(trial)
 
@@ -20,7 +19,6 @@ def arrives(trial):
 def waits(trial):
     """It is parked, and what stands in its way goes one thing at a time. No retry is left to hide a missed wake-up."""
     reliefs = _squeeze(trial)
-    trial.send_fleet()
     trial.crowd(trial.random.randint(1, 4), priorities=[PRIORITY])
     reliefs += [partial(_withdraw, trial, other) for other in trial.neighbours]
     trial.random.shuffle(reliefs)
@@ -37,7 +35,6 @@ def preempts(trial):
     for capacity in trial.fleet.capacity.values():
         extra = trial.random.choice((0, 0, 2, 4))  # room for neighbours that it cannot evict, or need not
         capacity.update({name: extra * UNITS[name] for name in capacity})
-    trial.send_fleet()
     trial.crowd(trial.random.randint(4, 10), priorities=[0, 0, 0, 1, 1, 1, 2, 2, 2, PRIORITY, PRIORITY + 1])
     problem, neighbours = trial.problem(), [(other, trial.placements[other.name]) for other in trial.neighbours]
     decisions = trial.send(trial.web)
@@ -109,7 +106,7 @@ def _squeeze(trial):
 
 def _put_back(trial, change):
     change()
-    yield trial.send_fleet
+    yield trial.send
 
 
 def _withdraw(trial, other):

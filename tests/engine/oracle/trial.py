@@ -20,7 +20,6 @@ class Trial:
         self.subscriptions, self.placements, self._documents = {}, {}, []
         self.fleet, self.web = generate.draw(self.random, shape, priority)
         if grows:
-            self.send_fleet()
             self.send(generate.smaller(self.random, self.web))
             if self.decision.phase != "Scheduled":
                 self.delete("web")
@@ -47,14 +46,12 @@ class Trial:
                 cost += other.cost(self.placements[other.name])
         return Problem(self.fleet, self.web, self.held, load, cost)
 
-    def send_fleet(self):
-        """Only what changed is sent, so that a wake-up has no other cause."""
+    def send(self, *subscriptions):
+        """Send these, and what has changed in the fleet. Nothing else is sent, so that a wake-up has no other cause."""
         before, self._documents = self._documents, wire.fleet_documents(self.fleet)
-        return self.send_documents(*(document for document in self._documents if document not in before))
-
-    def send(self, subscription):
-        self.subscriptions[subscription.name] = subscription
-        return self.send_documents(wire.subscription_document(subscription))
+        changed = [document for document in self._documents if document not in before]
+        self.subscriptions |= {subscription.name: subscription for subscription in subscriptions}
+        return self.send_documents(*changed, *map(wire.subscription_document, subscriptions))
 
     def delete(self, name):
         return self.send_documents(deleted(wire.subscription_document(self.subscriptions.pop(name))))

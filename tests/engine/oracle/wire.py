@@ -43,6 +43,8 @@ def placement_of(decision):
     """A replica for which the decision names no node is on the cluster itself."""
     placement = Counter()
     for feed, counts in decision.replicas.items():
+        if not counts:
+            continue
         nodes = (decision.nodes or {}).get(feed) or [{}] * len(counts)
         for cluster, count, by_node in zip(decision.binding_clusters, counts, nodes, strict=True):
             _add(placement, feed, cluster, count, by_node)
