@@ -8,7 +8,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PIN := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-annotate --no-header
 ASYNCAPI_PARSER := $(if $(shell command -v npm),schemas/node_modules/.package-lock.json)
 
-.PHONY: help install demo test lint infra-up infra-down chaos bench pin servers
+.PHONY: help install demo test test-quick lint infra-up infra-down chaos bench pin servers
 .NOTPARALLEL:
 
 help:
@@ -23,6 +23,9 @@ demo: install ## watch a sample fleet being scheduled, without Kafka or Redis
 
 test: .venv/.dev install servers $(ASYNCAPI_PARSER) ## run every test, on real Kafka and Redis too
 	$(BIN)/python -m pytest $(ARGS)
+
+test-quick: .venv/.dev install ## run all but the slow tests: under a minute, and no server
+	$(BIN)/python -m pytest -m "not slow" $(ARGS)
 
 lint: .venv/.dev ## check style, types and layers
 	$(BIN)/ruff check .

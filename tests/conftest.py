@@ -1,9 +1,10 @@
-"""Real servers for any test that asks: one Kafka and one Redis a run, or those that the environment names."""
+"""Which tests are slow, and real servers for any that asks: one Kafka and one Redis a run, or the environment's."""
 
 import os
 import signal
 import uuid
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +15,28 @@ GIVEN = {name: os.environ.pop(name) for name in list(os.environ) if name.startsw
 
 # A shell starts background jobs with SIGINT ignored, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Folders and modules that start processes, serve HTTP or play many seeds.
+SLOW = [
+    "benchmarks",
+    "chaos/test_run.py",
+    "cli/test_process.py",
+    "cli/test_read_ahead.py",
+    "client/test_http.py",
+    "end_to_end",
+    "engine/fixes",
+    "engine/property",
+    "engine/test_shortcuts.py",
+    "integration",
+    "runtime/test_simulation.py",
+    "web",
+]
+
+
+def pytest_itemcollected(item):
+    """Every real server is started through `running`, so a test that needs one is slow wherever it is."""
+    if "running" in item.fixturenames or any(item.path.is_relative_to(Path(__file__).parent / path) for path in SLOW):
+        item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")
