@@ -18,11 +18,20 @@ class Instance(Server):
     ready_line = '"role": "standby"'
 
     def __init__(
-        self, folder: Path, kafka: str, redis: str, fleets: Sequence[str], *, group: str, flags: Sequence[str] = ()
+        self,
+        folder: Path,
+        kafka: str,
+        redis: str,
+        fleets: Sequence[str],
+        *,
+        group: str,
+        flags: Sequence[str] = (),
+        program: Sequence[str] = (sys.executable, "-m", "subsched"),
     ) -> None:
         super().__init__(folder)
         self._http = f"{HOST}:{free_port()}"
         self._group = group
+        self._program = program
         self._flags = ["--kafka", kafka, "--redis", redis, "--fleet", ",".join(fleets), "--http", self._http, *flags]
 
     @property
@@ -50,4 +59,4 @@ class Instance(Server):
         # The caller's own settings must not lead it to other servers or topics.
         unset = [part for name in os.environ if name.startswith("SUBSCHED_") for part in ("-u", name)]
         environment = [find_program("env"), *unset, f"SUBSCHED_KAFKA_GROUP={self._group}"]
-        return [*environment, sys.executable, "-m", "subsched", "serve", *self._flags]
+        return [*environment, *self._program, "serve", *self._flags]
