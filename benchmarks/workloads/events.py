@@ -1,7 +1,7 @@
 """Events as a Kubernetes watch would give them, with the key that each has on Kafka."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,10 +20,15 @@ class Record(NamedTuple):
 class Workload:
     fleet: list[Record]
     subscriptions: list[Record]
+    changes: list[Record] = field(default_factory=list)
+
+    @property
+    def opening(self) -> list[Record]:
+        return self.fleet + self.subscriptions
 
     @property
     def records(self) -> list[Record]:
-        return self.fleet + self.subscriptions
+        return self.opening + self.changes
 
     def write(self, path: Path) -> Path:
         with path.open("wb") as file:
@@ -52,15 +57,23 @@ def cluster(
     }
 
 
-def subscription(namespace: str, name: str, terms: Json, replicas: int, requests: Mapping[str, str]) -> Json:
-    identity = {"namespace": namespace, "name": name}
+def feed(namespace: str, name: str, replicas: int, requests: Mapping[str, str]) -> Json:
     needs = {"desiredReplicas": replicas, "replicaRequirements": {"resources": {"requests": requests}}}
+    return {"apiVersion": "apps/v1", "kind": "Deployment", "namespace": namespace, "name": name, **needs}
+
+
+def subscription_to(feeds: Sequence[Json], namespace: str, name: str, terms: Json) -> Json:
     return {
         "apiVersion": "apps.clusternet.io/v1alpha1",
         "kind": "Subscription",
-        "metadata": {**identity, "generation": 1},
-        "spec": {**terms, "feeds": [{"apiVersion": "apps/v1", "kind": "Deployment", **identity, **needs}]},
+        "metadata": {"namespace": namespace, "name": name, "generation": 1},
+        "spec": {**terms, "feeds": feeds},
     }
+
+
+def subscription(namespace: str, name: str, terms: Json, replicas: int, requests: Mapping[str, str]) -> Json:
+    """Of one feed."""
+    return subscription_to([feed(namespace, name, replicas, requests)], namespace, name, terms)
 
 
 def divided(method: Json, subscribers: Sequence[Json]) -> Json:

@@ -4,6 +4,7 @@ from random import Random
 from typing import NamedTuple
 
 from benchmarks.workloads.events import CLUSTER_NAMESPACE, Record, Workload, cluster, dynamically, event, subscription
+from benchmarks.workloads.mixed import draw
 
 GPU = "nvidia.com/gpu"
 CLUSTERS = 6
@@ -45,10 +46,7 @@ def gpu_fleet(nodes: int, tasks: int, seed: int = 1) -> Workload:
 
 
 def _task(index: int, time: int, random: Random) -> Record:
-    gpus, priority = (
-        random.choices(list(percents), list(percents.values()))[0]
-        for percents in (PERCENT_BY_GPUS, PERCENT_BY_PRIORITY)
-    )
+    gpus, priority = draw(random, PERCENT_BY_GPUS), draw(random, PERCENT_BY_PRIORITY)
     cores = random.choice((2, 4, 6, 8, 12, 16)) * max(1, gpus)
     requests = {"cpu": str(cores), "memory": f"{cores * random.randint(2, 5)}Gi", **({GPU: str(gpus)} if gpus else {})}
     terms = {**dynamically("Binpack", {}), "priority": priority}

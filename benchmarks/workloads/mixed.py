@@ -1,10 +1,13 @@
-"""The main workload: every strategy, over regions and zones, with taints and priorities but no preemption."""
+"""A first placement: every strategy, over regions and zones, with taints and priorities but no preemption."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from random import Random
+from typing import TypeVar
 
 from benchmarks.workloads.events import Json, Record, Workload, cluster, divided, dynamically, event, subscription
+
+Choice = TypeVar("Choice")
 
 CLUSTERS = 1000
 LOAD = 0.6
@@ -22,20 +25,24 @@ SERVING = {"tier": "serving"}
 
 def mixed(subscriptions: int, clusters: int = CLUSTERS, load: float = LOAD, seed: int = 1) -> Workload:
     """The clusters are sized so that the cpu asked for is `load` times that of the ones which can be used."""
-    usable = sum(_is_usable(index) for index in range(clusters))
+    usable = usable_among(clusters)
     records, demand_millis = [], 0.0
-    for record, cpu_millis, replicated in _draw(subscriptions, "app", Random(seed)):
+    for record, cpu_millis, replicated in _subscriptions(subscriptions, "app", Random(seed)):
         records.append(record)
         demand_millis += cpu_millis * (usable / len(ZONES) if replicated else 1)
-    mean_cores = demand_millis / 1000 / load / usable
-    sizes = Random(seed).choices((0.5, 0.75, 1, 1.25, 1.5), k=clusters)
-    fleet = [event(0, member(index, math.ceil(mean_cores * size))) for index, size in enumerate(sizes)]
-    return Workload(fleet, records)
+    return Workload([event(0, item) for item in members(clusters, demand_millis / load, seed)], records)
 
 
 def arrivals(count: int, prefix: str) -> list[Record]:
     """More subscriptions of the same mix, under other names."""
-    return [record for record, _, _ in _draw(count, prefix, Random(prefix))]
+    return [record for record, _, _ in _subscriptions(count, prefix, Random(prefix))]
+
+
+def members(clusters: int, usable_millis: float, seed: int) -> list[Json]:
+    """Clusters of several sizes. The ones that can be used have about this much cpu in all."""
+    mean_cores = usable_millis / 1000 / usable_among(clusters)
+    sizes = Random(seed).choices((0.5, 0.75, 1, 1.25, 1.5), k=clusters)
+    return [member(index, math.ceil(mean_cores * size)) for index, size in enumerate(sizes)]
 
 
 def member(index: int, cores: int) -> Json:
@@ -52,6 +59,19 @@ def in_regions(random: Random) -> Json:
     return {"matchLabels": SERVING, **narrowed}
 
 
+def usable_among(clusters: int) -> int:
+    return sum(not _is_canary(index) and not _is_draining(index) for index in range(clusters))
+
+
+def draw(random: Random, percent_by_choice: Mapping[Choice, int]) -> Choice:
+    return random.choices(list(percent_by_choice), list(percent_by_choice.values()))[0]
+
+
+def requests_of(random: Random) -> dict[str, str]:
+    cpu_millis = random.randrange(50, 2001, 50)
+    return {"cpu": f"{cpu_millis}m", "memory": f"{cpu_millis * random.randint(1, 4)}Mi"}
+
+
 def _is_canary(index: int) -> bool:
     return index // len(ZONES) % CANARY_EVERY == CANARY_EVERY - 1
 
@@ -60,24 +80,19 @@ def _is_draining(index: int) -> bool:
     return index % DRAINING_EVERY == DRAINING_EVERY - 1
 
 
-def _is_usable(index: int) -> bool:
-    return not _is_canary(index) and not _is_draining(index)
-
-
-def _draw(count: int, prefix: str, random: Random) -> Iterator[tuple[Record, int, bool]]:
+def _subscriptions(count: int, prefix: str, random: Random) -> Iterator[tuple[Record, int, bool]]:
     """Each subscription, the millicores of all its replicas, and whether every cluster of a zone gets that much."""
     strategies = random.choices(list(PERCENT_BY_STRATEGY), list(PERCENT_BY_STRATEGY.values()), k=count)
     for index, strategy in enumerate(strategies):
         replicated = strategy == "Replication"
         replicas = 1 if replicated else random.randint(1, MAX_REPLICAS)
-        cpu_millis = random.randrange(50, 2001, 50)
-        requests = {"cpu": f"{cpu_millis}m", "memory": f"{cpu_millis * random.randint(1, 4)}Mi"}
-        terms = {**_terms(strategy, random), "priority": random.choice(PRIORITIES), "preemptionPolicy": "Never"}
+        requests = requests_of(random)
+        terms = {**terms_of(strategy, random), "priority": random.choice(PRIORITIES), "preemptionPolicy": "Never"}
         item = subscription(f"group-{random.randrange(NAMESPACES)}", f"{prefix}-{index}", terms, replicas, requests)
-        yield event(1, item), cpu_millis * replicas, replicated
+        yield event(1, item), int(requests["cpu"].removesuffix("m")) * replicas, replicated
 
 
-def _terms(strategy: str, random: Random) -> Json:
+def terms_of(strategy: str, random: Random) -> Json:
     if strategy in ("Spread", "Binpack"):
         return dynamically(strategy, in_regions(random))
     home, spare = ({"clusterAffinity": {"matchLabels": {**SERVING, "zone": zone}}} for zone in random.sample(ZONES, 2))
