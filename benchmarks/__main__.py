@@ -2,6 +2,8 @@
 
 import argparse
 import math
+import os
+import shlex
 import shutil
 import signal
 import sys
@@ -14,21 +16,44 @@ from subprocess import CalledProcessError
 from confluent_kafka import KafkaException
 from rich.console import Console
 
-from benchmarks import checkpoint, failover, latency, million, parked, report, service, simulate
+from benchmarks import (
+    change,
+    checkpoint,
+    failover,
+    footprint,
+    latency,
+    million,
+    parked,
+    report,
+    service,
+    simulate,
+    stalls,
+    tight,
+)
 from benchmarks.figure import Figure
 from benchmarks.lab import Lab
+from benchmarks.rig.build import Build
 from chaos.waiting import Failure
 from infra import Unobtainable
 
 # In the order of running: those that need no server come first, and so have the machine to themselves.
 BENCHMARKS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
+    "running": simulate.running,
+    "overloaded": simulate.overloaded,
     "simulate": simulate.standard,
     "wide": simulate.wide,
-    "overloaded": simulate.overloaded,
+    "excess": simulate.excess,
     "nodes": simulate.nodes,
+    "change": change.change,
     "parked": parked.parked,
+    "tight": tight.tight,
+    "compile": footprint.first_compile,
     "latency": latency.latency,
     "service": service.service,
+    "preemptors": stalls.preemptors,
+    "giants": stalls.giants,
+    "manifest": stalls.manifest,
+    "memory": footprint.memory,
     "million": million.million,
     "checkpoint": checkpoint.checkpoint,
     "restart": checkpoint.restart,
@@ -36,6 +61,13 @@ BENCHMARKS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
 }
 MIN_SCALE = 0.001
 PIPED_WIDTH = 200
+
+
+def installed(command: str) -> Build:
+    program, *arguments = shlex.split(command) or [""]
+    if (found := shutil.which(program)) is None:
+        raise argparse.ArgumentTypeError(f"there is no program {program!r}")
+    return Build((os.path.abspath(found), *arguments))  # a service runs in a folder of its own
 
 
 def parse_options() -> argparse.Namespace:
@@ -47,6 +79,9 @@ def parse_options() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help="which to run (all)")
+    parser.add_argument(
+        "--against", type=installed, metavar="COMMAND", help="another build's subsched, which some targets need"
+    )
     parser.add_argument("--scale", type=float, default=1, metavar="F", help="multiplies the sizes; targets are for 1")
     parser.add_argument("--rounds", type=int, default=3, metavar="N", help="turns with the baseline (%(default)s)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
@@ -87,7 +122,7 @@ def main() -> int:
     folder = Path(tempfile.mkdtemp(prefix="subsched-bench-"))
     figures: list[Figure] = []
     try:
-        with Lab(folder, options.scale, options.rounds) as lab:
+        with Lab(folder, options.scale, options.rounds, options.against) as lab:
             names = [name for name in BENCHMARKS if name in (options.names or BENCHMARKS)]
             status = 0 if measure(lab, names, figures, progress) else 1
     except KeyboardInterrupt:

@@ -9,6 +9,7 @@ HOLDS = {"at least": operator.ge, "at most": operator.le, "under": operator.lt}
 
 # Where a cost must not grow with a size, this much is allowed for caches and noise at ten times the size.
 FLAT = 1.5
+OF_OTHER = "x the other build"
 
 
 @dataclass(frozen=True)
@@ -17,12 +18,12 @@ class Figure:
     value: float
     unit: str
     bound: Bound
-    target: float
+    target: float | None  # None where the target needs another build, and there is none
     detail: str  # the baseline, and the measurements that the value comes from
 
     @property
-    def met(self) -> bool:
-        return bool(HOLDS[self.bound](self.value, self.target))
+    def met(self) -> bool | None:
+        return None if self.target is None else bool(HOLDS[self.bound](self.value, self.target))
 
     @property
     def measured(self) -> str:
@@ -30,7 +31,7 @@ class Figure:
 
     @property
     def wanted(self) -> str:
-        return f"{self.bound} {_amount(self.target, self.unit)}"
+        return "" if self.target is None else f"{self.bound} {_amount(self.target, self.unit)}"
 
 
 def _amount(value: float, unit: str) -> str:

@@ -4,13 +4,11 @@ from collections.abc import Iterator
 
 from benchmarks.figure import Figure
 from benchmarks.lab import SUBSCRIPTIONS, Lab
-from benchmarks.rig.deployment import metric
-from benchmarks.rig.stalls import longest_stall
+from benchmarks.rig.deployment import RESIDENT, metric
+from benchmarks.rig.stalls import MAX_STALL_MILLIS, longest_stall
 from benchmarks.workloads.events import event
 from benchmarks.workloads.mixed import CLUSTERS, member, mixed
 
-RESIDENT = "process_resident_memory_bytes"
-MAX_STALL_MILLIS = 250
 JOINING_CORES = 1000
 
 

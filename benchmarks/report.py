@@ -13,12 +13,13 @@ from rich.text import Text
 
 from benchmarks.figure import Figure
 
+VERDICTS = {True: Text("met", "green"), False: Text("MISSED", "bold red"), None: Text()}
+
 
 def table(figures: Sequence[Figure]) -> Table:
     rows = Table("figure", "measured", "target", "", "from", box=box.SIMPLE_HEAD)
     for figure in figures:
-        verdict = Text("met", "green") if figure.met else Text("MISSED", "bold red")
-        rows.add_row(figure.name, figure.measured, figure.wanted, verdict, figure.detail)
+        rows.add_row(figure.name, figure.measured, figure.wanted, VERDICTS[figure.met], figure.detail)
     return rows
 
 

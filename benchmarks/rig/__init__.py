@@ -1,1 +1,1 @@
-"""What the benchmarks of the service run on: a broker, deployments, and light clients."""
+"""What the benchmarks run on: builds, a broker, deployments, and light clients."""

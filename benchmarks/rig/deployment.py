@@ -13,6 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from redis import Redis
 
 from benchmarks.rig import clients
+from benchmarks.rig.build import Build
 from benchmarks.workloads.events import Record, Workload
 from benchmarks.workloads.mixed import arrivals
 from chaos.waiting import PATIENCE_SECONDS, Failure, wait_for
@@ -21,9 +22,11 @@ from infra.instance import Instance
 from subsched.runtime.redis import connect_redis
 from subsched.runtime.settings import RedisSettings
 
+RESIDENT = "process_resident_memory_bytes"
+
 
 class Deployment:
-    def __init__(self, folder: Path, kafka: str, fleet: str, stack: ExitStack) -> None:
+    def __init__(self, folder: Path, kafka: str, fleet: str, build: Build, stack: ExitStack) -> None:
         self.kafka = kafka
         self.events_topic, self.decisions_topic = f"subsched.{fleet}.events", f"subsched.{fleet}.decisions"
         self.fill_seconds = 0.0
@@ -31,7 +34,8 @@ class Deployment:
         self._redis_url = stack.enter_context(RedisServer(folder / "redis")).url
         self.redis = stack.enter_context(Redis.from_url(self._redis_url))
         self.leader, self.spare = (
-            Instance(folder / name, kafka, self._redis_url, [fleet], group=fleet) for name in "ab"
+            Instance(folder / name, kafka, self._redis_url, [fleet], group=fleet, program=build.command)
+            for name in "ab"
         )
         stack.callback(self.spare.kill)
         stack.enter_context(self.leader)
@@ -40,6 +44,11 @@ class Deployment:
         self._prober = clients.open_producer(kafka)
         self._staged_end = 0
         wait_for("a leader", self.leader.leads)
+        self._prober.list_topics(self.events_topic, PATIENCE_SECONDS)  # connects
+
+    def send(self, record: Record) -> None:
+        """At once, and without waiting for anything."""
+        self._prober.produce(self.events_topic, record.value, record.key)
 
     def stage(self, records: Sequence[Record]) -> None:
         """Put events in the topic, but keep them from the service until `release`."""
@@ -63,8 +72,8 @@ class Deployment:
         wait_for("the checkpoint", lambda: anyio.run(self._checkpointed) >= self._staged_end)
 
     def fill(self, workload: Workload) -> float:
-        """The seconds that it takes as one backlog."""
-        self.stage(workload.records)
+        """The seconds that its fleet and subscriptions take, as one backlog."""
+        self.stage(workload.opening)
         self.fill_seconds = self.release()
         self.check_decided(workload)
         return self.fill_seconds
@@ -74,15 +83,15 @@ class Deployment:
 
     def seconds_to_decide_after(self, upset: Callable[[], None]) -> float:
         """From the start of `upset` to reading the decision for a subscription that is sent when it returns."""
-        [(key, value)] = arrivals(1, f"probe-{uuid4().hex}")
+        [probe] = arrivals(1, f"probe-{uuid4().hex}")
         with closing(clients.open_tail(self.kafka, self.decisions_topic)) as tail:
             started = time.perf_counter()
             upset()
-            self._prober.produce(self.events_topic, value, key)
+            self.send(probe)
             while (message := tail.poll(PATIENCE_SECONDS)) is not None:
-                if clients.key_of(message) == key:
+                if clients.key_of(message) == probe.key:
                     return time.perf_counter() - started
-            raise Failure(f"no decision came for {key}")
+            raise Failure(f"no decision came for {probe.key}")
 
     def _answered_past(self, offset: int) -> int | None:
         [position] = self._offsets.committed([TopicPartition(self.events_topic, 0)], PATIENCE_SECONDS)
@@ -95,9 +104,9 @@ class Deployment:
 
 
 @contextmanager
-def deploy(folder: Path, kafka: str, fleet: str) -> Iterator[Deployment]:
+def deploy(folder: Path, kafka: str, fleet: str, build: Build) -> Iterator[Deployment]:
     with ExitStack() as stack:
-        yield Deployment(folder, kafka, fleet, stack)
+        yield Deployment(folder, kafka, fleet, build, stack)
 
 
 def metric(instance: Instance, name: str) -> float:

@@ -14,6 +14,7 @@ from threading import Event
 from chaos.waiting import PATIENCE_SECONDS
 from infra.instance import Instance
 
+MAX_STALL_MILLIS = 250
 PAUSE_SECONDS = 0.01
 
 
@@ -27,7 +28,10 @@ def longest_stall(instance: Instance, work: Callable[[], float]) -> tuple[float,
             while not done.wait(PAUSE_SECONDS):
                 asked = time.perf_counter()
                 connection.request("GET", url.path)
-                connection.getresponse().read()
+                try:
+                    connection.getresponse().read()
+                except TimeoutError:
+                    return time.perf_counter() - asked
                 slowest = max(slowest, time.perf_counter() - asked)
         return slowest
 

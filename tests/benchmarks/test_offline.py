@@ -1,20 +1,45 @@
 import json
+import re
 
 import pytest
 
-from benchmarks import parked, report, simulate
+from benchmarks import change, parked, report, simulate, tight
 from benchmarks.figure import Figure
 from benchmarks.lab import Lab
 from benchmarks.plot import FARTHEST, draw, margin
+from benchmarks.rig.build import Build
 
 
 @pytest.mark.parametrize(
     ("benchmark", "scale", "outcome"),
-    [(simulate.overloaded, 0.005, "unschedulable"), (simulate.nodes, 0.02, "preempted")],
+    [
+        (simulate.excess, 0.005, "unschedulable"),
+        (simulate.overloaded, 0.02, "deleted"),
+        (simulate.nodes, 0.02, "preempted"),
+    ],
 )
 def test_simulate_decides_every_subscription(tmp_path, benchmark, scale, outcome):
     [figure] = benchmark(Lab(tmp_path, scale, rounds=1))
     assert outcome in figure.detail
+
+
+def test_a_target_that_needs_another_build_has_a_verdict_only_with_one(tmp_path):
+    [alone] = simulate.running(Lab(tmp_path, 0.002, rounds=1))
+    [compared] = simulate.running(Lab(tmp_path, 0.002, rounds=1, against=Build()))
+    assert (alone.unit, alone.met, alone.wanted) == ("x baseline", None, "")
+    assert compared.wanted == "at least 5 x the other build"
+    assert compared.detail.count(" decisions ") == 2
+
+
+def test_a_change_is_costed_at_two_sizes(tmp_path):
+    [figure] = change.change(Lab(tmp_path, 0.005, rounds=1))
+    assert re.fullmatch("100 changes: .* decisions with 500; .* decisions with 50", figure.detail)
+
+
+def test_tight_problems_are_counted_with_and_without_slack(tmp_path):
+    figures = list(tight.tight(Lab(tmp_path, 0.03, rounds=1)))
+    assert [(figure.target, figure.detail[:5]) for figure in figures] == [(0, "of 18"), (6, "of 18")]
+    assert all(figure.value < 18 for figure in figures)
 
 
 def test_heartbeats_make_no_attempt_while_subscriptions_are_parked(tmp_path):
@@ -40,9 +65,13 @@ def test_a_figure_is_judged_by_its_bound(value, bound, target, met, times_better
 
 
 def test_figures_are_written_and_drawn(tmp_path):
-    figures = [Figure("latency", 30, "ms", "under", 25, "an echo: 9 ms")]
+    figures = [
+        Figure("latency", 30, "ms", "under", 25, "an echo: 9 ms"),
+        Figure("compile", 9, "s", "at most", None, ""),
+    ]
     report.write_json(figures, 1, tmp_path / "figures.json")
     draw(figures, tmp_path / "figures.svg")
-    [row] = json.loads((tmp_path / "figures.json").read_text())["figures"]
+    row, unjudged = json.loads((tmp_path / "figures.json").read_text())["figures"]
     assert (row["value"], row["met"]) == (30, False)
+    assert unjudged["met"] is None
     assert "30 ms (under 25)" in (tmp_path / "figures.svg").read_text()
