@@ -60,7 +60,7 @@ def test_events_survive_pickling(documents):
 
 def test_equal_terms_and_needs_are_shared_across_batches():
     one, other = (unpickle_events(pickle_events(events(spread(1, name))))[0].object for name in "ab")
-    assert one.terms is other.terms and one.feeds[0].needs is other.feeds[0].needs
+    assert one.policy is other.policy and one.feeds[0].needs is other.feeds[0].needs
 
 
 @pytest.mark.parametrize("command", ["plan", "simulate"])

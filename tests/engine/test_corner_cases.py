@@ -240,7 +240,7 @@ class FailsOnce:
 @pytest.mark.parametrize("call", range(1, 8))
 def test_a_plugin_may_fail_at_any_point_of_a_preemption(call):
     scene = Scene(cluster("a", cpu=1), subscription(feed(1), name="low", dynamic={}))
-    profile = scene.simulation.engine.state.planner.profiles["default"]
+    profile = scene.simulation.engine.state.profiles["default"]
     profile.extensions["Flaky"], profile.weights["Flaky"] = FailsOnce(call), 1
     scene.send(subscription(feed(1), dynamic={}, priority=9))
     scene.wait(120)

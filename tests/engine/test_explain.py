@@ -2,8 +2,8 @@
 
 import pytest
 
-from subsched.engine.explain import explain
-from subsched.engine.inspect import cluster_report
+from subsched.explain.listings import cluster_report
+from subsched.explain.verdicts import explain
 from subsched.model.reports import QueueStatus
 from tests.scenario import WEB, Scenario, cluster, feed, node, quota, rejection, replicated, spread, where
 
@@ -80,7 +80,7 @@ ZONES = {"topologySpreadConstraints": [{"topologyKey": "zone"}]}
             [cluster("a", taints=["repair:NoSchedule"]), cluster("b", taints=["repair:NoExecute"]), spread(9)],
             "tolerating repair would add 2 clusters, and it would then fit",
         ),
-        ([cluster("a", taints=["repair:NoSchedule"]), spread(9)], "tolerating repair would add 1 cluster"),
+        ([cluster("a", taints=["repair:NoSchedule"]), spread(9)], "add a cluster that its subscribers select"),
         (
             [cluster("a"), spread(1, on=[where(env="prod")])],
             "not selecting on the label env would add 1 cluster, and it would then fit",

@@ -1,4 +1,4 @@
-"""Shortlists, the lanes' order and marking in steps only save time: the decisions are the same without them."""
+"""Looking ahead, small caches and short steps only save or spread time: the decisions are the same without them."""
 
 import random
 
@@ -6,13 +6,11 @@ import msgspec
 import pytest
 
 from subsched.cli.threads import in_a_thread
-from subsched.engine import Engine, jobs, lineup, newcomers, watchers
+from subsched.engine import Engine, cycle, lookahead
 from subsched.engine.simulation import Simulation
+from subsched.engine.waking import watchers
 from subsched.model.config import Config
-from subsched.model.limits import MAX_NAME_CHARACTERS
-from subsched.placement import slates
-from tests.engine.property.run import Run
-from tests.engine.test_newcomers import in_runs, one_by_one
+from subsched.placement.filters import cache
 from tests.scenario import (
     GPU,
     Scenario,
@@ -21,13 +19,24 @@ from tests.scenario import (
     deleted,
     events,
     feed,
-    identified,
+    node,
     profiles,
+    quota,
     replicated,
     spread,
     static,
     where,
 )
+
+
+def one_by_one(engine):
+    while engine.queue.active_count:
+        engine.attempt(engine.queue.pop_nowait())
+
+
+def in_runs(engine):
+    while engine.drain(25):
+        pass
 
 
 def wide_fleet(rng):
@@ -42,13 +51,16 @@ def wide_fleet(rng):
 
 def newcomer(rng, number):
     needs = {"memory": rng.choice(("100Mi", "2Gi"))} | rng.choice(({}, {}, {GPU: 1}))
-    feeds = [feed(rng.choice((1, 1, 2, 5, 12, 40)), rng.choice(("250m", 1, 3)), more=needs)]
+    feeds = [feed(rng.choice((0, 1, 1, 1, 2, 2, 5, 12, 40)), rng.choice(("250m", 1, 3)), more=needs)]
+    feeds += [feed(rng.randint(1, 3), "500m", name="worker")] * (rng.random() < 0.3)
     spec = {"priority": rng.choice((0, 0, 5)), "preemptionPolicy": rng.choice(("Never", "Never", "Never", None))}
     on = rng.choice(([where()], [where(zone="z1")], [where(1), where(rng.randint(1, 3), zone="z2")]))
     kind = rng.choices((spread, binpack, static, replicated), (6, 6, 6, 1))[0]
     if kind in (spread, binpack) and rng.random() < 0.3:
-        spec["limits"] = {"preferredClusters": [{"preference": {"matchLabels": {"zone": "z0"}}}]}
-    return kind(feeds, f"s{number}", on=on, **spec)
+        preferring = {"preferredClusters": [{"preference": {"matchLabels": {"zone": "z0"}}}]}
+        across = {"topologySpreadConstraints": [{"topologyKey": "zone"}]}
+        spec["limits"] = rng.choice((preferring, across, {"minClusters": 2, "maxClusters": 3}))
+    return kind(feeds, f"s{number}", on=on, namespace=("shop", "lab")[number % 2], **spec)
 
 
 def arrivals(rng, numbers):
@@ -63,7 +75,8 @@ def play(seed, drain, **options):
     engine = Engine(
         msgspec.convert(config | {"profiles": profiles(ResourcesFit={"scoringMode": mode})}, Config), **options
     )
-    for wave in (wide_fleet(rng), *(arrivals(rng, range(first, first + 150)) for first in (0, 150))):
+    fleet = [*wide_fleet(rng), quota("lab", cpu=300), *(node(f"n{at}", 9, of="c1") for at in range(3 * (seed % 2)))]
+    for wave in (fleet, *(arrivals(rng, range(first, first + 150)) for first in (0, 100))):  # a third are updates
         for event in events(*wave):
             engine.apply(event)
         engine.settle()
@@ -79,33 +92,35 @@ def test_runs_on_a_wide_fleet_that_fills_decide_as_single_attempts_do(seed):
 
 
 @pytest.mark.parametrize("seed", range(8))
-@pytest.mark.parametrize("start", [newcomers.at_once, in_a_thread, lambda call: call], ids=["early", "beside", "late"])
+@pytest.mark.parametrize("start", [lookahead.at_once, in_a_thread, lambda call: call], ids=["early", "beside", "late"])
 def test_it_does_not_matter_when_the_kernel_runs(seed, start, monkeypatch):
-    monkeypatch.setattr(newcomers, "LONGEST_RUN", 2 + seed % 3)
+    monkeypatch.setattr(lookahead, "LONGEST_RUN", 4 + seed % 3)
     started = []
     assert play(seed, in_runs, start=lambda call: started.append(call) or start(call)) == play(seed, one_by_one)
     assert started
 
 
 def test_a_newcomer_may_preempt_what_the_run_before_it_placed(monkeypatch):
-    monkeypatch.setattr(newcomers, "LONGEST_RUN", 2)
+    monkeypatch.setattr(lookahead, "LONGEST_RUN", 2)
+    monkeypatch.setattr(lookahead, "SHORTEST_RUN", 2)
     engine = Engine(msgspec.convert({"queue": {"order": "fifo"}}, Config))
     for event in events(cluster("a", 2), spread(1, "a"), spread(1, "b"), spread(1, "c", priority=5), spread(1, "d")):
         engine.apply(event)
-    engine._newcomers._reach = 4
+    engine._lookahead._reach = 4
     in_runs(engine)
     assert b'"Nominated"' in engine.decisions["Subscription/shop/c"]
 
 
 def test_a_wake_up_that_is_still_due_does_not_come_between_two_runs(monkeypatch):
-    monkeypatch.setattr(newcomers, "LONGEST_RUN", 2)
+    monkeypatch.setattr(lookahead, "LONGEST_RUN", 2)
+    monkeypatch.setattr(lookahead, "SHORTEST_RUN", 2)
     here, there = {"on": [where(name="a")]}, {"on": [where(name="b")]}
     first = spread(1, "first", priority=9, **here)
     engine = Scenario(cluster("a", 1), cluster("b", 4), first, spread(1, "waits", priority=5, **here)).engine
     for event in events(deleted(first), *(spread(1, f"s{number}", **there) for number in range(4))):
         engine.apply(event)
     engine.verify(1)  # it settles the events, and wakes nothing
-    engine._newcomers._reach = 4
+    engine._lookahead._reach = 4
     in_runs(engine)
     engine.settle()
     in_runs(engine)
@@ -116,19 +131,17 @@ def test_a_wake_up_that_is_still_due_does_not_come_between_two_runs(monkeypatch)
     }
 
 
-def test_a_newcomer_that_is_short_does_not_end_a_run(monkeypatch):
-    engine = Engine()
-    for event in events(cluster("a", 4), cluster("b", 1), spread(9, "big"), replicated(2, "each"), spread(1, "small")):
-        engine.apply(event)
-    engine._newcomers._reach = 3
-    monkeypatch.setattr(engine, "attempt", None)
-    assert engine.drain(3) == 3
-    decisions = [msgspec.json.decode(value) for _, value in engine.take_decisions()]
-    assert [(decision["phase"], decision["message"]) for decision in decisions] == [
-        ("Unschedulable", "room for 5 of 9 replicas; 2 of 2 clusters fit"),
-        ("Partial", "1 of 2 clusters fit: 1 lacks cpu"),
-        ("Scheduled", ""),
-    ]
+def test_most_attempts_on_a_fleet_with_room_are_foreseen(monkeypatch):
+    solved, solve = [], cycle.solve
+    monkeypatch.setattr(cycle, "solve", lambda problem: solved.append(problem.key) or solve(problem))
+    engine, limits = Engine(), {"maxClusters": 2, "topologySpreadConstraints": [{"topologyKey": "zone"}]}
+    fleet = cluster("a", 500, zone="x"), cluster("b", 500, zone="y"), node("n1", 500), quota(cpu=900)
+    for replicas in 3, 5, 2:
+        each = (spread([feed(replicas), feed(1, name="db")], f"s{at}", limits=limits) for at in range(60))
+        for event in events(*fleet, spread(9999, "big"), *each):
+            engine.apply(event)
+        engine.drain(1000)
+    assert engine.stats.attempts["scheduled"] == 180 and len(solved) < 10
 
 
 def test_a_delete_in_the_queue_books_no_other_twice():
@@ -152,14 +165,6 @@ def test_a_decision_that_is_too_large_takes_no_room_from_those_behind_it(large):
     assert [decision["reason"] for decision in singly] == ["Scheduled"] * 7 + ["DecisionTooLarge"] + ["Scheduled"] * 5
 
 
-def test_a_run_allows_for_the_longest_names():
-    longest = "\N{ROCKET}" * MAX_NAME_CHARACTERS
-    one = feed(1, more={longest: 1}) | dict.fromkeys(("apiVersion", "kind", "namespace", "name"), longest)
-    scene = Scenario(cluster("a", more={longest: 1}), identified(spread([one], longest, namespace=longest), "\0" * 253))
-    [decision] = scene.engine.decisions.values()
-    assert b'"Scheduled"' in decision and len(decision) < jobs.FRAME_BYTES + jobs.RESOURCE_BYTES
-
-
 def test_caches_of_fleet_sized_arrays_are_bounded(monkeypatch):
     def play_distinct_terms():
         each = [
@@ -168,25 +173,20 @@ def test_caches_of_fleet_sized_arrays_are_bounded(monkeypatch):
         return Scenario(*(cluster(f"c{number}") for number in range(9)), *each)
 
     expected = play_distinct_terms().decisions
-    monkeypatch.setattr(slates, "MAX_CACHED_ROWS", 100)
+    monkeypatch.setattr(cache, "MAX_CACHED_ROWS", 100)
     scene = play_distinct_terms()
-    kept = scene.engine.state.planner.profiles["default"].slates
+    kept = scene.engine.state.profiles["default"].candidates
     assert scene.decisions == expected
-    assert max(map(len, (kept, kept._matches, kept._facts))) <= 100 // len(scene.engine.state.fleet.clusters.present)
+    assert max(map(len, (kept, kept._matches, kept._tolerances))) <= 100 // len(
+        scene.engine.state.fleet.clusters.present
+    )
 
 
 def test_drain_can_stop_early_where_attempts_are_made_singly():
     engine = Engine()
-    for event in events(cluster("a", 9), *(spread(1, f"s{n}", limits={"maxClusters": 1}) for n in range(5))):
+    for event in events(cluster("a", 9), *(spread(0, f"s{n}") for n in range(5))):
         engine.apply(event)
     assert [engine.drain(100, most_singly=2) for _ in range(4)] == [2, 2, 1, 0]
-
-
-@pytest.mark.parametrize("seed", range(6))
-def test_sorted_lanes_wake_the_same_as_unsorted_ones(seed, monkeypatch):
-    unsorted = Run(seed).play().digest()
-    monkeypatch.setattr(lineup, "MOST_UNSORTED", seed % 2)
-    assert Run(seed).play().digest() == unsorted
 
 
 def churn(seed):
@@ -194,7 +194,7 @@ def churn(seed):
     rng = random.Random(seed)
     clusters, subscriptions = list(wide_fleet(rng))[:24], [newcomer(rng, number) for number in range(200)]
     scene = Scenario(*clusters, *subscriptions)
-    scene.engine.state.watchers.marks_in_steps = True
+    scene.engine.state.short_steps = True
     for time, leaving in enumerate(rng.sample(subscriptions, 60), 1):
         scene.until(5 * time)
         scene.send(deleted(leaving))
@@ -204,14 +204,10 @@ def churn(seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize(
-    ("module", "bounds"),
-    [(lineup, {"MOST_UNSORTED": 3, "MOST_LATE": 0}), (watchers, {"SLOTS_AT_ONCE": 16, "MEMBERS_AT_ONCE": 2})],
-)
-def test_small_bounds_change_no_decision(seed, module, bounds, monkeypatch):
+def test_small_bounds_change_no_decision(seed, monkeypatch):
     expected = churn(seed)
-    for name, bound in bounds.items():
-        monkeypatch.setattr(module, name, bound)
+    monkeypatch.setattr(watchers, "SLOTS_AT_ONCE", 16)
+    monkeypatch.setattr(watchers, "MEMBERS_AT_ONCE", 2)
     assert churn(seed) == expected
 
 
@@ -230,7 +226,7 @@ def test_marking_takes_several_settles_only_where_that_is_asked_for(short_steps,
 def test_marking_keeps_up_with_a_change_at_every_settle(monkeypatch):
     monkeypatch.setattr(watchers, "SLOTS_AT_ONCE", 1)
     scene = Scenario(cluster("a"), cluster("b"), replicated(1))
-    scene.engine.state.watchers.marks_in_steps = True
+    scene.engine.state.short_steps = True
     scene.engine.apply(*events(deleted(cluster("a"))))
     for number in range(watchers.MAX_MARKINGS + 1):
         assert not scene.engine.queue.active_count

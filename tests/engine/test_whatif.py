@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from subsched.engine.whatif import what_if
+from subsched.explain.whatif import what_if
 from subsched.model.errors import InvalidInput
 from tests.scenario import (
     Scenario,

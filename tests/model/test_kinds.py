@@ -11,6 +11,7 @@ from subsched.model.objects import (
     Needs,
     Node,
     NodeRules,
+    Policy,
     Preference,
     Quota,
     Requirement,
@@ -18,7 +19,6 @@ from subsched.model.objects import (
     Subscriber,
     Subscription,
     Taint,
-    Terms,
     Toleration,
     TopologySpread,
     Workload,
@@ -50,7 +50,7 @@ def needs_of(document):
 
 
 def test_a_subscription_gets_its_defaults():
-    terms = Terms(Strategy.REPLICATION, (Subscriber(),))
+    terms = Policy(Strategy.REPLICATION, (Subscriber(),))
     assert read(subscription()) == Subscription("shop", terms, (Feed(WEB_KEY, None, None, "Deployment/shop/web"),))
 
 
@@ -63,7 +63,7 @@ def test_null_reads_as_absent():
 def test_static_weights_and_sub_groups():
     subscriber = {"clusterAffinity": {"matchLabels": {"a": "b"}}, "weight": 2, "subGroupStrategy": {"minClusters": 3}}
     found = read(subscription(schedulingStrategy="Dividing", schedulingBySubGroup=True, subscribers=[subscriber]))
-    assert found.terms == Terms(Strategy.STATIC, (Subscriber((Requirement("a", "In", ("b",)),), 2, 3),))
+    assert found.policy == Policy(Strategy.STATIC, (Subscriber((Requirement("a", "In", ("b",)),), 2, 3),))
 
 
 def test_dynamic_limits_preferences_and_topology():
@@ -78,7 +78,7 @@ def test_dynamic_limits_preferences_and_topology():
         ],
     )
     selector = (Requirement("tier", "In", ("gold",)),)
-    assert read(document).terms == Terms(
+    assert read(document).policy == Policy(
         Strategy.SPREAD,
         (Subscriber(),),
         min_clusters=2,
@@ -95,7 +95,7 @@ def test_tolerations():
         {"key": "b", "value": True, "effect": "NoExecute", "tolerationSeconds": -5},
     ]
     expected = (Toleration(), Toleration("a", ""), Toleration("b", "true", "NoExecute", 0))
-    assert read(subscription(clusterTolerations=written)).terms.tolerations == expected
+    assert read(subscription(clusterTolerations=written)).policy.tolerations == expected
 
 
 @pytest.mark.parametrize(
@@ -175,7 +175,7 @@ def test_a_task_is_a_subscription_of_one_replica_where_zero_is_unset():
     task = {"kind": "Task", "name": "t", "priority": 3, "nodeName": "n1", "nodeSelectors": ["ssd"]}
     task |= {"requestedResource": {"milliCPU": 0, "memory": 5, "storage": 0}, "toleratesUnschedulable": True}
     needs = Needs((("cpu", 100), ("memory", 5)), NodeRules((), ("ssd",), "n1", True))
-    terms = Terms(Strategy.SPREAD, (Subscriber(),))
+    terms = Policy(Strategy.SPREAD, (Subscriber(),))
     assert read(task) == Subscription("default", terms, (Feed("Task/default/t", 1, needs),), 3)
 
 
@@ -237,7 +237,7 @@ def test_a_quota_takes_the_names_of_a_resource_quota():
     ],
 )
 def test_terms_name_what_has_no_effect(document, field):
-    terms = read(document).terms
+    terms = read(document).policy
     assert terms.ignored == (field,)
     assert (terms.max_clusters, terms.subscribers[0]) == (0, Subscriber())
 
@@ -316,7 +316,7 @@ def test_refuses_with_the_field_named(document, message):
 
 
 def test_equal_terms_and_needs_are_one_object_however_they_were_written():
-    assert read(subscription()).terms is read(subscription(schedulingStrategy="Replication")).terms
+    assert read(subscription()).policy is read(subscription(schedulingStrategy="Replication")).policy
     assert needs_of(requiring(**container(cpu="500m"))) is needs_of(deployment(containers=[container(cpu=0.5)]))
 
 

@@ -2,8 +2,9 @@
 
 import pytest
 
+from subsched.cli.agent.checker import NodeChecker
 from subsched.model.errors import InvalidInput
-from subsched.placement.conflicts import NodeChecker, check_conflicts
+from subsched.placement.conflicts import check_conflicts
 from tests.scenario import GI, GPU, WEB, Scenario, cluster, deleted, events, node, spread, task
 
 

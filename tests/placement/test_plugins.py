@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from subsched.engine.explain import explain
 from subsched.engine.simulation import Simulation
+from subsched.explain.verdicts import explain
 from subsched.model.errors import InvalidInput
 from subsched.model.files import load_config, read_paths
 from tests.scenario import WEB, Scenario, cluster, events, profiles, spread

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from subsched.engine.explain import explain
+from subsched.explain.verdicts import explain
 from tests.scenario import (
     GPU,
     WEB,

@@ -16,7 +16,7 @@ from unittest.mock import patch
 
 import structlog
 
-from subsched.engine import watchers
+from subsched.engine.waking import watchers
 from subsched.model.config import Config, QueueConfig
 from subsched.runtime import checkpointer, committer, cursor, follower, ingest, leader
 from tests.runtime import virtual_time

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
-from subsched.engine import watchers
+from subsched.engine.waking import watchers
 from subsched.model.config import Config, ProfileConfig
 from subsched.model.errors import InvalidInput
 from subsched.runtime import committer, ingest, leader

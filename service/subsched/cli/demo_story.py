@@ -23,7 +23,7 @@ from subsched.cli.demo_sample import (
     traffic,
 )
 from subsched.cli.output import count, say
-from subsched.engine.explain import explain
+from subsched.explain.verdicts import explain
 from subsched.model.config import Config
 from subsched.model.decision import Decision, decode_decision
 from subsched.model.decode import decode_document

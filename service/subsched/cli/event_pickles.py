@@ -9,14 +9,14 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from subsched.model.objects import Event, Feed, Needs, Subscription, Terms
+from subsched.model.objects import Event, Feed, Needs, Policy, Subscription
 from subsched.model.sharing import SharedValues
 
 Columns = dict[str, Iterable[Any]]  # by field
 
-# Equal terms and needs are one object, and must still be when they arrive in different batches.
-_pickled: SharedValues[Terms | Needs, bytes] = SharedValues(pickle.dumps, lambda value: len(pickle.dumps(value)))
-_unpickled: SharedValues[bytes, Terms | Needs] = SharedValues(pickle.loads, len)
+# Equal policies and needs are one object, and must still be when they arrive in different batches.
+_pickled: SharedValues[Policy | Needs, bytes] = SharedValues(pickle.dumps, lambda value: len(pickle.dumps(value)))
+_unpickled: SharedValues[bytes, Policy | Needs] = SharedValues(pickle.loads, len)
 
 
 def pickle_events(events: list[Event], *, sources: bool = True) -> bytes:
@@ -30,7 +30,7 @@ def pickle_events(events: list[Event], *, sources: bool = True) -> bytes:
         parts += inner, _columns(Feed, chain.from_iterable(inner["feeds"]))
         outer["object"], inner["feeds"] = (), list(map(len, inner["feeds"]))
     pickler = pickle.Pickler(buffer := BytesIO(), pickle.HIGHEST_PROTOCOL)
-    pickler.dispatch_table = {Terms: _reduce_shared, Needs: _reduce_shared}
+    pickler.dispatch_table = {Policy: _reduce_shared, Needs: _reduce_shared}
     pickler.dump(parts)
     return buffer.getvalue()
 
@@ -53,5 +53,5 @@ def _reduce_shared(value: Any) -> tuple[Callable[..., Any], tuple[Any, ...]]:
     return _shared, (_pickled[value],)
 
 
-def _shared(pickled: bytes) -> Terms | Needs:
+def _shared(pickled: bytes) -> Policy | Needs:
     return _unpickled[pickled]

@@ -6,13 +6,7 @@ from typing import Annotated
 import typer
 
 from subsched.cli.connection import ask_api, open_client, run, run_until_stopped
-from subsched.cli.decisions import (
-    DECISION_HEADERS,
-    candidate_keys,
-    decision_row,
-    print_decisions,
-    some,
-)
+from subsched.cli.decisions import DECISION_HEADERS, candidate_keys, decision_row, print_decisions, some
 from subsched.cli.errors import Failure
 from subsched.cli.options import Fleet, Kafka, Output, Server, option
 from subsched.cli.output import Format, clock_time, count, note, printable, say, write_object, write_objects

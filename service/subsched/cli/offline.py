@@ -102,8 +102,8 @@ def _simulation(
     try:
         bar.show(LOADING_ENGINE)
         from subsched.cli.threads import in_a_thread
+        from subsched.engine.checkpoint.store import Keeps
         from subsched.engine.simulation import Simulation
-        from subsched.engine.store import Keeps
 
         keeps = Keeps.SNAPSHOT if snapshots else Keeps.DECISIONS
         simulation = Simulation(config, trace=trace, keeps=keeps, start=in_a_thread)

@@ -38,7 +38,7 @@ def explain(
     keys = candidate_keys(name)
     if files:
         simulation, _ = planned(files, load_config(config))
-        from subsched.engine.explain import explain as explain_key
+        from subsched.explain.verdicts import explain as explain_key
 
         explanation = next(filter(None, (explain_key(simulation.engine, key, limit=limit) for key in keys)), None)
         if explanation is None:
@@ -77,7 +77,7 @@ def what_if(
     if paths:
         settings = load_config(config)  # once: it may be a pipe
         simulation, _ = planned(paths, settings)
-        from subsched.engine import whatif
+        from subsched.explain import whatif
 
         outcome = whatif.what_if(settings, simulation.engine.snapshot(), simulation.now, events, clusters)
     else:

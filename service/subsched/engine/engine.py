@@ -4,17 +4,20 @@ import math
 from collections.abc import Callable, Mapping
 
 from subsched.engine import cycle
-from subsched.engine.adoption import adopt
-from subsched.engine.entry import Entry
-from subsched.engine.intake import Intake
-from subsched.engine.newcomers import Newcomers, Start, at_once
-from subsched.engine.notes import Notes
-from subsched.engine.recovery import Recovery
-from subsched.engine.rejections import apply_rejections
+from subsched.engine.checkpoint.notes import Notes
+from subsched.engine.checkpoint.recovery import Recovery
+from subsched.engine.checkpoint.store import SECTIONS, Changes, Keeps, Snapshot
+from subsched.engine.commit import Commit
+from subsched.engine.intake.adoption import adopt
+from subsched.engine.intake.events import Intake
+from subsched.engine.intake.rejections import apply_rejections
+from subsched.engine.lookahead import Lookahead, Start, at_once
 from subsched.engine.state import State
-from subsched.engine.store import SECTIONS, Changes, Keeps, Snapshot
+from subsched.engine.subscription import Subscription
 from subsched.model.config import Config
 from subsched.model.objects import Event
+from subsched.placement.filters.cache import policies_concerned
+from subsched.placement.problem import Outcome
 
 VERIFIED_PER_SETTLE = 128
 
@@ -23,8 +26,8 @@ class Engine:
     """Apply events, `settle`, then `attempt` what the queue gives, and take the decisions.
 
     With `following`, it tracks another writer through `restore`, `apply` and `learn`, until it is told to `lead`.
-    With `short_steps`, it finds those that a change in a large fleet concerns over several calls of `settle`.
-    `start` may give the newcomers' kernel another core. Nothing is left running when a method returns.
+    With `short_steps`, each call does a bounded amount of work, and leaves the rest to later calls of `settle`.
+    `start` may give the planner another core during `drain`. Nothing is left running when a method returns.
     """
 
     SECTIONS = SECTIONS
@@ -40,14 +43,15 @@ class Engine:
         short_steps: bool = False,
         start: Start = at_once,
     ) -> None:
-        self.state = state = State(config or Config(), clock, following, max_decision_bytes, keeps)
-        state.watchers.marks_in_steps = short_steps
+        self.state = state = State(config or Config(), clock, following, keeps, short_steps)
         self.queue, self.stats = state.queue, state.stats
         self.decisions: Mapping[str, bytes] = state.store.decisions.entries  # the last of each, encoded
-        self._intake = Intake(state)
-        self._notes = Notes(state, self._intake)
-        self._recovery = Recovery(state, self._intake, self._notes)
-        self._newcomers = Newcomers(state, start)
+        self._commit = commit = Commit(state, max_decision_bytes)
+        self._wakeups, self._watchers = commit.wakeups, commit.watchers
+        self._intake = Intake(commit)
+        self._notes = Notes(commit, self._intake)
+        self._recovery = Recovery(commit, self._intake, self._notes)
+        self._lookahead = Lookahead(state, start)
         self._unsettled = False
 
     def apply(self, event: Event) -> None:
@@ -60,44 +64,43 @@ class Engine:
         self._settle_events()
         state = self.state
         if not state.following:
-            while (end := state.registry.next_grace_end()) is not None and end <= state.fleet.now:
-                state.touch(state.registry.pop_grace_end())
-            self._recovery.verify(VERIFIED_PER_SETTLE)
-        state.wakeups.run()
+            self._commit.enqueue_nominees(state.fleet.now)
+            if state.unverified:
+                self._recovery.verify(VERIFIED_PER_SETTLE)
+            if state.searches:
+                cycle.attempt(self._commit, next(iter(state.searches)))
+        self._wakeups.run()
 
     def next_timer(self) -> float | None:
         """When `settle` next has work. Backoff is the queue's own."""
-        state = self.state
-        if self._unsettled or state.watchers.has_suspects or (state.unverified and not state.following):
+        state, alarm = self.state, self.state.fleet.next_alarm()
+        if self._unsettled or self._is_behind:
             return state.clock()
         if state.following:
-            return state.fleet.next_alarm()
-        return min(
-            (t for t in (state.fleet.next_alarm(), state.registry.next_grace_end()) if t is not None), default=None
-        )
+            return alarm
+        if state.unverified or state.searches or self._wakeups.is_searching:
+            return state.clock()
+        grace_end = self._commit.next_grace_end()
+        return grace_end if alarm is None else alarm if grace_end is None else min(alarm, grace_end)
 
-    def attempt(self, entry: Entry) -> None:
-        """Try an entry that was just popped from the queue."""
-        state = self.state
+    def attempt(self, entry: Subscription) -> None:
+        """Try a subscription that was just popped from the queue."""
         if self._unsettled:
             self._settle_events()
-        cycle.attempt(state, entry)
-        wakeups = state.wakeups
-        if wakeups.baton is entry:
-            wakeups.baton = None
-        wakeups.run()
+        self._attempt(entry)
 
     def drain(self, limit: int, most_singly: float = math.inf) -> int:
-        """Make up to `limit` attempts, and say how many. One made singly takes ten times as long as one in a run."""
+        """Make up to `limit` attempts, and say how many. One made singly takes longer than one that was foreseen."""
         if self._unsettled:
             self.settle()
-        queue, done = self.queue, 0
-        while done < limit and most_singly > 0 and queue.active_count:
-            placed = self._newcomers.place(limit - done)
-            if not placed:
+        state, queue, done = self.state, self.queue, 0
+        end = state.work_done() + state.slice_work if state.short_steps else 0
+        while done < limit and most_singly > 0 and queue.active_count and not (end and state.work_done() > end):
+            made = self._lookahead.attempt_some(limit - done, self._attempt)
+            if not made:
                 most_singly -= 1
-                self.attempt(queue.pop_nowait())
-            done += placed or 1
+                self._attempt(queue.pop_nowait())
+            done += made or 1
         return done
 
     def sweep(self) -> None:
@@ -108,8 +111,7 @@ class Engine:
         """Keys with encoded decisions or tombstones, in order. They belong in one transaction."""
         if self._unsettled and not self.state.following:
             self.settle()
-        publisher = self.state.publisher
-        decisions, publisher.outbox = publisher.outbox, []
+        decisions, self._commit.outbox = self._commit.outbox, []
         return decisions
 
     @property
@@ -140,7 +142,7 @@ class Engine:
     def verify(self, limit: int) -> int:
         """Check up to `limit` subscriptions against their decisions. Says how many: 0 when all are checked."""
         self._settle_events()
-        return limit if self.state.watchers.has_suspects else self._recovery.verify(limit)
+        return limit if self._is_behind else self._recovery.verify(limit)
 
     def lead(self, notes: Mapping[str, bytes] | None = None) -> None:
         """Stop following, once both topics are read to the end. Notes may be stale or missing."""
@@ -151,42 +153,61 @@ class Engine:
         self.settle()
 
     def phase_counts(self) -> dict[str, int]:
-        return self.state.publisher.phase_counts.copy()
+        return self._commit.phase_counts.copy()
 
     def orphans(self) -> list[str]:
         """Subscriptions that have a placement, and whose object cannot be found."""
         return sorted(self.state.orphans)
 
+    @property
+    def _is_behind(self) -> bool:
+        """Whether it has yet to find some of the subscriptions that a change concerns."""
+        return self._watchers.has_suspects or bool(self._intake.readers)
+
+    def _attempt(self, subscription: Subscription, outcome: Outcome | None = None) -> None:
+        cycle.attempt(self._commit, subscription, outcome)
+        if self._wakeups.waiting.groups:
+            self._wakeups.run()
+
     def _settle_events(self) -> None:
         state, intake = self.state, self._intake
         self._unsettled = False
         state.fleet.advance(state.clock())
+        if intake.readers:
+            intake.resolve_readers()
         self._settle_fleet()
-        if state.following or not (intake.to_adopt or intake.rejections or state.watchers.has_suspects):
+        if state.following or not (intake.to_adopt or intake.rejections or self._watchers.has_suspects):
             return
         to_adopt, intake.to_adopt = intake.to_adopt, []
-        for entry in to_adopt:
-            adopt(state, entry)
+        for subscription in to_adopt:
+            adopt(self._commit, subscription)
         rejections, intake.rejections = intake.rejections, {}
         for by_cluster in rejections.values():
-            apply_rejections(state, list(by_cluster.values()))
+            apply_rejections(self._commit, list(by_cluster.values()))
         self._settle_fleet()
 
     def _settle_fleet(self) -> None:
-        state = self.state
-        concerned: list[Entry] = []
+        state, commit, watchers = self.state, self._commit, self._watchers
+        concerned: set[Subscription] = set()
         if state.fleet.changed:
             changes = state.fleet.refresh()
             state.clusters_to_note |= changes.reported
             state.ordering.fleet_changed()
-            forgiving = state.watchers.forgive(changes)
-            state.to_note.update(entry.key for entry in forgiving)
-            state.watchers.suspect(changes)
-            concerned = [entry for entry in forgiving if entry.key in self.queue or entry.watched]
-        if state.watchers.has_suspects:
-            concerned += state.watchers.concerned()
+            for subscription in watchers.avoiding(changes.altered):  # a cluster that changes is no longer avoided
+                commit.avoid(subscription, subscription.avoided - changes.altered)
+                if subscription.key in self.queue or subscription.watched:
+                    concerned.add(subscription)
+            if changes.standing or changes.nodes:
+                is_concerned = policies_concerned(state.fleet, changes.standing)
+                watchers.suspect(changes, is_concerned)
+            if changes.standing:
+                for profile in state.profiles.values():
+                    profile.candidates.forget(changes.standing)
+                self._wakeups.waiting.candidates_changed(is_concerned)
+        if watchers.has_suspects:
+            concerned.update(watchers.concerned())
         if concerned:
-            state.touch_all(set(concerned))
+            commit.enqueue_all(concerned)
 
     def _write_notes(self) -> None:
         if not self.state.following:

@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
+from subsched.engine.checkpoint.store import NOTES, SECTIONS, Keeps, Snapshot
 from subsched.engine.engine import Engine
-from subsched.engine.newcomers import Start, at_once
-from subsched.engine.store import NOTES, SECTIONS, Keeps, Snapshot
+from subsched.engine.lookahead import Start, at_once
 from subsched.model.config import Config
-from subsched.model.decision import Decision, decode_decision
+from subsched.model.decision import Decision, Reason, decode_decision
 from subsched.model.errors import InvalidInput
 from subsched.model.objects import Event
-from subsched.placement.claim import Reason
 
 ATTEMPTS_PER_BATCH = 4096
 
@@ -123,6 +122,6 @@ class Simulation:
         settings = state.config.queue
         longest = math.log2(max(1, settings.max_backoff_seconds / settings.initial_backoff_seconds)) + 2
         return self.engine.stats.attempts["error"] > 0 and all(
-            queue.attempts(key) >= longest and state.registry.entries[key].reason in (Reason.PLUGIN, Reason.PREEMPTED)
+            queue.attempts(key) >= longest and state.subscriptions[key].reason in (Reason.PLUGIN, Reason.PREEMPTED)
             for key in queue.keys("backoff")
         )

@@ -1,99 +1,80 @@
-"""The parts that the engine's stages share, and the few steps that more than one of them takes."""
+"""What the engine's stages share, and the problem that it poses for a subscription."""
 
-from collections.abc import Callable, Iterable
-from operator import attrgetter
+import math
+from collections.abc import Callable
 
-from subsched.engine.entry import Entry
+import numpy as np
+
+from subsched.engine.checkpoint.store import Keeps, Store
 from subsched.engine.ordering import Ordering
-from subsched.engine.publisher import Publisher
-from subsched.engine.registry import Registry
 from subsched.engine.stats import Stats
-from subsched.engine.store import Keeps, Store
-from subsched.engine.wakeups import WakeUps
-from subsched.engine.watchers import Watchers
+from subsched.engine.subscription import Subscription
 from subsched.fleet.fleet import Fleet
 from subsched.model.config import Config
 from subsched.model.objects import Event
-from subsched.placement.claim import SCHEDULED
-from subsched.placement.planner import Planner
+from subsched.placement.filters.candidates import REJECTED, CandidateSet
+from subsched.placement.preemption.search import VictimSearch
+from subsched.placement.problem import Problem
+from subsched.placement.profile import Profile
+
+SLICE_WORK = 1 << 23  # with `short_steps`, a call starts nothing new after this much; see `strategies.planner`
 
 
 class State:
     def __init__(
-        self, config: Config, clock: Callable[[], float], following: bool, max_decision_bytes: int, keeps: Keeps
+        self, config: Config, clock: Callable[[], float], following: bool, keeps: Keeps, short_steps: bool
     ) -> None:
-        self.config, self.clock, self.following = config, clock, following
+        self.config, self.clock, self.following, self.short_steps = config, clock, following, short_steps
+        self.slice_work = SLICE_WORK if short_steps else math.inf
         self.stats, self.store = Stats(), Store(keeps is Keeps.CHANGES)
         self.keeps = keeps is not Keeps.DECISIONS  # objects and notes
         self.fleet = Fleet(config.failover_seconds)
         self.fleet.advance(clock())
-        self.planner = Planner(self.fleet, config.profiles)
-        self.registry = Registry(self.fleet)
-        self.ordering = Ordering(config.queue, clock, self.fleet, self.registry)
+        self.profiles = {profile.scheduler_name: Profile(self.fleet, profile) for profile in config.profiles}
+        self.ordering = Ordering(config.queue, clock, self.fleet)
         self.queue = self.ordering.queue
-        self.publisher = Publisher(self.store, self.stats, max_decision_bytes)
-        self.wakeups = WakeUps(self.planner, self.ordering)
-        self.watchers = Watchers(self.planner, self.registry)
-        self.events: dict[str, Event] = {}  # the last good one of each object that is not an entry's `spec`
+        self.subscriptions: dict[str, Subscription] = {}
+        self.by_number: list[Subscription | None] = []
+        self.events: dict[str, Event] = {}  # the last good one of each object that is not a subscription's `spec`
         self.orphans: set[str] = set()
+        self.searches: dict[Subscription, VictimSearch] = {}  # of those that are SEARCHING, the next to go on first
         self.to_note: set[str] = set()  # subscriptions whose note is out of date
         self.clusters_to_note: set[int] = set()
-        # Entries that are owed an attempt, or may be, while there is no queue to put them in. See `recovery`.
-        self.doubtful: dict[str, Entry] = {}
-        self.unverified: dict[str, Entry] = {}
+        # Subscriptions that are owed an attempt, or may be, while there is no queue to put them in. See `recovery`.
+        self.doubtful: dict[str, Subscription] = {}
+        self.unverified: dict[str, Subscription] = {}
 
-    def version_of(self, key: str) -> Entry | Event | None:
+    def describe(self, subscription: Subscription) -> Problem:
+        """Room that is held for it counts as free."""
+        spec, policy, ledger = subscription.spec, subscription.policy, self.fleet.ledger
+        assert spec is not None
+        profile, quotas, namespace = self.profiles[policy.scheduler_name], ledger.quotas, subscription.namespace
+        # fmt: off
+        problem = Problem(
+            subscription.key, spec, subscription.seed, subscription.pod_sets, subscription.uncounted,
+            subscription.placement, subscription.divided_by, profile, profile.candidates[policy],
+            ledger.table, quotas[namespace] if namespace in quotas.caps else quotas.uncapped,
+        )
+        # fmt: on
+        if subscription.avoided:
+            problem.candidates = avoiding(problem.candidates, subscription.avoided)
+        return problem.edited((subscription.nominated, -1)) if subscription.nominated.packed else problem
+
+    def candidates(self, subscription: Subscription) -> CandidateSet:
+        return self.profiles[subscription.policy.scheduler_name].candidates[subscription.policy]
+
+    def version_of(self, key: str) -> Subscription | Event | None:
         """What holds an object's uid and generation, if the object is known."""
-        entry = self.registry.entries.get(key)
-        return entry if entry is not None and entry.spec is not None else self.events.get(key)
+        subscription = self.subscriptions.get(key)
+        return subscription if subscription is not None and subscription.spec is not None else self.events.get(key)
 
     def forget_object(self, key: str) -> None:
         self.events.pop(key, None)
         self.store.objects.remove(key)
 
-    def touch(self, entry: Entry) -> None:
-        """Something has changed that the entry's placement depends on."""
-        key = entry.key
-        if self.following:
-            self.doubtful.pop(key, None)
-            self.unverified.pop(key, None)
-            (self.unverified if entry.reason == SCHEDULED and is_current(entry) else self.doubtful)[key] = entry
-        elif entry.spec is not None:
-            if entry.failed_at >= 0:
-                self.stop_waiting(entry)
-            self.queue.add(entry)
-            if self.keeps:
-                self.to_note.add(key)
-
-    def touch_all(self, entries: Iterable[Entry]) -> None:
-        for entry in sorted(entries, key=attrgetter("key")):  # their order of arrival must not depend on history
-            self.touch(entry)
-
-    def stop_waiting(self, entry: Entry) -> None:
-        entry.failed_at = -1
-        self.wakeups.forget(entry)
-
-    def withdraw(self, entry: Entry) -> None:
-        """Take an entry out of the queue and of everything that could put it back."""
-        self.stop_waiting(entry)
-        self.queue.delete(entry.key)
-        self.watchers.unwatch(entry)
-        self.watchers.avoid(entry, frozenset())
-        self.doubtful.pop(entry.key, None)
-        self.unverified.pop(entry.key, None)
-        self.orphans.discard(entry.key)
-        if not self.following:
-            self.to_note.add(entry.key)
-
-    def retire(self, entry: Entry) -> None:
-        """End a subscription's placement, and say so."""
-        self.withdraw(entry)
-        self.registry.release(entry)
-        self.publisher.publish_deletion(entry, self.clock())
-        entry.basis = ""
+    def work_done(self) -> int:
+        return sum([profile.planner.work_done for profile in self.profiles.values()])
 
 
-def is_current(entry: Entry) -> bool:
-    """Whether its last decision is about the object as it is now."""
-    decided = entry.decided_uid, entry.decided_generation
-    return bool(entry.revision and entry.spec) and (entry.uid, entry.generation) == decided
+def avoiding(candidates: CandidateSet, rows: frozenset[int]) -> CandidateSet:
+    return candidates.narrowed(~np.isin(candidates.rows, list(rows)), REJECTED)

@@ -2,11 +2,9 @@
 
 import math
 
-import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from subsched.fleet.compiled import Floats, Ints, Mask, longer
+from subsched.fleet.compiled import Floats, Ints, Mask, Rows, longer
 from subsched.fleet.labels import LabelIndex, stable_hash
 from subsched.model.objects import Cluster, Labels, Taint
 
@@ -19,8 +17,6 @@ class Clusters:
     def __init__(self) -> None:
         self.rows: dict[str, int] = {}
         self.names: list[str] = []
-        self.name_column: NDArray[np.object_] = np.zeros(8, np.object_)  # the same, for `take`
-        self.longest_name_bytes = 0  # as JSON
         self.objects: list[Cluster | None] = []
         self.labels = LabelIndex()
         self.tainted_since: dict[Taint, dict[int, float]] = {}  # by taint, then row
@@ -34,13 +30,11 @@ class Clusters:
     def add_row(self, name: str, now: float) -> int:
         row = self.rows[name] = len(self.names)
         self.names.append(name)
-        self.longest_name_bytes = max(self.longest_name_bytes, len(msgspec.json.encode(name)))
         self.objects.append(None)
         if row == len(self.present):
             self.present, self.deleted = longer(self.present), longer(self.deleted)
             self.down_since, self.hashes = longer(self.down_since), longer(self.hashes)
-            self.name_column = longer(self.name_column)
-        self.down_since[row], self.hashes[row], self.name_column[row] = now, stable_hash(name), name
+        self.down_since[row], self.hashes[row] = now, stable_hash(name)
         self._by_name = self._name_rank = None
         return row
 
@@ -79,7 +73,7 @@ class Clusters:
     def rows_by_name(self, among: Mask) -> Ints:
         return self.by_name[among[self.by_name]]
 
-    def mask(self, rows: list[int]) -> Mask:
+    def mask(self, rows: Ints | Rows | list[int]) -> Mask:
         mask = np.zeros_like(self.present)
         mask[rows] = True
         return mask

@@ -1,44 +1,43 @@
 """Kernels: loops over clusters and nodes that Numba compiles once and keeps on disk."""
 
+import gc
+import logging
 from collections.abc import Callable
+from functools import cache, partial
 from importlib.resources import files
 from typing import Any, TypeVar, cast
 from zlib import crc32
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
-from numba.extending import intrinsic
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 Ints = NDArray[np.int64]
 Rows = NDArray[np.int32]
+Codes = NDArray[np.int8]
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 
+# Numba compiles a subroutine again for each type of argument, a constant or an int32 included. This makes them alike.
+wide = cast("Callable[[Any], int]", np.int64)
+
+BYTES = "Bytes(u1, 1, 'C', readonly=True)"  # `bytes`, in a kernel's signature
+
 # Numba notices a change only in a kernel's own file. These are the files that kernels take code or constants from.
-SHARED_SOURCES = (
-    "engine/lanes.py",
-    *("fleet/" + name for name in ("books.py", "cells.py", "compiled.py", "holdings.py")),
-    *("placement/" + name for name in ("division.py", "room.py", "sheet.py", "shortlist.py")),
-)
-_VERSION = crc32(b"".join(files("subsched").joinpath(name).read_bytes() for name in SHARED_SOURCES))
+SHARED_SOURCES = {
+    "fleet": "accounts compiled nodes placements reservations",
+    "placement/filters": "resources",
+    "placement/strategies": "cells dividing limits methods replication topology",
+    "placement/tables": "__init__ block columns jobs plan pod_sets rules seats standing status",
+}
+_PATHS = (f"{folder}/{name}.py" for folder, names in SHARED_SOURCES.items() for name in names.split())
+_VERSION = crc32(b"".join(files("subsched").joinpath(path).read_bytes() for path in _PATHS))
 
 
-class _QuickCache(FunctionCache):  # type: ignore[misc]
-    """Numba sets up its whole compiler before it loads code that is compiled already: a third of our start-up."""
-
-    def load_overload(self, signature: object, context: object) -> object:
-        rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
-        return None
-
-
-def kernel(signature: str, *, allocates: bool = True, in_parallel: bool = False) -> Callable[[Function], Function]:
+def kernel(signature: str, *, in_parallel: bool = False) -> Callable[[Function], Function]:
     """Compile at import, so that no scheduling cycle ever waits for the compiler.
 
     One that may run `in_parallel` lets other threads go on meanwhile.
@@ -46,50 +45,43 @@ def kernel(signature: str, *, allocates: bool = True, in_parallel: bool = False)
 
     def compile_now(function: Function) -> Function:
         function.__qualname__ += f"_{_VERSION:08x}"  # it names the cache's files
-        compiled = numba.njit(error_model="numpy", no_cfunc_wrapper=True, _nrt=allocates, nogil=in_parallel)(function)
-        compiled._cache = _QuickCache(function)
-        compiled.compile(signature)
-        compiled.disable_compile()
-        return cast("Function", compiled)
+        compile_it = partial(numba.njit, signature, error_model="numpy", nogil=in_parallel, no_cfunc_wrapper=True)
+        was_collecting = gc.isenabled()
+        gc.disable()  # it takes a fifth of the compiler's time, and finds little
+        try:
+            return cast("Function", compile_it(cache=True)(function))
+        except (RuntimeError, OSError):  # Numba found no folder for its cache, or could not write there
+            _warn_of_missing_cache()
+            return cast("Function", compile_it()(function))
+        finally:
+            if was_collecting:
+                gc.enable()
 
     return compile_now
 
 
 def subroutine(function: Function) -> Function:
-    """A function that only kernels call. It cannot allocate, and so spares each call the counting of references."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True, "_nrt": False}
-    return cast("Function", numba.njit(error_model="numpy", **options)(function))
+    """A function that only kernels call. It is compiled with them, and costs nothing when they come from the cache."""
+    return cast("Function", register_jitable(error_model="numpy", no_cfunc_wrapper=True)(function))
 
 
-def allocating_subroutine(function: Function) -> Function:
-    """A function that only kernels call, and that may allocate. Unlike a kernel, it is not loaded at import."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": True}
-    return cast("Function", numba.njit(error_model="numpy", **options)(function))
+def inlined(function: Function) -> Function:
+    """A subroutine for inner loops, where a call would cost more than its work."""
+    return cast("Function", register_jitable(error_model="numpy", no_cfunc_wrapper=True, forceinline=True)(function))
 
 
-def address(table: Ints) -> tuple[int, int]:
-    """Where a table lies, and its width: what `table_at` needs to find it from within a kernel."""
-    assert table.flags.c_contiguous and table.dtype == np.int64
-    return table.__array_interface__["data"][0], table.shape[1]
-
-
-def _pointer_to(_context: Any, location: Any) -> Any:
-    pointer = numba.types.CPointer(numba.int64)
-    return pointer(location), lambda context, builder, _, args: builder.inttoptr(
-        args[0], context.get_value_type(pointer)
-    )
-
-
-_pointer = intrinsic(_pointer_to)
-
-
-def _table_at(location: int, height: int, width: int) -> Ints:
-    return numba.carray(_pointer(location), (height, width))  # type: ignore[no-any-return]
-
-
-table_at = numba.njit(_table_at, inline="always")
+def section(function: Function) -> Function:
+    """A part of its one caller. Numba optimises all that a function calls once more, so each level of calls is slow."""
+    return cast("Function", numba.njit(error_model="numpy", inline="always")(function))
 
 
 def longer(column: NDArray[Any]) -> NDArray[Any]:
     """A column with room for more rows. Lengths avoid powers of two, at which rows of a table collide in the cache."""
     return np.pad(column, (0, len(column) + 8))
+
+
+@cache
+def _warn_of_missing_cache() -> None:
+    logging.getLogger("subsched").warning(
+        "the compiled kernels cannot be saved, so every start compiles them: set NUMBA_CACHE_DIR to a writable folder"
+    )

@@ -4,20 +4,20 @@ Changes are stored at once and collected; `refresh` brings what is derived up to
 """
 
 import heapq
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
 
-from subsched.fleet.books import CAPACITY, FOREIGN, RESERVED, UNLIMITED, reserved_amount
+from subsched.fleet.accounts import CAPACITY, FOREIGN, RESERVED, UNLIMITED, reserved_amount
 from subsched.fleet.clusters import UP, Clusters
 from subsched.fleet.compiled import Ints
-from subsched.fleet.demands import Demand, Demands
 from subsched.fleet.ledger import Ledger
 from subsched.fleet.nodes import Nodes
-from subsched.fleet.quotas import Quotas
+from subsched.fleet.requests import Request, Requests
 from subsched.model.limits import MAX_AMOUNT
-from subsched.model.objects import Cluster, Labels, Needs, Node
+from subsched.model.objects import Amounts, Cluster, Labels, Needs, Node
 
 
 class FleetChanges(Struct):
@@ -37,12 +37,9 @@ class Fleet:
         self.now = 0.0
         self.clusters = Clusters()
         self.nodes = Nodes()
-        self.demands = Demands()
-        self.ledger = Ledger(self.demands)
-        self.quotas = Quotas(self.ledger)
-        self.has_nodes = False
-        self.epoch = 0  # grows whenever what was worked out from labels, taints or readiness is out of date
-        self.on_reconsider: list[Callable[[], None]] = []  # called then
+        self.requests = Requests()
+        self.ledger = Ledger(self.requests)
+        self.quotas = self.ledger.quotas
         self.changed = False
         self._changes = FleetChanges()
         self._recount: set[int] = set()  # clusters whose limits must be summed from their nodes again
@@ -51,24 +48,34 @@ class Fleet:
         self._armed: set[tuple[float, int]] = set()
         self.nodes.group(len(self.clusters.present))
 
+    @cached_property
+    def layout(self) -> Ints:
+        """What kernels need to know of names and membership. Its rows are listed in `nodes`."""
+        nodes, first_node = self.nodes, self.ledger.first_node
+        rows = self.clusters.name_rank, nodes.starts[:-1], nodes.starts[1:], first_node + nodes.members, nodes.hashes
+        layout = np.zeros((len(rows), max(map(len, rows))), np.int64)
+        for line, row in zip(layout, rows, strict=True):
+            line[: len(row)] = row
+        return layout
+
     def admit(self, resources: Iterable[str]) -> None:
-        if self.demands.admit(resources):
+        if self.requests.admit(resources):
+            self.quotas.widen()
             self._resize()
 
-    def demand(self, needs: Needs) -> Demand:
-        demand = self.demands.known(needs)
-        if demand is None:
+    def request(self, needs: Needs) -> Request:
+        if needs not in self.requests.by_needs:
             self.admit(name for name, _ in needs.requests)
-            demand = self.demands.of(needs)
-        return demand
+        return self.requests.of(needs)
 
     def cluster_row(self, name: str) -> int:
         row = self.clusters.rows.get(name)
         if row is None:
             row = self.clusters.add_row(name, self.now)
-            if row == self.ledger.books.clusters.shape[2]:
+            if row == self.ledger.first_node:
                 self._resize()
                 self.nodes.group(len(self.clusters.present))
+            self._forget_layout()
             self.reconsider(row)
         return row
 
@@ -76,13 +83,14 @@ class Fleet:
         row = self.nodes.rows.get((cluster, name))
         if row is None:
             row = self.nodes.add_row(cluster, name)
-            if row == self.ledger.books.nodes.shape[2]:
+            if self.ledger.first_node + row == self.ledger.table.shape[2]:
                 self._resize()
+            self._forget_layout()
         return row
 
     def put_cluster(self, name: str, cluster: Cluster | None) -> None:
         if cluster:
-            self.admit(resource for resource, _ in cluster.allocatable)
+            self.admit([resource for resource, _ in cluster.allocatable])
         row = self.cluster_row(name)
         old = self.clusters.objects[row]
         self.changed = True
@@ -108,26 +116,24 @@ class Fleet:
         if self.nodes.put(row, node):
             self._changes.nodes.add(cluster)
             self._changes.node_rows.add(row)
-            self.ledger.freed_clusters.add(cluster)
-            self.ledger.version += 1
+            self.ledger.mark_freed(cluster)
         if node:
-            capacity, foreign = self.demands.capacity(node.allocatable), self.demands.vector(node.requested)
-            self.ledger.limit_node(row, cluster, capacity, foreign)
+            capacity, foreign = self.requests.capacity(node.allocatable), self.requests.vector(node.requested)
+            self.ledger.limit(self.ledger.first_node + row, cluster, capacity, foreign)
 
-    def set_foreign(self, row: int, foreign: Ints) -> None:
+    def put_quota(self, namespace: str, key: str, hard: Amounts | None) -> None:
+        self.ledger.version += self.quotas.put(namespace, key, hard)
+
+    def set_foreign(self, row: int, foreign: list[int]) -> None:
         if not self.nodes.reported[row]:
-            self.ledger.limit_cluster(row, self.ledger.books.clusters[CAPACITY, :, row].copy(), foreign)
+            self.ledger.limit(row, row, self.ledger.table[CAPACITY, :, row].tolist(), foreign)
             self._changes.reported.add(row)
             self.changed = True
 
     def reconsider(self, row: int) -> None:
         """Who may be on this cluster has to be worked out again."""
         self.changed = True
-        self.epoch += 1
-        for forget in self.on_reconsider:
-            forget()
-        self.ledger.version += 1
-        self.ledger.freed_clusters.add(row)
+        self.ledger.mark_freed(row)
         self._changes.reported.add(row)
         self._changes.standing.setdefault(row, self.clusters.labels_of(row))
 
@@ -157,45 +163,43 @@ class Fleet:
         changes, self._changes, self.changed = self._changes, FleetChanges(), False
         for row in changes.standing:
             self.alarm(float(self.clusters.down_since[row]) + self.failover_seconds, row)
-        if self._recount:
+        if changes.nodes:
             self.nodes.group(len(self.clusters.present))
+            self._forget_layout()
+        if self._recount:
             for row in self._recount:
                 self._limit_by_nodes(row)
             changes.reported |= self._recount  # its foreign load may have changed
             self._recount.clear()
             self._recycle_nodes()
-            self.has_nodes = len(self.nodes.members) > 0
         changes.switched = {row for row in changes.nodes if self.nodes.reported[row] != (row in self._with_nodes)}
         self._with_nodes ^= changes.switched
         return changes
 
     def totals(self) -> dict[str, int]:
         """The capacity of all clusters, where they state it."""
-        capacity = self.ledger.books.clusters[CAPACITY][:, self.clusters.present].clip(0).tolist()
-        return dict(zip(self.demands.resource_ids, map(sum, capacity), strict=True))
+        capacity = self.ledger.table[CAPACITY][:, np.flatnonzero(self.clusters.present)].clip(0).tolist()
+        return dict(zip(self.requests.resource_ids, map(sum, capacity), strict=True))
 
     def _limit_as_reported(self, row: int) -> None:
-        cluster, table, ids = self.clusters.objects[row], self.ledger.books.clusters, self.demands.resource_ids
-        # Usage includes our own replicas, so only what exceeds them is somebody else's.
-        usage = cluster.usage if cluster else ()
-        foreign = self.demands.vector(
-            (name, max(0, used - reserved_amount(table, ids[name], row))) for name, used in usage
-        )
-        self.ledger.limit_cluster(row, self.demands.capacity(cluster.allocatable if cluster else ()), foreign)
+        cluster, table, ids = self.clusters.objects[row], self.ledger.table, self.requests.resource_ids
+        allocatable, usage = (cluster.allocatable, cluster.usage) if cluster else ((), ())
+        # Foreign load is reported usage minus our reservations.
+        foreign = [(name, max(0, used - reserved_amount(table, ids[name], row))) for name, used in usage]
+        self.ledger.limit(row, row, self.requests.capacity(allocatable), self.requests.vector(foreign))
 
     def _limit_by_nodes(self, row: int) -> None:
         if not self.nodes.reported[row]:
             self._limit_as_reported(row)
             return
-        members, table = self.nodes.of_cluster(row), self.ledger.books.nodes
-        capacities = table[CAPACITY][:, members]
-        capacity = _saturating_sum(capacities)
-        capacity[(capacities == UNLIMITED).any(axis=1)] = UNLIMITED
-        foreign = _saturating_sum(np.minimum(table[FOREIGN][:, members], capacities).clip(0))
-        self.ledger.limit_cluster(row, capacity, foreign)
+        places, table = self.ledger.first_node + self.nodes.of_cluster(row), self.ledger.table
+        capacities = table[CAPACITY][:, places]
+        capacity = [UNLIMITED if UNLIMITED in each else min(sum(each), MAX_AMOUNT) for each in capacities.tolist()]
+        loads = np.minimum(table[FOREIGN][:, places], capacities).clip(0).tolist()
+        self.ledger.limit(row, row, capacity, [min(sum(each), MAX_AMOUNT) for each in loads])
 
     def _recycle_nodes(self) -> None:
-        reserved = self.ledger.books.nodes[RESERVED]
+        reserved = self.ledger.table[RESERVED, :, self.ledger.first_node :]
         for row in sorted(self.nodes.absent):
             if not reserved[:, row].any():
                 self.nodes.recycle(row)
@@ -203,6 +207,5 @@ class Fleet:
     def _resize(self) -> None:
         self.ledger.resize(len(self.clusters.present), len(self.nodes.present))
 
-
-def _saturating_sum(amounts: Ints) -> Ints:
-    return np.array([min(sum(row), MAX_AMOUNT) for row in amounts.tolist()], np.int64)
+    def _forget_layout(self) -> None:
+        vars(self).pop("layout", None)

@@ -1,159 +1,163 @@
-"""The reservation ledger: every replica that a decision placed, charged to its place and its namespace."""
+"""The reservation ledger: every replica that a decision placed, and the room that is left."""
 
-from collections import defaultdict
+from bisect import bisect_left, insort
 
 import numpy as np
-from msgspec import Struct
 
-from subsched.fleet.books import (
-    BIND_IF_LISTED,
-    CAPACITY,
-    FOREIGN,
-    FULL_LOAD,
-    LOAD,
-    UNLIMITED,
-    Books,
-    refund,
-    set_limits,
-    unlimited_table,
-)
-from subsched.fleet.cells import CLUSTER, SLOT, Cells
+from subsched.fleet.accounts import BIND_IF_LISTED, CAPACITY, FREE, GAINED, UNLIMITED, set_limits, unlimited_table
 from subsched.fleet.compiled import Ints, Mask, Rows
-from subsched.fleet.demands import Demand, Demands
-from subsched.fleet.holdings import DEMAND, Holdings
+from subsched.fleet.placements import CELL_BYTES, Placement
+from subsched.fleet.quotas import Quotas
+from subsched.fleet.requests import Requests
+from subsched.fleet.reservations import (
+    END,
+    NEXT,
+    OWNER,
+    PRIORITY,
+    SLOT_FIELDS,
+    VACANT,
+    charge,
+    find_bound,
+    rebook,
+    release_below,
+)
+from subsched.model.limits import MAX_FEEDS
 
 MAX_VIEWS = 16
-
-
-class Share(Struct, frozen=True, eq=False, gc=False):
-    """The replicas of one feed."""
-
-    feed: str
-    demand: Demand
-    cells: Cells
-    total: int
+MAX_GROWTH_ROWS = 1 << 17  # growing touches every new page, and must not stall the caller
+NO_FLOOR = -(1 << 62)
 
 
 class Ledger:
-    def __init__(self, demands: Demands) -> None:
-        self.books = Books(unlimited_table(BIND_IF_LISTED, 8), unlimited_table(BIND_IF_LISTED, 8))
-        self.holdings = Holdings()
+    """`tables[0]` has all reservations. Each further *view* leaves out those below a priority, its floor."""
+
+    def __init__(self, requests: Requests) -> None:
+        self.first_node = 8  # the place of node row 0
+        self.tables: Ints = unlimited_table(BIND_IF_LISTED, 16)[None]
+        self.table: Ints = self.tables[0]
+        self.floors: Ints = np.array([NO_FLOOR])
+        self.quotas = Quotas(requests)
+        self.slots: Rows = np.empty((0, SLOT_FIELDS), np.int32)  # these two are resized in place: keep no view of them
+        self.owners: Rows = np.empty((0, 5), np.int32)
+        self.priorities: list[int] = []  # of all that hold something, in order
         self.version = 1  # grows with every change that could alter a plan
-        self.freed_clusters: set[int] = set()  # these two are emptied by whoever wakes the waiting
-        self.freed_namespaces: set[str] = set()
-        self._demands = demands
-        self._ranks: Rows = np.zeros(1, np.int32)  # by slot
-        self._replicas: defaultdict[str, dict[Demand, int]] = defaultdict(dict)  # by namespace
-        self._shares_by_priority: defaultdict[int, int] = defaultdict(int)
-        self._views: dict[int, Books] = {}  # by priority: the books without anything below it
+        self.freed_at: Ints = np.zeros((1, self.first_node), np.int64)  # by view and cluster: when it last gained room
+        self.last_freed_at = 0
+        self._requests = requests
+        self._request_ids: Ints = np.zeros(2 * MAX_FEEDS, np.int64)  # a nomination has up to two pod sets for a feed
+        self._id_items = self._request_ids.data  # far quicker to write to
+        self._holders: dict[int, int] = {}  # by priority
+        self._views: dict[int, int] = {}  # by floor, the one used longest ago first
+        self._vacant = self._vacancies = 0
 
-    def book(self, share: Share, owner: int, priority: int, namespace: str) -> None:
-        self.books.charge(share.cells, share.demand.request, 1)
-        self.holdings.enter(share.cells, owner, priority, share.demand.id)
-        self.count(share, priority, namespace)
+    def book(
+        self, owner: int, old: Placement, new: Placement, namespace: str, priority: int, seed: int, evicted_by: int
+    ) -> None:
+        """Let an owner hold a new placement in place of its old one."""
+        added = (len(new.packed) - len(old.packed)) // CELL_BYTES
+        if added > self._vacancies or owner >= len(self.owners):
+            self._grow(owner, added)
+        if new.pod_sets:
+            self._holders[priority] = holders = self._holders.get(priority, 0) + 1
+            if holders == 1:
+                insort(self.priorities, priority)
+        if old.pod_sets:
+            before = self.owners.item(owner, PRIORITY)
+            self._holders[before] -= 1
+            if not self._holders[before]:
+                del self._holders[before], self.priorities[bisect_left(self.priorities, before)]
+        self._vacancies -= added
+        self.version = version = self.version + 1
+        quota, ids, amounts = self.quotas[namespace], self._ids(new), self._requests.amounts
+        # fmt: off
+        result = rebook(
+            self.tables, self.floors, self.freed_at, quota, amounts, self.slots, self.owners, ids, new.packed,
+            owner, priority, seed, evicted_by, self._vacant, version,
+        )
+        # fmt: on
+        self._vacant = result >> 1
+        if result & 1:
+            self.last_freed_at = version
+            if namespace in self.quotas.caps:
+                self.quotas.freed.add(namespace)
+        if not new.pod_sets:
+            self.quotas.close_if_unused(namespace)
 
-    def count(self, share: Share, priority: int, namespace: str) -> None:
-        """The rest of booking, for a share that is in the books and the holdings."""
-        self.version += 1
-        demand, replicas = share.demand, self._replicas[namespace]
-        if share.total:
-            replicas[demand] = replicas.get(demand, 0) + share.total
-        self._shares_by_priority[priority] += 1
-        if self._views:
-            self._charge_views(share, priority, 1)
+    def charge(self, table: Ints, quota: Ints, placement: Placement, sign: int) -> None:
+        """Add a placement to copies of the accounts, or take it off. The ledger itself stays as it is."""
+        charge(table, quota, self._requests.amounts, self.first_node, self._ids(placement), placement.packed, sign)
 
-    def release(self, share: Share, priority: int, namespace: str) -> None:
-        self.version += 1
-        self.books.charge(share.cells, share.demand.request, -1)
-        self.holdings.vacate(share.cells)
-        self._charge_views(share, priority, -1)
-        self._shares_by_priority[priority] -= 1
-        if not self._shares_by_priority[priority]:
-            del self._shares_by_priority[priority]
-        replicas = self._replicas[namespace]
-        if share.total:
-            replicas[share.demand] -= share.total
-            if not replicas[share.demand]:
-                del replicas[share.demand]
-        if not replicas:
-            del self._replicas[namespace]
+    def bound_clusters(self, among: Mask) -> set[int]:
+        """Those of some clusters on which anything is reserved or bound."""
+        return set(np.flatnonzero(find_bound(self.slots, among)).tolist())
 
-    def rank(self, shares: tuple[Share, ...]) -> None:
-        """Order the slots of one owner's booked shares, since their numbers depend on history."""
-        if (missing := len(self.holdings.table) - len(self._ranks)) > 0:
-            self._ranks = np.pad(self._ranks, (0, missing))
-        for rank, share in enumerate(shares):
-            self._ranks[share.cells[SLOT]] = rank
-
-    def ranks(self, slots: Rows) -> Rows:
-        """They mean something only between slots of one owner, which are ranked if it has several shares."""
-        return self._ranks.take(slots, mode="clip")
-
-    def mark_freed(self, cells: Cells, namespace: str) -> None:
-        if cells.size:
-            self.freed_clusters.update(cells[CLUSTER].tolist())
-            self.freed_namespaces.add(namespace)
-
-    def reserved_by(self, namespace: str, resource: str) -> int:
-        replicas = self._replicas.get(namespace, {})
-        return sum(count * demand.amounts.get(resource, 0) for demand, count in replicas.items())
-
-    def lowest_priority(self, default: int) -> int:
-        return min(self._shares_by_priority, default=default)
+    def holds_below(self, priority: int) -> bool:
+        return bool(self.priorities) and self.priorities[0] < priority
 
     def priorities_below(self, priority: int) -> list[int]:
-        return sorted(held for held in self._shares_by_priority if held < priority)
+        return self.priorities[: bisect_left(self.priorities, priority)]
 
-    def without_lower(self, priority: int) -> Books:
-        """The books as they would be with everything of lower priority evicted."""
-        lower = self.priorities_below(priority)
-        if not lower:
-            return self.books
-        floor = lower[-1] + 1
-        if floor not in self._views:
-            if len(self._views) == MAX_VIEWS:
-                del self._views[next(iter(self._views))]
-            view = self._views[floor] = Books(self.books.clusters.copy(), self.books.nodes.copy())
-            slots = self.holdings.find(np.ones(view.clusters.shape[2], np.bool_), floor)
-            demand_ids = self.holdings.table[slots, DEMAND]
-            refund(view.clusters, view.nodes, self.holdings.cells(slots), demand_ids, self._demands.amounts)
-        return self._views[floor]
+    def without_lower(self, priority: int) -> Ints:
+        """The accounts as they would be with everything of lower priority evicted. Valid until the next call."""
+        if not self.holds_below(priority):
+            return self.table
+        view = self._views[priority] = self._views.pop(priority, 0) or self._open_view(priority)
+        table: Ints = self.tables[view]
+        return table
 
-    def limit_cluster(self, row: int, capacity: Ints, foreign: Ints) -> None:
-        if self._limit([books.clusters for books in (self.books, *self._views.values())], row, capacity, foreign):
-            self.freed_clusters.add(row)
+    def limit(self, place: int, cluster: int, capacity: list[int], foreign: list[int]) -> None:
+        """Say what a place has, and what others use of it."""
+        change = set_limits(self.tables, place, np.array((capacity, foreign), np.int64))
+        self.version += bool(change)
+        if change == GAINED:
+            self.mark_freed(cluster)
 
-    def limit_node(self, row: int, cluster: int, capacity: Ints, foreign: Ints) -> None:
-        if self._limit([books.nodes for books in (self.books, *self._views.values())], row, capacity, foreign):
-            self.freed_clusters.add(cluster)
+    def mark_freed(self, cluster: int) -> None:
+        self.version += 1
+        self.freed_at[:, cluster] = self.last_freed_at = self.version
 
     def resize(self, cluster_rows: int, node_rows: int) -> None:
         """Make room for more rows, or for resources that were admitted since."""
-        resources = len(self._demands.resource_ids)
-        self.books.clusters = _resized(self.books.clusters, resources, cluster_rows)
-        self.books.nodes = _resized(self.books.nodes, resources, node_rows)
+        old, (_, resources, places) = self.table, self.table.shape
+        moved = np.r_[: self.first_node, cluster_rows : cluster_rows + places - self.first_node]
+        table = unlimited_table(len(self._requests.resource_ids), cluster_rows + node_rows)
+        table[:, :resources, moved] = old
+        limited = moved[(old[CAPACITY] != UNLIMITED).any(axis=0)]
+        table[CAPACITY, resources:, limited] = table[FREE, resources:, limited] = 0
+        self.freed_at = np.pad(self.freed_at[:1], ((0, 0), (0, cluster_rows - self.first_node)))
+        self.table, self.tables, self.floors, self.first_node = table, table[None], self.floors[:1], cluster_rows
         self._views.clear()
 
-    def _limit(self, tables: list[Ints], row: int, capacity: Ints, foreign: Ints) -> bool:
-        if tables[0][: FOREIGN + 1, :, row].tolist() == [capacity.tolist(), foreign.tolist()]:
-            return False
-        self.version += 1
-        for view in tables[1:]:
-            set_limits(view, row, capacity, foreign)
-        return set_limits(tables[0], row, capacity, foreign)
+    def _ids(self, placement: Placement) -> Ints:
+        for number, pod_set in enumerate(placement.pod_sets):
+            self._id_items[number] = pod_set.request.id
+        return self._request_ids
 
-    def _charge_views(self, share: Share, priority: int, sign: int) -> None:
-        for floor, view in self._views.items():
-            if priority >= floor:
-                view.charge(share.cells, share.demand.request, sign)
+    def _open_view(self, floor: int) -> int:
+        if len(self._views) == MAX_VIEWS:
+            view = self._views.pop(next(iter(self._views)))
+        else:
+            view = len(self.tables)
+            self.tables, self.floors, self.freed_at = (
+                np.concatenate((each, each[:1])) for each in (self.tables, self.floors, self.freed_at)
+            )
+            self.table = self.tables[0]
+        self.tables[view], self.floors[view], self.freed_at[view] = self.table, floor, self.freed_at[0]
+        release_below(self.tables[view], self._requests.amounts, self.first_node, self.slots, self.owners, floor)
+        return view
+
+    def _grow(self, owner: int, cells: int) -> None:
+        if owner >= len(self.owners):
+            _lengthen(self.owners, owner + 1 - len(self.owners))[:] = END
+        if cells > self._vacancies:
+            first, added = len(self.slots), _lengthen(self.slots, cells)
+            added[:, OWNER], added[:, NEXT] = VACANT, np.arange(first + 1, len(self.slots) + 1)
+            added[-1, NEXT], self._vacant = self._vacant, first
+            self._vacancies += len(added)
 
 
-def _resized(table: Ints, resources: int, rows: int) -> Ints:
-    _, old_resources, old_rows = table.shape
-    larger = unlimited_table(resources, rows)
-    larger[:, :old_resources, :old_rows] = table
-    limited: Mask = np.zeros(rows, np.bool_)
-    limited[:old_rows] = (table[CAPACITY] != UNLIMITED).any(axis=0)
-    larger[:, old_resources:, limited] = 0
-    larger[LOAD, old_resources:, limited] = FULL_LOAD
-    return larger
+def _lengthen(table: Rows, at_least: int) -> Rows:
+    """Gives the new rows."""
+    rows = len(table)
+    table.resize((rows + max(at_least, 256, min(rows // 2, MAX_GROWTH_ROWS)), table.shape[1]), refcheck=False)
+    return table[rows:]

@@ -2,11 +2,17 @@
 
 import numpy as np
 
-from subsched.fleet.compiled import Ints, Mask, longer
+from subsched.fleet.compiled import Codes, Ints, Mask, longer
 from subsched.fleet.labels import LabelIndex, stable_hash
 from subsched.model.objects import Labels, Node, NodeRules, Requirement
 
 MAX_CACHED_RULES = 1024
+
+REFUSES, KEEPS, TAKES = range(3)  # what a node does with replicas under some rules: it KEEPS them and takes no more
+
+# The rows of the fleet's layout. By cluster row: its rank by name, and where its nodes start and end in MEMBER,
+# which has their places. By node row: a stable hash.
+NAME_RANK, FIRST_MEMBER, END_MEMBER, MEMBER, NODE_HASH = range(5)
 
 
 def _identity(node: Node | None) -> Labels:
@@ -30,8 +36,9 @@ class Nodes:
         self._labels = LabelIndex()
         self._identities = LabelIndex()
         self._spare_rows: list[int] = []
-        self._masks: dict[NodeRules, tuple[Mask, Mask]] = {}
+        self._verdicts: dict[NodeRules, Codes] = {}
         self._regroup = True
+        self.version = 0  # grows whenever verdicts are out of date
 
     def add_row(self, cluster: int, name: str) -> int:
         if self._spare_rows:
@@ -43,7 +50,7 @@ class Nodes:
         if row == len(self.present):
             self.cluster, self.hashes = longer(self.cluster), longer(self.hashes)
             self.present, self.schedulable = longer(self.present), longer(self.schedulable)
-            self._masks.clear()
+            self._forget_verdicts()
         self.rows[cluster, name], self.names[row] = row, name
         self.cluster[row], self.hashes[row] = cluster, stable_hash(name)
         self.absent.add(row)
@@ -65,7 +72,7 @@ class Nodes:
         self.present[row], self.schedulable[row] = new is not None, new is not None and not new.unschedulable
         (self.absent.discard if new else self.absent.add)(row)
         self._regroup |= not (old and new)
-        self._masks.clear()
+        self._forget_verdicts()
         return True
 
     def group(self, cluster_rows: int) -> None:
@@ -80,13 +87,18 @@ class Nodes:
     def of_cluster(self, cluster: int) -> Ints:
         return self.members[self.starts[cluster] : self.starts[cluster + 1]]
 
-    def masks(self, rules: NodeRules) -> tuple[Mask, Mask]:
-        """The nodes where such replicas may stay, and those that take new ones."""
-        if rules not in self._masks:
-            if len(self._masks) == MAX_CACHED_RULES:
-                self._masks.clear()
+    def verdicts(self, rules: NodeRules) -> Codes:
+        """REFUSES, KEEPS or TAKES for each node row, as a table of one line."""
+        if rules not in self._verdicts:
+            if len(self._verdicts) == MAX_CACHED_RULES:
+                self._verdicts.clear()
             wanted = {"name": (rules.name,) if rules.name else (), "label": rules.label_in}
             identity = tuple(Requirement(key, "In", values) for key, values in wanted.items() if values)
             matches = self._identities.select(identity, self._labels.select(rules.selector, self.present))
-            self._masks[rules] = matches, matches if rules.tolerates_unschedulable else matches & self.schedulable
-        return self._masks[rules]
+            takes = matches if rules.tolerates_unschedulable else matches & self.schedulable
+            self._verdicts[rules] = (matches.astype(np.int8) + takes)[None]
+        return self._verdicts[rules]
+
+    def _forget_verdicts(self) -> None:
+        self._verdicts.clear()
+        self.version += 1

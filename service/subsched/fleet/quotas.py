@@ -1,30 +1,62 @@
-"""Caps on a namespace's reservations over the whole fleet."""
+"""Each namespace's account over the whole fleet. Its capacity is the lowest cap among its quotas."""
 
-from subsched.fleet.ledger import Ledger
+import numpy as np
+
+from subsched.fleet.accounts import FREE, RESERVED, UNLIMITED, reserved_amount, set_limits, unlimited_table
+from subsched.fleet.compiled import Ints
+from subsched.fleet.requests import Requests
 from subsched.model.objects import Amounts
 
 
-class Quotas:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self.by_namespace: dict[str, dict[str, Amounts]] = {}  # then by the quota's key
+class Quotas(dict[str, Ints]):
+    """By namespace, a table of one account. It is a dict so that finding one runs no Python code."""
 
-    def put(self, namespace: str, key: str, hard: Amounts | None) -> None:
-        quotas = self.by_namespace.setdefault(namespace, {})
-        if quotas.get(key) != hard:
-            self._ledger.version += 1
-            self._ledger.freed_namespaces.add(namespace)
+    def __init__(self, requests: Requests) -> None:
+        self.caps: dict[str, dict[str, Amounts]] = {}  # by namespace, then by the quota's key
+        self.freed: set[str] = set()  # namespaces that gained room; emptied by whoever wakes the waiting
+        self.uncapped = unlimited_table(len(requests.resource_ids), 1)
+        self._requests = requests
+        self._narrow: dict[str, Ints] = {}  # accounts from before the last resource was admitted
+
+    def __missing__(self, namespace: str) -> Ints:
+        account = self[namespace] = self.uncapped.copy()
+        if (narrow := self._narrow.pop(namespace, None)) is not None:
+            account[:, : narrow.shape[1]] = narrow
+        self._cap(namespace)
+        return account
+
+    def put(self, namespace: str, key: str, hard: Amounts | None) -> bool:
+        """Store or delete a quota. Returns whether it differs."""
+        caps = self.caps.setdefault(namespace, {})
+        differs = caps.pop(key, None) != hard
         if hard is not None:
-            quotas[key] = hard
-        else:
-            quotas.pop(key, None)
-        if not quotas:
-            del self.by_namespace[namespace]
+            caps[key] = hard
+        elif not caps:
+            del self.caps[namespace]
+        if differs:
+            self.freed.add(namespace)
+            self._cap(namespace)
+        self.close_if_unused(namespace)
+        return differs
 
-    def headroom(self, namespace: str) -> dict[str, int]:
-        """What the namespace may still reserve of each capped resource: below zero if a quota was lowered."""
-        caps: dict[str, int] = {}
-        for hard in self.by_namespace.get(namespace, {}).values():
+    def widen(self) -> None:
+        """Resources were admitted. Each account gets them when it is next used."""
+        self.uncapped = unlimited_table(len(self._requests.resource_ids), 1)
+        self._narrow |= self
+        self.clear()
+
+    def close_if_unused(self, namespace: str) -> None:
+        if namespace not in self.caps and not np.count_nonzero(self[namespace][RESERVED:FREE]):
+            del self[namespace]
+
+    def reserved(self, namespace: str, resource: str) -> int:
+        known = namespace in self or namespace in self._narrow
+        return reserved_amount(self[namespace], self._requests.resource_ids[resource], 0) if known else 0
+
+    def _cap(self, namespace: str) -> None:
+        ids, lowest = self._requests.resource_ids, dict[str, int]()
+        for hard in self.caps.get(namespace, {}).values():
             for resource, amount in hard:
-                caps[resource] = min(amount, caps.get(resource, amount))
-        return {resource: caps[resource] - self._ledger.reserved_by(namespace, resource) for resource in sorted(caps)}
+                lowest[resource] = min(amount, lowest.get(resource, amount))
+        limits = [lowest.get(resource, UNLIMITED) for resource in ids], [0] * len(ids)
+        set_limits(self[namespace][None], 0, np.array(limits, np.int64))

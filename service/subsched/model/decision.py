@@ -1,13 +1,33 @@
 """The decision record: the whole placement of one subscription."""
 
+from enum import StrEnum
 from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
+from subsched.model.errors import InvalidInput
+from subsched.model.limits import MAX_FEEDS, MAX_REPLICAS
+
 DECISION_FORMAT = 1
 
 Phase = Literal["Scheduled", "Partial", "Unschedulable", "Deleted"]
+
+
+class Reason(StrEnum):
+    SCHEDULED = "Scheduled"
+    DELETED = "Deleted"
+    NO_MATCH = "NoMatchingCluster"
+    NO_ELIGIBLE = "NoEligibleCluster"
+    CAPACITY = "InsufficientCapacity"
+    FEEDS = "WaitingForFeeds"
+    CONSTRAINT = "ConstraintUnsatisfiable"
+    QUOTA = "QuotaExceeded"
+    NOMINATED = "Nominated"
+    PREEMPTED = "Preempted"
+    REJECTED = "Rejected"
+    PLUGIN = "PluginError"
+    TOO_LARGE = "DecisionTooLarge"
 
 
 class HeldRoom(Struct, rename="camel", omit_defaults=True, gc=False):
@@ -53,3 +73,45 @@ class Decision(Struct, rename="camel", omit_defaults=True, gc=False):
 
 encode_decision = msgspec.json.Encoder().encode
 decode_decision = msgspec.json.Decoder(Decision).decode
+
+
+def read_decision(key: str, encoded: bytes) -> Decision:
+    try:
+        decision = decode_decision(encoded)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InvalidInput(f"{key}: not a decision: {error}") from error
+    if decision.format != DECISION_FORMAT:
+        raise InvalidInput(f"{key}: decision format {decision.format} is not one that this release reads")
+    bound = decision.binding_clusters
+    if decision.key != key or key.count("/") != 2 or bound != sorted(set(bound)):
+        raise InvalidInput(f"{key}: not a decision: its key or its bindingClusters are wrong")
+    rooms = len(decision.nomination.room) if decision.nomination else 0
+    if sum(map(any, decision.replicas.values())) > MAX_FEEDS or rooms > 2 * MAX_FEEDS:
+        raise InvalidInput(f"{key}: not a decision: it places more than {MAX_FEEDS} feeds")
+    for feed, counts in decision.replicas.items():
+        if counts and (
+            len(counts) != len(bound)
+            or feed not in decision.requests
+            or not 0 <= min(counts) <= max(counts) <= MAX_REPLICAS
+        ):
+            raise InvalidInput(f"{key}: not a decision: the replicas of {feed} do not go with the rest")
+    return decision
+
+
+def same_content(new: Decision, encoded: bytes) -> bool:
+    """Whether a decision says nothing that a published one did not."""
+    old = decode_decision(encoded)
+    old.revision, old.time, old.message, old.basis = new.revision, new.time, new.message, new.basis
+    return old == new
+
+
+def adds_to(new: Decision, encoded: bytes) -> bool:
+    """Whether a decision has other requests than a published one, or more replicas on any cluster."""
+    old = decode_decision(encoded)
+    for feed, counts in new.replicas.items():
+        before = dict(zip(old.binding_clusters, old.replicas.get(feed, ()), strict=False))
+        if any(count > before.get(name, 0) for name, count in zip(new.binding_clusters, counts, strict=False)):
+            return True
+        if any(counts) and new.requests[feed] != old.requests[feed]:
+            return True
+    return False

@@ -1,6 +1,6 @@
 """What the engine is told: checked, exact and immutable objects, with every default filled in.
 
-Decoding shares equal `Terms` and `Needs` between objects, so that looking one up in a cache costs a pointer comparison.
+Decoding shares equal `Policy` and `Needs` between objects, so that finding one in a cache compares two pointers.
 """
 
 from enum import StrEnum
@@ -70,7 +70,7 @@ class TopologySpread(Struct, frozen=True, gc=False):
     required: bool  # DoNotSchedule
 
 
-class Terms(Struct, frozen=True, gc=False, cache_hash=True):
+class Policy(Struct, frozen=True, gc=False, cache_hash=True):
     """Which clusters a subscription accepts, and how it is divided between them."""
 
     strategy: Strategy = Strategy.REPLICATION
@@ -99,7 +99,7 @@ class Needs(Struct, frozen=True, gc=False, cache_hash=True):
 
     requests: Amounts
     nodes: NodeRules = NodeRules()
-    ignored: tuple[str, ...] = ()  # as in Terms
+    ignored: tuple[str, ...] = ()  # as in Policy
 
 
 DEFAULT_NEEDS = Needs(((CPU, 100), (MEMORY, 200 << 20)))
@@ -123,7 +123,7 @@ class Subscription(Struct, frozen=True, gc=False):
     """A Task is one of these too: one replica, Spread over every cluster."""
 
     namespace: str
-    terms: Terms
+    policy: Policy
     feeds: tuple[Feed, ...]
     priority: int = 0
     preempts: bool = True

@@ -7,12 +7,12 @@ from subsched.model import wire
 from subsched.model.errors import InvalidInput
 from subsched.model.names import DEFAULT_NAMESPACE, checked_name, printable, qualified_name, quoted
 from subsched.model.needs import read_task_needs, shared_pod_needs, shared_requirements
-from subsched.model.objects import Adopted, Feed, FeedInventory, Strategy, Subscriber, Subscription, Terms, Workload
-from subsched.model.terms import PART_SEPARATOR, shared_terms
+from subsched.model.objects import Adopted, Feed, FeedInventory, Policy, Strategy, Subscriber, Subscription, Workload
+from subsched.model.policy import PART_SEPARATOR, shared_policies
 
 _WORKLOAD_KINDS = frozenset(kind.__name__ for kind in wire.Workload.__subclasses__())
 _NEVER_PREEMPTS = frozenset({"Never", "PreemptNever"})
-_TASK_TERMS = Terms(Strategy.SPREAD, (Subscriber(),))
+_TASK_POLICY = Policy(Strategy.SPREAD, (Subscriber(),))
 
 
 def read_subscription(subscription: wire.Subscription) -> Subscription:
@@ -21,7 +21,7 @@ def read_subscription(subscription: wire.Subscription) -> Subscription:
     parts = PART_SEPARATOR.join((spec.dividing_scheduling, spec.subscribers, spec.cluster_tolerations))
     return Subscription(
         sys.intern(subscription.metadata.namespace or DEFAULT_NAMESPACE),
-        shared_terms[spec.scheduler_name, spec.scheduling_strategy, spec.scheduling_by_sub_group, parts],
+        shared_policies[spec.scheduler_name, spec.scheduling_strategy, spec.scheduling_by_sub_group, parts],
         (_read_feed(feeds[0], 0),) if feeds and len(feeds) == 1 else _read_feeds(feeds),
         spec.priority or 0,
         spec.preemption_policy not in _NEVER_PREEMPTS,
@@ -32,7 +32,7 @@ def read_subscription(subscription: wire.Subscription) -> Subscription:
 def read_task(task: wire.Task) -> Subscription:
     namespace = task.namespace or DEFAULT_NAMESPACE
     feed = Feed(f"Task/{namespace}/{task.name}", 1, read_task_needs(task))
-    return Subscription(namespace, _TASK_TERMS, (feed,), task.priority or 0)
+    return Subscription(namespace, _TASK_POLICY, (feed,), task.priority or 0)
 
 
 def read_inventory(inventory: wire.FeedInventory) -> FeedInventory:

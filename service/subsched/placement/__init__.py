@@ -1,1 +1,1 @@
-"""Where replicas go: plugins, division, preemption. It plans, and changes nothing."""
+"""Where replicas go. `solve` turns a `Problem` into an `Outcome`, and changes nothing."""

@@ -3,82 +3,86 @@
 from functools import lru_cache
 
 import numpy as np
+from msgspec import structs
 
+from subsched.fleet.accounts import FREE, UNLIMITED
 from subsched.fleet.compiled import Ints
-from subsched.fleet.demands import Demand
-from subsched.model.objects import Strategy
+from subsched.fleet.placements import PodSet
+from subsched.model.decision import Reason
 from subsched.model.quantity import readable_quantity
-from subsched.placement.claim import Plan, Reason, Want
-from subsched.placement.draft import Draft
-from subsched.placement.room import lacking
-from subsched.placement.sheet import LIMIT, ROW
-from subsched.placement.slate import ACCEPTED, Refusal, Slate
+from subsched.placement.filters.candidates import ACCEPTED, Refusal
+from subsched.placement.filters.places import by_resource
+from subsched.placement.problem import Problem, Shortfall
+from subsched.placement.profile import PluginFailed
 
-REPLICATION = Strategy.REPLICATION
 NO_NODE_FITS = Refusal("ResourcesFit", "has no node that fits", "have no node that fits")
 
 
-def fit_verdicts(draft: Draft, want: Want) -> tuple[Ints, Ints, list[Refusal]]:
-    """A sheet for one feed, and for each eligible cluster an index into the refusals, of which the last accepts."""
-    slate, demand = draft.slate, want.demand
-    sheet = draft.survey(demand)
-    replicates = slate.terms.strategy is REPLICATION
-    most = want.replicas if replicates else min(1, want.replicas)
-    needed: Ints | int = most
-    if replicates:
-        for share in draft.claim.shares:
-            if share.feed == want.feed and share.demand is demand:
-                needed = gaps = want.replicas - slate.per_column(share.cells)
-                most = int(gaps.max(initial=0))
-    verdicts = lacking(draft.books.clusters, slate.columns[ROW], demand.request, most)
-    verdicts[sheet[LIMIT] >= needed] = len(demand.amounts) + 1
-    return sheet, verdicts, [*_lacks(*demand.amounts), ACCEPTED]
+def diagnose(shortfall: Shortfall) -> str:
+    pod_set, parts = shortfall.pod_set, [shortfall.detail] if shortfall.detail else []
+    if pod_set is None:
+        return shortfall.detail
+    try:
+        problem = shortfall.problem.profile.with_plugins(shortfall.problem)
+    except PluginFailed as failure:
+        return str(failure)
+    if len(problem.pod_sets) > 1:
+        parts.append(f"short of {pod_set.feed}")
+    held = problem.held.totals().get(pod_set.feed, 0)
+    if not problem.candidates.replicates and 0 < held < pod_set.replicas:
+        parts.append(f"holds {held} of {pod_set.replicas} replicas")
+    is_quota = shortfall.reason is Reason.QUOTA
+    return "; ".join([*parts, _quota_left(problem, pod_set) if is_quota else _census(problem, pod_set, held)])
 
 
-def diagnose(draft: Draft, plan: Plan) -> str:
-    """The message for a plan that is short, once it is booked."""
-    want, slate = plan.short, draft.slate
-    if want is None:
-        return plan.detail
-    parts = [plan.detail] if plan.detail else []
-    if len(draft.claim.wants) > 1:
-        parts.append(f"short of {want.feed}")
-    held = sum(share.total for share in plan.shares if share.feed == want.feed)
-    if slate.terms.strategy is not REPLICATION and 0 < held < want.replicas:
-        parts.append(f"holds {held} of {want.replicas} replicas")
-    if plan.reason is Reason.QUOTA:
-        return "; ".join([*parts, _quota_left(draft, want)])
-
-    sheet, verdicts, refusals = fit_verdicts(draft, want)
-    census = [*np.bincount(verdicts, minlength=len(refusals)).tolist(), int(sheet[LIMIT].sum())]
-    return "; ".join([*parts, describe_census(slate, want.demand, want.replicas - held, census)])
+def fit_verdicts(problem: Problem, pod_set: PodSet) -> tuple[Ints, Ints, tuple[Refusal, ...]]:
+    """For each candidate, a pod set's room and an index into the refusals, of which the last accepts."""
+    candidates, request = problem.candidates, pod_set.request
+    [rooms] = problem.profile.planner.rooms(structs.replace(problem, pod_sets=(pod_set,)))
+    needed: Ints | int = pod_set.replicas if candidates.replicates else min(1, pod_set.replicas)
+    if candidates.replicates and any(
+        one.feed == pod_set.feed and one.request is request for one in problem.held.pod_sets
+    ):
+        needed = needed - problem.held.by_cluster([pod_set], len(candidates.standing))[0, candidates.rows]
+    verdicts, lacking = np.full(candidates.size, len(request.amounts) + 1), np.flatnonzero(rooms < needed)
+    if len(lacking):
+        enough = by_resource(problem.profile.fleet, problem.table, request, candidates.rows[lacking]) >= np.max(needed)
+        verdicts[lacking] = enough.cumprod(axis=0).sum(axis=0)  # the first that is not
+    return rooms, verdicts, _lacks(*request.amounts)
 
 
-def describe_census(slate: Slate, demand: Demand, missing: int, census: list[int]) -> str:
-    """Such as "0 of 12 clusters fit: 9 do not match, 3 lack cpu". The numbers are those of `take_census`."""
-    *lacks, fitting, room = census
-    if not (clusters := sum(slate.tally)):
+def _census(problem: Problem, pod_set: PodSet, held: int) -> str:
+    """Such as "0 of 12 clusters fit: 9 do not match, 3 lack cpu"."""
+    candidates, missing = problem.candidates, pod_set.replicas - held
+    tally = [(len(rows), refusal) for refusal, rows in problem.profile.candidates.refused(candidates)]
+    if not (clusters := candidates.size + sum(count for count, _ in tally)):
         return "the fleet has no clusters"
-    tally = zip(slate.tally[1:] + lacks, slate.refusals[1:] + _lacks(*demand.amounts), strict=True)
+    rooms, verdicts, refusals = fit_verdicts(problem, pod_set)
+    *lacks, fitting = np.bincount(verdicts, minlength=len(refusals)).tolist()
+    tally += zip(lacks, refusals, strict=False)
     causes = ", ".join([f"{count} {refusal.one if count == 1 else refusal.many}" for count, refusal in tally if count])
     text = f"{fitting} of {clusters} clusters fit{': ' if causes else ''}{causes}"
-    if not fitting or missing <= 0 or slate.terms.strategy is REPLICATION:
+    if not fitting or missing <= 0 or candidates.replicates:
         return text
-    if room < missing:
+    if (room := int(rooms.sum())) < missing:
         return f"room for {room} of {missing} replicas; {text}"
     limits = "its cluster limits, sub-groups or topology spread"
-    return f"{limits if slate.constrained or slate.groups else 'its other feeds'} leave too little room; {text}"
+    return (
+        f"{limits if candidates.constrained or candidates.groups else 'its other feeds'} leave too little room; {text}"
+    )
 
 
 @lru_cache(maxsize=256)
 def _lacks(*resources: str) -> tuple[Refusal, ...]:
-    return *(Refusal("ResourcesFit", f"lacks {name}", f"lack {name}") for name in resources), NO_NODE_FITS
+    return *(Refusal("ResourcesFit", f"lacks {name}", f"lack {name}") for name in resources), NO_NODE_FITS, ACCEPTED
 
 
-def _quota_left(draft: Draft, want: Want) -> str:
-    amounts = want.demand.amounts
-    capped = [name for name in draft.headroom if name in amounts] or list(draft.headroom)
-    name = min(capped, key=lambda name: draft.headroom[name] // amounts.get(name, 1))
-    left = readable_quantity(name, max(0, draft.headroom[name]))
+def _quota_left(problem: Problem, pod_set: PodSet) -> str:
+    amounts, names = pod_set.request.amounts, problem.profile.fleet.requests.resource_ids
+    free = {
+        name: left for name, left in zip(names, problem.quota[FREE, :, 0].tolist(), strict=True) if left != UNLIMITED
+    }
+    name = min(sorted(free.keys() & amounts or free), key=lambda name: free[name] // amounts.get(name, 1))
+    left = readable_quantity(name, max(0, free[name]))
     each = readable_quantity(name, amounts.get(name, 0), round_up=True)
-    return f"the quota of namespace {draft.claim.namespace} has {left} {name} left, and a replica takes {each}"
+    return f"the quota of namespace {problem.spec.namespace} has {left} {name} left, and a replica takes {each}"

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import ArrayLike, NDArray
 
-from subsched.fleet.books import CAPACITY, FREE, UNLIMITED, Books
+from subsched.fleet.accounts import CAPACITY, FREE, UNLIMITED
 from subsched.fleet.compiled import Floats, Ints
 from subsched.fleet.fleet import Fleet
 from subsched.model.quantity import resource_name
@@ -39,8 +39,8 @@ class Request(Struct, frozen=True):
 class Candidates:
     """The eligible clusters, in name order. Each method gives a fresh array with one item for each."""
 
-    def __init__(self, fleet: Fleet, books: Books, rows: Ints) -> None:
-        self._fleet, self._books, self._rows = fleet, books, rows
+    def __init__(self, fleet: Fleet, books: Ints, rows: Ints) -> None:
+        self._fleet, self._table, self._rows = fleet, books, rows
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -61,11 +61,11 @@ class Candidates:
         return self._amounts(FREE, resource)
 
     def _amounts(self, plane: int, resource: str) -> Floats:
-        number = self._fleet.demands.resource_ids.get(resource_name(resource))
-        table = self._books.clusters[plane][:, self._rows]
+        number = self._fleet.requests.resource_ids.get(resource_name(resource))
+        table = self._table[plane][:, self._rows]
         if number is None:
             return np.where((table == UNLIMITED).all(axis=0), np.inf, 0.0)
-        return np.where(table[number] == UNLIMITED, np.inf, table[number])
+        return np.where(table[number] == UNLIMITED, np.inf, table[number].clip(0))
 
 
 class Verdict(Struct, frozen=True):

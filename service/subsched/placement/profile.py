@@ -1,27 +1,34 @@
-"""A profile: the plugins that serve one `schedulerName`, and the slates worked out with them."""
+"""A profile: the plugins that serve one `schedulerName`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 import numpy as np
+from msgspec import Meta, field, structs
 
-from subsched.fleet.books import Books
 from subsched.fleet.fleet import Fleet
-from subsched.model.config import ProfileConfig
+from subsched.model.config import ProfileConfig, Section
 from subsched.model.errors import InvalidInput
-from subsched.placement.claim import Claim
+from subsched.model.quantity import resource_name
+from subsched.placement.filters.cache import CandidateCache
+from subsched.placement.filters.candidates import Refusal
+from subsched.placement.filters.taints import PluginWeight, TaintToleration
 from subsched.placement.plugins import ENTRY_POINT_GROUP, Candidates, FeedRequest, FilterPlugin, Request, ScorePlugin
-from subsched.placement.resources_fit import ResourcesFit, ResourcesFitSettings
-from subsched.placement.sheet import ROW
-from subsched.placement.slate import Refusal, Slate
-from subsched.placement.slates import Slates
-from subsched.placement.taint_toleration import PluginWeight, TaintToleration
+from subsched.placement.problem import Problem
+from subsched.placement.strategies.planner import Planner
 
 MAX_PLUGIN_TEXT = 200
+PLUGIN_WORK = 1 << 18  # what asking one counts as; it has no limit of its own
 
 Settings = TypeVar("Settings")
+
+
+class ResourcesFit(Section, frozen=True):
+    weight: PluginWeight = 1
+    scoring_mode: Literal["LeastAllocated", "MostAllocated"] = "LeastAllocated"
+    resource_weights: dict[str, Annotated[int, Meta(ge=1, le=100)]] = field(default_factory=dict)
 
 
 class PluginFailed(Exception):
@@ -30,41 +37,41 @@ class PluginFailed(Exception):
 
 class Profile:
     def __init__(self, fleet: Fleet, config: ProfileConfig) -> None:
-        self._fleet = fleet
+        self.fleet = fleet
         self._name = config.scheduler_name
         plugins = {name: dict(settings or {}) for name, settings in config.plugins.items()}
         taints = self._checked("TaintToleration", plugins.pop("TaintToleration", {}), TaintToleration)
-        self.fit = ResourcesFit(
-            fleet, self._checked("ResourcesFit", plugins.pop("ResourcesFit", {}), ResourcesFitSettings)
-        )
+        fit = self._checked("ResourcesFit", plugins.pop("ResourcesFit", {}), ResourcesFit)
         self.weights: dict[str, int] = {
             name: self._checked(f"{name}.weight", settings.pop("weight", 1), PluginWeight)
             for name, settings in plugins.items()
         }
         self.extensions = {name: self._load(name, settings) for name, settings in plugins.items()}
-        self.slates = Slates(fleet, taints)
+        self.candidates = CandidateCache(fleet, taints, fit.weight, fit.scoring_mode == "MostAllocated")
+        self.planner = Planner(fleet, {resource_name(name): weight for name, weight in fit.resource_weights.items()})
 
-    def extend(self, slate: Slate, claim: Claim, books: Books) -> Slate:
-        """Apply other packages' filters and scores."""
-        kind, _, name = claim.key.split("/")
-        feeds = tuple(FeedRequest(want.feed, want.replicas, dict(want.demand.needs.requests)) for want in claim.wants)
-        request = Request(kind, claim.namespace, name, claim.priority, claim.terms.strategy.value, feeds)
+    def with_plugins(self, problem: Problem) -> Problem:
+        """The problem after other packages' filters and scores. Raises PluginFailed."""
+        if not self.extensions:
+            return problem
+        request, candidates = _as_request(problem), problem.candidates
         for name, plugin in self.extensions.items():
-            if isinstance(plugin, FilterPlugin) and slate.size:
+            if isinstance(plugin, FilterPlugin) and candidates.size:
                 with _contained(name):
-                    verdict = plugin.filter(request, Candidates(self._fleet, books, slate.columns[ROW]))
+                    verdict = plugin.filter(request, Candidates(self.fleet, problem.table, candidates.rows))
                     accepted, reason = np.asarray(verdict.accepted), f"refused by {name} ({_brief(verdict.reason)})"
-                    if accepted.shape != (slate.size,) or accepted.dtype != np.bool_:
-                        raise ValueError(f"a filter must give {slate.size} booleans")
-                slate = slate.narrowed(accepted, Refusal(name, f"is {reason}", f"are {reason}"))
+                    if accepted.shape != (candidates.size,) or accepted.dtype != np.bool_:
+                        raise ValueError(f"a filter must give {candidates.size} booleans")
+                candidates = candidates.narrowed(accepted, Refusal(name, f"is {reason}", f"are {reason}"))
         for name, plugin in self.extensions.items():
-            if isinstance(plugin, ScorePlugin) and slate.size:
+            if isinstance(plugin, ScorePlugin) and candidates.size:
                 with _contained(name):
-                    score = np.asarray(plugin.score(request, Candidates(self._fleet, books, slate.columns[ROW])))
-                    if score.shape != (slate.size,) or not np.isin(score, np.arange(101)).all():
-                        raise ValueError(f"a scorer must give {slate.size} integers from 0 to 100")
-                slate = slate.scored(name, score.astype(np.int64), self.weights[name])
-        return slate
+                    score = np.asarray(plugin.score(request, Candidates(self.fleet, problem.table, candidates.rows)))
+                    if score.shape != (candidates.size,) or not np.isin(score, np.arange(101)).all():
+                        raise ValueError(f"a scorer must give {candidates.size} integers from 0 to 100")
+                candidates = candidates.scored(name, score.astype(np.int64), self.weights[name])
+        self.planner.spend(PLUGIN_WORK * len(self.extensions))
+        return structs.replace(problem, candidates=candidates)
 
     def _checked(self, plugin: str, settings: object, kind: type[Settings]) -> Settings:
         try:
@@ -86,6 +93,14 @@ class Profile:
         except Exception as error:
             raise InvalidInput(f"profile {self._name!r}, plugins.{name}: {error}") from error
         return plugin
+
+
+def _as_request(problem: Problem) -> Request:
+    kind, namespace, name = problem.key.split("/")
+    by_feed = {pod_set.feed: pod_set for pod_set in problem.pod_sets}
+    counted = (by_feed[feed.key] for feed in problem.spec.feeds if feed.key in by_feed)
+    feeds = tuple(FeedRequest(one.feed, one.replicas, dict(one.request.needs.requests)) for one in counted)
+    return Request(kind, namespace, name, problem.spec.priority, problem.candidates.policy.strategy.value, feeds)
 
 
 @contextmanager

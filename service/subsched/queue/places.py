@@ -6,16 +6,7 @@ from itertools import count
 from typing import Any, Generic
 
 from subsched.queue.heaps import Entry, NamespaceHeap, RunHeap
-from subsched.queue.interface import (
-    ACTIVE,
-    BACKOFF,
-    IN_FLIGHT,
-    UNSCHEDULABLE,
-    Item,
-    NoMatchingItem,
-    Place,
-    QueueState,
-)
+from subsched.queue.interface import ACTIVE, BACKOFF, IN_FLIGHT, UNSCHEDULABLE, Item, NoMatchingItem, Place, QueueState
 from subsched.queue.orders import Order, OrderLike, as_order, within_namespace
 from subsched.queue.waiting import ManualClock, Signal
 

@@ -14,15 +14,7 @@ from collections.abc import Callable
 from operator import attrgetter
 
 from subsched.queue.heaps import RunHeap
-from subsched.queue.interface import (
-    ACTIVE,
-    IN_FLIGHT,
-    DifferentNames,
-    Item,
-    QueueClosed,
-    QueueEmpty,
-    QueueMetrics,
-)
+from subsched.queue.interface import ACTIVE, IN_FLIGHT, DifferentNames, Item, QueueClosed, QueueEmpty, QueueMetrics
 from subsched.queue.nominations import Nominations
 from subsched.queue.orders import OrderLike, by_priority
 from subsched.queue.places import Places

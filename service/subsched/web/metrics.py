@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from subsched.engine import inspect
+from subsched.explain import listings
 from subsched.runtime.fleet_runner import FleetRunner
 from subsched.runtime.service import Service
 from subsched.web.reading import queue_depths
@@ -101,7 +101,7 @@ def _readings(fleet: FleetRunner) -> Iterator[tuple[str, float | dict[str, int] 
     # The rest comes from the leader alone, so that a sum over instances counts each thing once.
     if status.role != "leader" or engine is None:
         return
-    _, _, ready = inspect.cluster_loads(engine)
+    _, _, ready = listings.cluster_loads(engine)
     yield "checkpoint_age_seconds", status.checkpoint_age_seconds
     yield "checkpoint_failing", bool(status.checkpoint_error)
     yield "queue_depth", {str(queue): depth for queue, depth in queue_depths(engine).items()}

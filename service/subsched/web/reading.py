@@ -7,8 +7,9 @@ from typing import TypeVar, get_args
 import msgspec
 from starlette.exceptions import HTTPException
 
-from subsched.engine import Engine, inspect
-from subsched.engine.explain import explain
+from subsched.engine import Engine
+from subsched.explain import listings
+from subsched.explain.verdicts import explain
 from subsched.model.api import FleetMap, Page, QueueReport, Queues, Waiting
 from subsched.model.names import quoted
 from subsched.model.reports import ClusterReport, Explanation, QueueName, QueueStatus, SubscriptionReport
@@ -36,7 +37,7 @@ class Reading:
     async def list_subscriptions(self, query: SubscriptionListing) -> Page[SubscriptionReport]:
         """List subscriptions and tasks."""
         engine = self._leading(query) if query.queue else self._warm(query)
-        keys = engine.queue.keys(query.queue) if query.queue else inspect.subscription_keys(engine)
+        keys = engine.queue.keys(query.queue) if query.queue else listings.subscription_keys(engine)
         decisions = engine.decisions
 
         def matching(keys: list[str]) -> list[str]:
@@ -52,7 +53,7 @@ class Reading:
 
         return await reported(
             await first_keys(keys, matching, query.after, query.limit),
-            lambda key: inspect.subscription_report(engine, key),
+            lambda key: listings.subscription_report(engine, key),
             size=lambda key: len(decisions.get(key, b"")),
         )
 
@@ -69,17 +70,17 @@ class Reading:
     async def list_clusters(self, query: Listing) -> Page[ClusterReport]:
         """List clusters."""
         engine = self._warm(query)
-        names = [name for name in inspect.cluster_names(engine) if _matches(name, query)]
+        names = [name for name in listings.cluster_names(engine) if _matches(name, query)]
         page = await first_keys(names, list, query.after, query.limit)
-        return await reported(page, lambda name: inspect.cluster_report(engine, name), size=len)
+        return await reported(page, lambda name: listings.cluster_report(engine, name), size=len)
 
     async def get_cluster(self, query: Named) -> ClusterReport:
         """Show one cluster."""
-        return _found(inspect.cluster_report(self._warm(query), query.qualified), "cluster", query)
+        return _found(listings.cluster_report(self._warm(query), query.qualified), "cluster", query)
 
     async def get_map(self, query: InFleet) -> FleetMap:
         """Give the load of every cluster."""
-        return FleetMap(*inspect.cluster_loads(self._warm(query)))
+        return FleetMap(*listings.cluster_loads(self._warm(query)))
 
     async def get_queues(self, query: InFleet) -> Queues:
         """Show the three queues."""
@@ -121,7 +122,7 @@ def _matches(name: str, query: Listing) -> bool:
 
 def _subscription(engine: Engine, query: NamedSubscription) -> SubscriptionReport:
     kinds = [query.kind] if query.kind else get_args(Kind)
-    reports = (inspect.subscription_report(engine, f"{kind}/{query.qualified}") for kind in kinds)
+    reports = (listings.subscription_report(engine, f"{kind}/{query.qualified}") for kind in kinds)
     return _found(next(filter(None, reports), None), (query.kind or "subscription").lower(), query)
 
 

@@ -8,8 +8,8 @@ from contextlib import redirect_stdout
 
 import msgspec
 
-from subsched.engine.store import Snapshot
-from subsched.engine.whatif import what_if
+from subsched.engine import Snapshot
+from subsched.explain.whatif import what_if
 from subsched.model.api import Problem
 from subsched.model.config import Config
 from subsched.model.decode import decode_record

@@ -10,7 +10,7 @@ from collections import Counter
 from itertools import product
 from typing import NamedTuple
 
-from subsched.engine.explain import explain
+from subsched.explain.verdicts import explain
 from tests.engine.fixes.obstacles import obstructed
 from tests.engine.fixes.wordings import ADVICE, apply
 from tests.engine.oracle.generate import SHAPES

@@ -8,7 +8,6 @@ import pytest
 from tests.engine.fixes.obstacles import obstructed
 from tests.engine.fixes.run import apply_each
 from tests.engine.fixes.wordings import FORMS, UnknownWording, apply
-from tests.engine.known_gaps import known_gap
 from tests.engine.oracle.generate import SHAPES, UNITS
 from tests.engine.oracle.problem import Place
 
@@ -21,7 +20,6 @@ def applied():
     return [one for shape, seed in product(SHAPES, SEEDS) for one in apply_each(shape, seed)]
 
 
-@known_gap
 @pytest.mark.parametrize("form", FORMS)
 def test_each_fix_places_the_subscription(applied, form):
     assert not "\n".join(str(one) for one in applied if form in one.forms and not one.helped)
@@ -38,7 +36,6 @@ def test_more_room_is_offered_for_every_shape_and_to_what_is_running(applied):
     assert sum(one.was_running for one in helped) >= FAIR_NUMBER
 
 
-@known_gap
 def test_shortfalls_in_several_places_are_offered_together(applied):
     assert sum(one.helped and len(one.forms) > 1 for one in applied) >= FAIR_NUMBER
 

@@ -6,7 +6,6 @@ from itertools import product
 
 import pytest
 
-from tests.engine.known_gaps import known_gap
 from tests.engine.oracle import claims
 from tests.engine.oracle.generate import SHAPES
 from tests.engine.oracle.stories import STORIES, play
@@ -42,13 +41,11 @@ def test_one_feed_without_limits_meets_every_claim(seeds):
     assert not broken(EXACTNESS + VICTIMS, seeds, shapes=["one-feed"])
 
 
-@known_gap
 @pytest.mark.parametrize("shape", [shape for shape in SHAPES if shape != "one-feed"])
 def test_what_fits_is_placed(shape, seeds):
     assert not broken(EXACTNESS, seeds, shapes=[shape])
 
 
-@known_gap
 @pytest.mark.parametrize("claim", VICTIMS)
 def test_preemption_is_exact(claim, seeds):
     assert not broken([claim], seeds, stories=["preempts", "preempts-to-grow"])

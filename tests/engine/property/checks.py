@@ -99,7 +99,7 @@ def check_reason(view, decision, was_victim):
     assert (decision.reason == "Preempted") == was_victim, "a victim says so until it is whole or updated"
     if was_victim or decision.binding_clusters or view.grouped or view.constrained or view.world.avoided[view.key]:
         return
-    clusters, subscribers = view.world.clusters.values(), view.terms.subscribers
+    clusters, subscribers = view.world.clusters.values(), view.policy.subscribers
     if view.divides and view.uncounted:
         assert decision.reason == "WaitingForFeeds"
     elif not any(selects(one.selector, cluster.labels) for one in subscribers for cluster in clusters):
@@ -196,8 +196,8 @@ def _check_divided(view, want, kept, new):
     unsettled = view.world.decisions.get(view.key) and view.world.decisions[view.key].phase != "Scheduled"
     # Scaling down goes feed by feed, and by ineligible clusters first. `minClusters` may then need a replica moved.
     inexact = len(view.wants) > 1 or not clusters <= set(view.eligible)
-    limits_broken |= inexact and view.terms.min_clusters > 1 and _scales_down(view)
-    if (view.afresh() and (view.constrained or view.grouped or view.terms.strategy is Strategy.STATIC)) or (
+    limits_broken |= inexact and view.policy.min_clusters > 1 and _scales_down(view)
+    if (view.afresh() and (view.constrained or view.grouped or view.policy.strategy is Strategy.STATIC)) or (
         view.constrained and (limits_broken or unsettled)
     ):
         return
@@ -214,12 +214,12 @@ def _check_node_choice(view, want, cluster, chosen):
     nodes = view.world.nodes[cluster]
     usable = [name for name in nodes if takes_new(nodes[name], want.rules)]
     used = {n: view.used_percent((cluster, n), want.takes) for n in usable if view.room_at((cluster, n), want.takes)}
-    packs = view.terms.strategy is Strategy.BINPACK or view.settings("ResourcesFit")["scoringMode"] == "MostAllocated"
+    packs = view.policy.strategy is Strategy.BINPACK or view.settings("ResourcesFit")["scoringMode"] == "MostAllocated"
     assert not nodes or used[chosen] == (max if packs else min)(used.values()), "another node scores better"
 
 
 def _check_groups(view, after):
-    groups = [(set(view.members(one)), one.keep_clusters) for one in view.terms.subscribers]
+    groups = [(set(view.members(one)), one.keep_clusters) for one in view.policy.subscribers]
     assert len(after.bound) <= sum(keep for _, keep in groups), "it is on more clusters than its sub-groups keep"
     assert view.divides or all(len(members & after.bound) >= keep for members, keep in groups)
 
@@ -239,7 +239,7 @@ def _check_constraints(view, after):
 def _smallest_pieces(spec, held, left):
     """The least that a victim could have been spared: a replica, or under Replication a cluster."""
     lost = {feed: places - left.places(feed) for feed, places in held.replicas.items()}
-    if spec.terms.strategy is not Strategy.REPLICATION:
+    if spec.policy.strategy is not Strategy.REPLICATION:
         pieces = [{feed: Counter([place])} for feed, places in lost.items() for place in places]
     else:
         pieces = [

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from fractions import Fraction
 
-from subsched.model.objects import Strategy, Terms
+from subsched.model.objects import Policy, Strategy
 from tests.engine.property.holdings import Ledger
 from tests.engine.property.methods import skew, tie_hash
 from tests.engine.property.world import AS_ADOPTED
@@ -39,16 +39,16 @@ class Outlook:
 
     def __init__(self, world, key, ledger=None):
         self.world, self.key, self.spec = world, key, world.spec(key)
-        self.terms, self.held = self.spec.terms, world.holding(key).running()
+        self.policy, self.held = self.spec.policy, world.holding(key).running()
         self.wants, self.uncounted = world.wants(key)
         if not self.wants and not self.uncounted:
-            self.terms = Terms(Strategy.REPLICATION, self.terms.subscribers, self.terms.tolerations)
+            self.policy = Policy(Strategy.REPLICATION, self.policy.subscribers, self.policy.tolerations)
         self.ledger = Ledger(world.ledger if ledger is None else ledger)
         for _, takes, places in world.holding(key).nominated:
             self.ledger.charge(self.spec.namespace, takes, places, -1)
-        self.divides = self.terms.strategy is not Strategy.REPLICATION
-        self.grouped = any(subscriber.keep_clusters for subscriber in self.terms.subscribers)
-        self.constrained = bool(self.terms.min_clusters or self.terms.max_clusters or self.terms.topology)
+        self.divides = self.policy.strategy is not Strategy.REPLICATION
+        self.grouped = any(subscriber.keep_clusters for subscriber in self.policy.subscribers)
+        self.constrained = bool(self.policy.min_clusters or self.policy.max_clusters or self.policy.topology)
         self.standing = {name: self._standing(name) for name in sorted(world.seen | set(world.down_since))}
         self.unavoided = [name for name, standing in self.standing.items() if standing == ELIGIBLE]
         self.standing |= {name: STAY for name in self.unavoided if name in world.avoided[key]}
@@ -56,7 +56,7 @@ class Outlook:
 
     def basis(self):
         """What may move replicas when it changes."""
-        terms, static = self.terms, self.terms.strategy is Strategy.STATIC
+        terms, static = self.policy, self.policy.strategy is Strategy.STATIC
         groups = [(s.keep_clusters, self.members(s) if static else None) for s in terms.subscribers if self.grouped]
         weights = {name: self.weight(name) for name in self.unavoided} if static else None
         return weights, terms.min_clusters, terms.max_clusters, {c for c in terms.topology if c.required}, groups
@@ -68,8 +68,8 @@ class Outlook:
         return [name for name in self.unavoided if selects(subscriber.selector, self.world.clusters[name].labels)]
 
     def weight(self, name):
-        subscribers, labels = self.terms.subscribers, self.world.clusters[name].labels
-        if self.terms.strategy is not Strategy.STATIC or not any(one.weight for one in subscribers):
+        subscribers, labels = self.policy.subscribers, self.world.clusters[name].labels
+        if self.policy.strategy is not Strategy.STATIC or not any(one.weight for one in subscribers):
             return 1
         return sum(one.weight for one in subscribers if selects(one.selector, labels))
 
@@ -133,9 +133,9 @@ class Outlook:
 
     def tiers(self):
         """By eligible cluster; the higher is filled first."""
-        if self.terms.strategy not in (Strategy.SPREAD, Strategy.BINPACK):
+        if self.policy.strategy not in (Strategy.SPREAD, Strategy.BINPACK):
             return dict.fromkeys(self.eligible, 0)
-        liked = self.terms.preferences
+        liked = self.policy.preferences
         labels = {name: self.world.clusters[name].labels for name in self.eligible}
         return {
             name: (sum(one.weight for one in liked if selects(one.selector, labels[name])), -self._disliked(name))
@@ -146,18 +146,18 @@ class Outlook:
         labels = {name: self.world.clusters[name].labels for name in self.eligible}
         return all(
             skew(counts, {name: labels[name][rule.label] for name in labels}) <= rule.max_skew
-            for rule in self.terms.topology
+            for rule in self.policy.topology
             if rule.required
         )
 
     def limits_hold(self, clusters, replicas):
-        return min(self.terms.min_clusters, replicas) <= clusters <= (self.terms.max_clusters or math.inf)
+        return min(self.policy.min_clusters, replicas) <= clusters <= (self.policy.max_clusters or math.inf)
 
     def tolerated_seconds(self, taint):
         """None if it is not tolerated at all."""
         seconds = [
             toleration.seconds
-            for toleration in self.terms.tolerations
+            for toleration in self.policy.tolerations
             if toleration.key in ("", taint.key)
             and toleration.value in (None, taint.value)
             and toleration.effect in (None, taint.effect)
@@ -169,7 +169,7 @@ class Outlook:
         return sum(taint.effect == "PreferNoSchedule" and self.tolerated_seconds(taint) is None for taint in taints)
 
     def _standing(self, name):
-        world, terms, cluster = self.world, self.terms, self.world.clusters.get(name)
+        world, terms, cluster = self.world, self.policy, self.world.clusters.get(name)
         if name in world.seen and not (cluster and any(selects(s.selector, cluster.labels) for s in terms.subscribers)):
             return LEAVE
         barred = False

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import replace
 
 from subsched.engine import Engine
-from subsched.fleet.books import reserved_amount
+from subsched.fleet.accounts import reserved_amount
 from subsched.model.decision import decode_decision
 from tests.engine.property import checks
 from tests.engine.property.holdings import Holding, Ledger
@@ -57,7 +57,8 @@ class Referee:
 
     def _asked(self):
         world = self.world
-        return {key: (world.spec(key), world.events[key].generation, world.wants(key)) for key in world.ours()}
+        versions = {key: (event.uid, event.generation) for key, event in world.events.items()}
+        return {key: (world.spec(key), versions[key], world.wants(key)) for key in world.ours()}
 
     def _instant(self):
         self._round()
@@ -125,7 +126,7 @@ class Referee:
             self.seen["preemptions"] += 1
         if due is not None and not shrunk:
             assert (after.counts(), after.bound, own.phase == "Scheduled") == due, f"the reference gives {due}"
-            self.seen[f"compared {view.terms.strategy}"] += 1
+            self.seen[f"compared {view.policy.strategy}"] += 1
         self._note_division(view, after)
 
     def _ahead_and_fitting(self, key):
@@ -185,16 +186,18 @@ class Referee:
 
     def _check_ledger(self):
         world, fleet = self.world, self.engine.state.fleet
-        books, booked, recount = fleet.ledger.books, Counter(), Ledger()
+        table, booked, recount = fleet.ledger.table, Counter(), Ledger()
         for key, decision in world.decisions.items():
             recount.book(key, Holding.of(decision))
-        for resource, index in fleet.demands.resource_ids.items():
+        for resource, index in fleet.requests.resource_ids.items():
             for cluster, row in fleet.clusters.rows.items():
-                booked[(cluster, None), resource] = reserved_amount(books.clusters, index, row)
+                booked[(cluster, None), resource] = reserved_amount(table, index, row)
             for (cluster, node), row in fleet.nodes.rows.items():
-                booked[(fleet.clusters.names[cluster], node), resource] = reserved_amount(books.nodes, index, row)
+                booked[(fleet.clusters.names[cluster], node), resource] = reserved_amount(
+                    table, index, fleet.ledger.first_node + row
+                )
             for namespace in {key.split("/")[1] for key in world.holdings}:
-                booked[namespace, resource] = fleet.ledger.reserved_by(namespace, resource)
+                booked[namespace, resource] = fleet.quotas.reserved(namespace, resource)
         assert booked == recount, f"the ledger is not a recount: {booked - recount}, {recount - booked}"
         assert Counter(self.engine.phase_counts()) == Counter(one.phase for one in world.decisions.values())
 

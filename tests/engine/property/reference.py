@@ -55,7 +55,7 @@ def surely_gains(view):
         return False
     if not view.constrained:
         return _total_room(view, _largest(view.wants.values())) >= sum(missing.values())
-    terms, [want, *others] = view.terms, view.wants.values()
+    terms, [want, *others] = view.policy, view.wants.values()
     # Filling is greedy, which is complete for cluster limits or for one topology, and not for their mixtures.
     if others or len(terms.topology) + bool(terms.min_clusters or terms.max_clusters) > 1:
         return False
@@ -115,7 +115,7 @@ def _bind(view):
 
 
 def _divide(view, kept):
-    [(feed, want)], strategy = view.wants.items(), view.terms.strategy
+    [(feed, want)], strategy = view.wants.items(), view.policy.strategy
     held, staying, overdue = (
         Counter({name: count for name, count in kept[feed].items() if view.standing[name] == standing})
         for standing in (ELIGIBLE, STAY, OVERDUE)

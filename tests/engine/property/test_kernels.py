@@ -1,21 +1,31 @@
-"""The compiled kernels against the one-at-a-time methods, and the books against Python's integers."""
+"""The compiled kernels against the one-at-a-time methods, and the accounts against Python's integers."""
 
 import random
 from collections import Counter
 from fractions import Fraction
 
+import numba
 import numpy as np
 import pytest
 
-from subsched.fleet import books
-from subsched.fleet.cells import make_cells
+from subsched.fleet import accounts
+from subsched.fleet.reservations import charge
 from subsched.model.limits import MAX_AMOUNT, MAX_REPLICAS
-from subsched.placement import sheet as rows
-from subsched.placement.division import add_replicas, tie_ranks
-from subsched.placement.topology import ONE_BY_ONE, add_across_domains
+from subsched.placement.strategies.limits import fill_within_limits
+from subsched.placement.strategies.topology import ONE_BY_ONE
+from subsched.placement.tables import MAX_ROOM
+from subsched.placement.tables.columns import BY_DOMAIN, DOMAINS, TIER
+from subsched.placement.tables.rules import BINPACK, SPREAD, STATIC
+from subsched.placement.tables.seats import FORMER, LIMIT, PLACED, RANK, SEAT_FIELDS, WEIGHT
+from subsched.placement.tables.status import WORK_LEFT
 from tests.engine.property.methods import mixed, pack, skew, webster_add, webster_remove
 
 MAX_WEIGHT = 2**31 - 1
+
+
+@numba.njit
+def fill(columns, rules, seats, replicas, status):
+    return fill_within_limits(columns, rules, seats, replicas, 0, True, status)
 
 
 class Division:
@@ -25,7 +35,7 @@ class Division:
         self.names, self.seed = range(rng.randint(1, most_clusters)), rng.getrandbits(32)
         heaviest = rng.choice((1, 4, 1000, MAX_WEIGHT))
         self.weights = {name: rng.randint(1, heaviest) for name in self.names}
-        self.limits = {name: rng.choice((rng.randint(0, replicas), rows.MAX_ROOM)) for name in self.names}
+        self.limits = {name: rng.choice((rng.randint(0, replicas), MAX_ROOM)) for name in self.names}
         self.held = Counter(
             {name: rng.choice((0, rng.randint(0, min(self.limits[name], replicas)))) for name in self.names}
         )
@@ -34,26 +44,25 @@ class Division:
         self.ties = {name: (rng.randint(0, 2), mixed(self.hashes[name], self.seed)) for name in self.names}
         self.former = Counter()
 
-    def tables(self):
-        columns, sheet = np.zeros((2, 5, len(self.names)), np.int64)
-        for at in self.names:
-            columns[[rows.ROW, rows.TIER, rows.HASH], at] = at, -self.tiers[at], self.hashes[at]
-            sheet[[rows.LIMIT, rows.SCORE, rows.PLACED], at] = self.limits[at], self.ties[at][0], self.held[at]
-            sheet[[rows.WEIGHT, rows.FORMER], at] = self.weights[at], self.former[at]
-        return columns, sheet
-
     def add(self, replicas, packs=False):
-        columns, sheet = self.tables()
-        return self._placed(add_replicas(columns, sheet, replicas, self.seed, packs), sheet)
+        return self._fill(replicas, [BINPACK if packs else STATIC, 0, 0, 0, 0], [])
 
     def add_across(self, replicas, domains, skews, packs, required=True):
-        columns, sheet = self.tables()
-        ranks, labels = tie_ranks(columns, sheet, self.seed), np.array([list(one.values()) for one in domains])
-        rules = np.array(skews), np.full(len(skews), required)
-        return self._placed(add_across_domains(columns, sheet, ranks, labels, *rules, replicas, packs), sheet)
+        skews = [skew if required else -skew for skew in skews]
+        return self._fill(replicas, [BINPACK if packs else SPREAD, 0, 0, 0, 0, *skews], domains)
 
-    def _placed(self, added, sheet):
-        placed = +Counter(dict(enumerate(sheet[rows.PLACED].tolist())))
+    def _fill(self, replicas, rules, domains):
+        columns, seats = (
+            np.zeros((lines, len(self.names)), np.int64) for lines in (DOMAINS + len(domains), SEAT_FIELDS)
+        )
+        for at in self.names:
+            columns[TIER, at], columns[DOMAINS:, at] = -self.tiers[at], [domain[at] for domain in domains]
+            score, tie = self.ties[at]
+            seats[[LIMIT, RANK, PLACED], at] = self.limits[at], (score << 40) + tie, self.held[at]
+            seats[[WEIGHT, FORMER], at] = self.weights[at], self.former[at]
+        columns[BY_DOMAIN] = np.lexsort((self.names, *columns[DOMAINS:]))
+        added = fill(columns, np.array(rules), seats, replicas, np.full(WORK_LEFT + 1, 1 << 60))
+        placed = +Counter(dict(enumerate(seats[PLACED].tolist())))
         assert added == placed.total() - self.held.total()
         assert all(self.held[name] <= placed[name] <= self.limits[name] for name in self.names)
         return placed
@@ -165,7 +174,7 @@ def test_topology_in_bulk_gives_at_most_twice_websters_share():
 
 def test_reservations_past_64_bits_are_exact():
     for rng in generators(100):
-        table, nodes, booked = books.unlimited_table(1, 1), books.unlimited_table(1, 1), []
+        table, quota, booked = accounts.unlimited_table(1, 1), accounts.unlimited_table(1, 1), []
         for _ in range(40):
             if booked and rng.random() < 0.45:
                 sign, (count, amount) = -1, booked.pop(rng.randrange(len(booked)))
@@ -173,9 +182,19 @@ def test_reservations_past_64_bits_are_exact():
                 count = rng.choice((1, 2, MAX_REPLICAS, rng.randint(1, MAX_REPLICAS)))
                 sign, amount = 1, rng.choice((1, 1 << 62, MAX_AMOUNT, rng.getrandbits(63)))
                 booked.append((count, amount))
-            books.charge(table, nodes, make_cells([0], count), np.array([[0], [amount]]), sign)
+            charge(
+                table,
+                quota,
+                np.array([[amount]]),
+                1,
+                np.array([0]),
+                np.array([0, 0, -1, count], np.int32).tobytes(),
+                sign,
+            )
             reserved, limited = sum(count * amount for count, amount in booked), table.copy()
-            books.set_limits(limited, 0, np.array([MAX_AMOUNT]), np.array([5]))
-            assert books.reserved_amount(table, 0, 0) == reserved
-            assert table[books.FREE, 0, 0] == books.UNLIMITED
-            assert limited[books.FREE, 0, 0] == max(0, MAX_AMOUNT - 5 - reserved)
+            accounts.set_limits(limited[None], 0, np.array([[MAX_AMOUNT], [5]]))
+            assert accounts.reserved_amount(table, 0, 0) == accounts.reserved_amount(quota, 0, 0) == reserved
+            assert table[accounts.FREE, 0, 0] == accounts.UNLIMITED
+            assert limited[accounts.FREE, 0, 0] == (
+                MAX_AMOUNT - 5 - reserved if reserved <= MAX_AMOUNT else accounts.OVERDRAWN
+            )

@@ -8,10 +8,11 @@ from functools import cache
 
 import pytest
 
-from subsched.engine.registry import Registry
-from subsched.engine.wakeups import WakeUps
-from subsched.engine.watchers import Watchers
-from subsched.placement.preemption import VictimSearch
+from subsched.engine.commit import Commit
+from subsched.engine.waking import wakeups
+from subsched.engine.waking.watchers import Watchers
+from subsched.placement.needs import Needs
+from subsched.placement.preemption.search import _Trial
 from tests.engine.property.run import Run
 
 SEEDS = range(50)
@@ -48,10 +49,10 @@ def test_another_hash_seed_gives_the_same_bytes(pytestconfig):
 @pytest.mark.parametrize(
     ("owner", "method", "fault", "complaint"),
     [
-        (WakeUps, "run", lambda self: None, "is left alone|was ahead in the queue"),
-        (Watchers, "is_disturbed", lambda self, entry: False, "is left alone"),
-        (VictimSearch, "_spare", lambda self, bite, plan: plan, "could be spared"),
-        (Registry, "release", lambda self, entry: None, "not a recount|the reference gives|is left alone"),
+        (wakeups, "needs_of", lambda shortfall: Needs([], [], False), "is left alone|was ahead in the queue"),
+        (Watchers, "is_disturbed", lambda self, subscription: False, "is left alone"),
+        (_Trial, "spare", lambda self, batch: None, "could be spared"),
+        (Commit, "_release", lambda self, subscription: None, "not a recount|the reference gives|is left alone"),
     ],
 )
 def test_a_planted_fault_is_caught(monkeypatch, owner, method, fault, complaint):

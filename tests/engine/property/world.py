@@ -111,7 +111,7 @@ class World:
     def spec(self, key):
         """The subscription, if it is ours."""
         spec = self._object(key)
-        return spec if spec and spec.terms.scheduler_name == "default" else None
+        return spec if spec and spec.policy.scheduler_name == "default" else None
 
     def ours(self):
         return [key for key in self.events if key.startswith(("Subscription/", "Task/")) and self.spec(key)]
@@ -190,7 +190,7 @@ class World:
         (wants, uncounted), status = self.wants(key), spec.adopted
         holding = Holding(frozenset(status.clusters))
         for feed in [*wants, *uncounted]:
-            unstated = wants[feed].replicas if feed in wants and spec.terms.strategy is Strategy.REPLICATION else 0
+            unstated = wants[feed].replicas if feed in wants and spec.policy.strategy is Strategy.REPLICATION else 0
             counts = status.replicas.get(feed) or [unstated] * len(status.clusters)
             places = Counter({(name, None): count for name, count in zip(status.clusters, counts, strict=True)})
             if by_cluster(places):

@@ -6,6 +6,7 @@ from typing import Literal
 import anyio
 from msgspec import Struct
 
+from subsched.cli.agent.checker import NodeChecker
 from subsched.cli.agent.node_file import NodeFile
 from subsched.cli.agent.state import AcceptedDecisions
 from subsched.cli.output import count
@@ -14,7 +15,6 @@ from subsched.model.decision import Decision
 from subsched.model.encode import rejection_event
 from subsched.model.errors import InvalidInput
 from subsched.model.objects import Rejection
-from subsched.placement.conflicts import NodeChecker
 
 Outcome = Literal["Accepted", "Rejected", "Released"]
 

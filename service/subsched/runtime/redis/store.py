@@ -11,15 +11,7 @@ import msgspec
 from redis.asyncio import Redis
 from redis.exceptions import AuthenticationError, OutOfMemoryError, RedisError
 
-from subsched.runtime.ports import (
-    Changes,
-    CheckpointConflict,
-    CheckpointDamaged,
-    Entries,
-    Head,
-    StoreBusy,
-    StoreError,
-)
+from subsched.runtime.ports import Changes, CheckpointConflict, CheckpointDamaged, Entries, Head, StoreBusy, StoreError
 from subsched.runtime.redis import scripts
 from subsched.runtime.settings import RedisSettings, check_name
 

@@ -1,0 +1,1 @@
+"""What the engine stores, and how it starts again from that or from the topics."""

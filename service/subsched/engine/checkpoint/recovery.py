@@ -1,0 +1,168 @@
+"""Following another writer, and taking over from it.
+
+A follower applies events and learns decisions, and publishes nothing. What they touch is `doubtful` if its decision
+is plainly not the last word, and otherwise `unverified`: a dry run, when there is time, shows whether it is.
+Taking over settles the doubtful. Verifying goes on in the background, so that its cost never delays the first decision.
+"""
+
+from collections.abc import Mapping
+
+from subsched.engine.checkpoint.notes import Notes
+from subsched.engine.checkpoint.records import read_nomination, read_placement
+from subsched.engine.checkpoint.store import DECISIONS, OBJECTS, PREVIOUS
+from subsched.engine.commit import Commit
+from subsched.engine.intake.events import Intake
+from subsched.engine.publishing import decide, has_too_many_counts, is_news, needs_basis, shown_reason
+from subsched.engine.subscription import SEARCHING, Subscription, is_older, same_identity
+from subsched.engine.waking.wakeups import would_change
+from subsched.fleet.placements import NOWHERE
+from subsched.model.decision import Reason, read_decision
+from subsched.model.decode import decode_record
+from subsched.model.errors import InvalidInput
+from subsched.model.objects import Cluster
+from subsched.placement.problem import SCHEDULED, Outcome
+from subsched.placement.solve import solve
+
+
+class Recovery:
+    def __init__(self, commit: Commit, intake: Intake, notes: Notes) -> None:
+        self._commit, self._state, self._intake, self._notes = commit, commit.state, intake, notes
+        self._swept: dict[str, Subscription] = {}
+
+    def restore(self, section: str, entries: Mapping[str, bytes]) -> None:
+        state = self._state
+        for key, value in entries.items():
+            if section == OBJECTS:
+                self._restore_object(key, value)
+            elif section == DECISIONS:
+                self.learn(key, value)
+            elif section == PREVIOUS:
+                state.store.previous.put(key, value)
+        state.store.take_changes()
+
+    def learn(self, key: str, encoded: bytes | None) -> None:
+        state, commit = self._state, self._commit
+        decision = None if encoded is None else read_decision(key, encoded)
+        subscription = state.subscriptions.get(key)
+        if encoded is None or decision is None or decision.phase == "Deleted":
+            if subscription is not None:
+                commit.forget(subscription)
+                (commit.enqueue if subscription.spec else self._intake.disown)(subscription)
+            return
+        placement = read_placement(state.fleet, decision, subscription.pod_sets if subscription else ())
+        nomination = decision.nomination
+        room = read_nomination(state.fleet, nomination) if nomination else NOWHERE
+        subscription = subscription or commit.create(key, decision.subscription.partition("/")[0])
+        commit.hold(subscription, placement, decision.basis or "")
+        commit.hold_nomination(subscription, room, nomination.until if nomination else None)
+        commit.remember(subscription, decision, encoded)
+        commit.enqueue(subscription)
+
+    def take_over(self, notes: Mapping[str, bytes]) -> None:
+        state = self._state
+        state.following = False
+        doubtful, state.doubtful = state.doubtful, {}
+        for subscription in doubtful.values():
+            self._reconcile(subscription)
+        for key, note in notes.items():
+            if (noted := state.subscriptions.get(key)) and noted.spec and self._notes.read_subscription(noted, note):
+                doubtful[key] = noted
+        for subscription in doubtful.values():
+            if subscription.spec is not None and not subscription.revision:
+                self._intake.to_adopt.append(subscription)
+            if not subscription.is_current and subscription.key not in state.queue:
+                self._commit.enqueue(subscription)
+        # The last in are verified first, and room that was freed must still go by priority.
+        for subscription in reversed(sorted(doubtful.values(), key=lambda subscription: -subscription.priority)):  # noqa: C413
+            if subscription.spec is not None:
+                state.unverified.pop(subscription.key, None)
+                state.unverified[subscription.key] = subscription
+        self._intake.deletes_seen.clear()
+
+    def sweep(self) -> None:
+        state = self._state
+        self._swept = {key: state.subscriptions[key] for key in state.queue.keys("unschedulable")}
+        state.unverified |= self._swept
+
+    def verify(self, limit: int) -> int:
+        """Says how many were checked, or the limit if their work ended the call early."""
+        state, count = self._state, min(limit, len(self._state.unverified))
+        end = state.work_done() + state.slice_work if count else 0
+        for _ in range(count):
+            if state.short_steps and state.work_done() > end:
+                return limit
+            key, subscription = state.unverified.popitem()
+            if not state.following:
+                self._verify_leading(subscription, self._swept.pop(key, None) is not None)
+            elif (outcome := self._standing_outcome(subscription)) is None or outcome.shortfall:
+                state.doubtful[key] = subscription
+        return count
+
+    def _restore_object(self, key: str, source: bytes) -> None:
+        events = decode_record(None, source)
+        if len(events) != 1 or events[0].key != key or events[0].object is None:
+            raise InvalidInput(f"{key}: the stored event is about something else")
+        self._intake.apply(events[0])
+        if isinstance(cluster := events[0].object, Cluster):
+            self._intake.clusters_restored.add(self._state.fleet.clusters.rows[cluster.name])
+
+    def _reconcile(self, subscription: Subscription) -> None:
+        """A placement is withdrawn only by a delete or a successor that was seen. Else it is kept, as an orphan."""
+        state, key = self._state, subscription.key
+        if not subscription.revision:
+            return
+        event, deleted = state.version_of(key), self._intake.deletes_seen.get(key)
+        was_deleted = deleted is not None and same_identity(deleted[0], subscription.decided_uid)
+        if event is None:
+            replaced, behind = was_deleted, False
+        else:
+            behind = is_older(event.generation, subscription.decided_generation)
+            replaced = not same_identity(event.uid, subscription.decided_uid) or (behind and was_deleted)
+        if replaced:
+            self._commit.delete(subscription)
+        elif behind:  # compaction kept a stale event, and dropped the one that the decision is about
+            state.forget_object(key)
+        if (behind and not replaced) or subscription.spec is None:
+            self._intake.disown(subscription)
+        if subscription.revision and state.version_of(key) is None:
+            state.orphans.add(key)
+
+    def _verify_leading(self, subscription: Subscription, swept: bool) -> None:
+        state, commit = self._state, self._commit
+        queued = state.queue.state(subscription.key)
+        if subscription.stage is SEARCHING or (queued is not None and (queued.place == "active" or queued.insist)):
+            return
+        if subscription.nominated_until is not None:
+            commit.rest(subscription)
+            if commit.watchers.is_disturbed(subscription):
+                commit.enqueue(subscription)
+            return
+        outcome = self._standing_outcome(subscription)
+        shortfall = outcome and outcome.shortfall
+        if outcome is None or (shortfall and would_change(state.describe(subscription), outcome)):
+            state.stats.missed_wakeups += swept and subscription.reason != Reason.TOO_LARGE
+            commit.enqueue(subscription)
+        elif shortfall and not (swept and shown_reason(subscription, shortfall) != subscription.reason):
+            commit.wait(subscription, shortfall, park=True)
+        elif queued is not None:
+            commit.enqueue(subscription)
+        else:
+            commit.rest(subscription)
+
+    def _standing_outcome(self, subscription: Subscription) -> Outcome | None:
+        """Its outcome, if that is the placement that was last published. Only why it is short may differ."""
+        state = self._state
+        if not subscription.is_current:
+            return None
+        outcome = solve(state.describe(subscription))
+        if has_too_many_counts(self._commit, subscription, outcome.placement) or needs_basis(subscription, outcome):
+            return None
+        reason = outcome.reason if SCHEDULED in (outcome.reason, subscription.reason) else subscription.reason
+        if is_news(state, subscription, decide(state, subscription, outcome.placement, reason, outcome.divided_by)):
+            return None
+        if subscription.divided_by != outcome.divided_by:
+            state.to_note.add(subscription.key)
+        # The placement is the same, but for what a decision does not say of a request.
+        self._commit.hold(subscription, outcome.placement, outcome.divided_by)
+        self._commit.confirm(subscription)
+        return outcome

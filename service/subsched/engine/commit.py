@@ -1,0 +1,275 @@
+"""The one writer. Nothing else changes a subscription, its reservations, its place in the queue or its decisions."""
+
+import heapq
+from collections.abc import Iterable
+from operator import attrgetter
+from zlib import crc32
+
+from subsched.engine.state import State
+from subsched.engine.subscription import (
+    NOMINATED,
+    QUEUED,
+    RECOVERED,
+    SEARCHING,
+    SETTLED,
+    TRANSITIONS,
+    UNMANAGED,
+    UNTOUCHABLE,
+    WAITING,
+    Feeds,
+    Stage,
+    Subscription,
+)
+from subsched.engine.waking.wakeups import WakeUps
+from subsched.engine.waking.watchers import Watchers
+from subsched.fleet.placements import NOWHERE, Placement
+from subsched.fleet.reservations import AS_A_WHOLE, BY_CLUSTER, BY_REPLICA
+from subsched.model import objects
+from subsched.model.decision import DECISION_FORMAT, Decision, Reason, adds_to, encode_decision
+from subsched.model.objects import Event, Policy, Strategy
+from subsched.placement.preemption.search import VictimSearch
+from subsched.placement.problem import SCHEDULED, Shortfall
+from subsched.queue import QueueState
+
+SIZE_MARGIN_BYTES = 4096  # a placement that was published once must still fit with another reason and message
+REPLICATION, REJECTED = Strategy.REPLICATION, Reason.REJECTED
+
+
+class Commit:
+    def __init__(self, state: State, max_decision_bytes: int) -> None:
+        self.state, self.wakeups, self.watchers = state, WakeUps(state), Watchers(state)
+        self.max_placement_bytes = max(max_decision_bytes - SIZE_MARGIN_BYTES, max_decision_bytes // 2)
+        self.outbox: list[tuple[str, bytes | None]] = []
+        self.phase_counts = {"Scheduled": 0, "Partial": 0, "Unschedulable": 0}
+        self._ledger, self._queue, self._store = state.fleet.ledger, state.queue, state.store
+        self._spare_numbers: list[int] = []
+        self._grace_ends: list[tuple[float, str]] = []  # a heap; an item that its subscription disagrees with is dead
+
+    # What it asks for.
+
+    def create(self, key: str, namespace: str) -> Subscription:
+        by_number = self.state.by_number
+        number = self._spare_numbers.pop() if self._spare_numbers else len(by_number)
+        if number == len(by_number):
+            by_number.append(None)
+        subscription = Subscription(key, namespace, crc32(key.encode()), number)
+        self.state.subscriptions[key] = by_number[number] = subscription
+        return subscription
+
+    def accept(self, subscription: Subscription, event: Event, spec: objects.Subscription, feeds: Feeds) -> None:
+        subscription.spec, subscription.uid, subscription.generation = spec, event.uid, event.generation
+        self.update(subscription, feeds)
+
+    def update(self, subscription: Subscription, feeds: Feeds) -> None:
+        spec, (pod_sets, uncounted) = subscription.spec, feeds
+        assert spec is not None
+        policy = spec.policy if pod_sets or uncounted else _as_replication(spec.policy)
+        is_booked_alike = subscription.priority == spec.priority and subscription.policy.strategy is policy.strategy
+        subscription.pod_sets, subscription.uncounted, subscription.updated = pod_sets, uncounted, True
+        subscription.priority, subscription.policy = spec.priority, policy
+        if not is_booked_alike and (subscription.revision or subscription.placement.packed):
+            self._book_again(subscription)
+        self.enqueue(subscription)
+
+    def disown(self, subscription: Subscription) -> None:
+        """Keep its placement, if it has published one, and never move it."""
+        self._withdraw(subscription)
+        subscription.spec, subscription.pod_sets, subscription.priority = None, (), UNTOUCHABLE
+        if subscription.revision:
+            self._book_again(subscription)
+            self.enqueue(subscription)
+            return
+        self._release(subscription)
+        del self.state.subscriptions[subscription.key]
+        self.state.by_number[subscription.number] = None
+        self._spare_numbers.append(subscription.number)
+
+    def avoid(self, subscription: Subscription, rows: frozenset[int]) -> None:
+        if rows != subscription.avoided:
+            self.watchers.avoid(subscription, rows)
+            subscription.avoided = rows
+            self._ledger.version += 1
+            self.state.to_note.add(subscription.key)
+
+    # What it holds, and what is said of it.
+
+    def hold(self, subscription: Subscription, placement: Placement, divided_by: str) -> None:
+        if placement is not subscription.placement:
+            self._book(subscription, 0, subscription.placement, placement)
+            subscription.placement = placement
+        subscription.divided_by = divided_by
+
+    def hold_nomination(
+        self, subscription: Subscription, room: Placement = NOWHERE, until: float | None = None
+    ) -> None:
+        if room is not subscription.nominated:
+            self._book(subscription, 1, subscription.nominated, room)
+        subscription.nominated, subscription.nominated_until = room, until
+        if until is not None:
+            heapq.heappush(self._grace_ends, (until, subscription.key))
+
+    def publish(self, subscription: Subscription, decision: Decision, encoded: bytes | None = None) -> None:
+        encoded = encoded or encode_decision(decision)
+        self.state.stats.decisions += 1
+        self.outbox.append((subscription.key, encoded))
+        self.remember(subscription, decision, encoded)
+
+    def remember(self, subscription: Subscription, decision: Decision, encoded: bytes) -> None:
+        """Take a decision as the subscription's last."""
+        store, key = self._store, subscription.key
+        if subscription.revision:
+            self.phase_counts[subscription.phase] -= 1
+            last = store.decisions.entries[key]
+            if decision.revision != subscription.revision + 1:  # compaction took the one before
+                store.previous.remove(key)
+            # After a take-back, another cluster may yet reject the same addition.
+            elif decision.reason != REJECTED or adds_to(decision, last):
+                store.previous.put(key, last)
+        store.decisions.put(key, encoded)
+        self.phase_counts[decision.phase] += 1
+        subscription.revision, subscription.phase, subscription.reason = (
+            decision.revision,
+            decision.phase,
+            decision.reason,
+        )
+        subscription.decided_uid, subscription.decided_generation = decision.uid, decision.observed_generation
+        subscription.decided_by = decision.basis or ""
+
+    def delete(self, subscription: Subscription) -> None:
+        """End its placement, and say so."""
+        self._withdraw(subscription)
+        if subscription.revision:
+            kind, _, name = subscription.key.partition("/")
+            about = kind, name, subscription.decided_uid, subscription.decided_generation, subscription.revision + 1
+            decision = Decision(DECISION_FORMAT, *about, self.state.clock(), "Deleted", Reason.DELETED, "", [], {}, {})
+            self.state.stats.decisions += 1
+            self.outbox += (subscription.key, encode_decision(decision)), (subscription.key, None)
+        self.forget(subscription)
+
+    def forget(self, subscription: Subscription) -> None:
+        """Its last decision is a deletion."""
+        self._release(subscription)
+        if subscription.revision:
+            self.phase_counts[subscription.phase] -= 1
+        self._store.decisions.remove(subscription.key)
+        self._store.previous.remove(subscription.key)
+        subscription.revision, subscription.phase, subscription.reason, subscription.decided_by = 0, "", "", ""
+
+    # Its stage, and its place in the queue.
+
+    def enqueue(self, subscription: Subscription) -> None:
+        """Something has changed that its placement depends on."""
+        state, key = self.state, subscription.key
+        if state.following:
+            self._enter(subscription, RECOVERED if subscription.spec else UNMANAGED)
+            state.doubtful.pop(key, None)
+            state.unverified.pop(key, None)
+            is_plausible = subscription.reason == SCHEDULED and subscription.is_current
+            (state.unverified if is_plausible else state.doubtful)[key] = subscription
+        elif subscription.spec is not None:
+            self._enter(subscription, QUEUED)
+            self._queue.add(subscription)
+
+    def enqueue_all(self, subscriptions: Iterable[Subscription]) -> None:
+        for subscription in sorted(subscriptions, key=attrgetter("key")):  # their arrival must not depend on history
+            self.enqueue(subscription)
+
+    def enqueue_nominees(self, now: float) -> None:
+        """Those whose grace period is over."""
+        while (end := self.next_grace_end()) is not None and end <= now:
+            self.enqueue(self.state.subscriptions[heapq.heappop(self._grace_ends)[1]])
+
+    def next_grace_end(self) -> float | None:
+        while self._grace_ends:
+            until, key = self._grace_ends[0]
+            if (nominee := self.state.subscriptions.get(key)) and nominee.nominated_until == until:
+                return until
+            heapq.heappop(self._grace_ends)
+        return None
+
+    def requeue(self, subscription: Subscription, place: QueueState, updated: bool) -> None:
+        """Put it back where a note says that it was."""
+        self._enter(subscription, QUEUED)
+        self._queue.restore(subscription, place)
+        subscription.updated = updated
+
+    def rest(self, subscription: Subscription) -> None:
+        """It leaves the queue, with all that it asks for or with room held for it."""
+        self.confirm(subscription)
+        self._enter(subscription, SETTLED if subscription.nominated_until is None else NOMINATED)
+        self._queue.done(subscription.key)
+
+    def wait(self, subscription: Subscription, shortfall: Shortfall | None, *, park: bool = False) -> None:
+        """It backs off, and is woken if its shortfall can shrink. Without one, it waits as it did."""
+        self.confirm(subscription)
+        if not park:
+            self._queue.add_unschedulable_if_not_present(subscription)
+        elif subscription.key not in self._queue:
+            self._queue.park(subscription)
+        self._enter(subscription, WAITING)
+        subscription.failed_at = 0 if park else self._ledger.version  # a retry must find a reason that is out of date
+        if shortfall is not None:
+            self.wakeups.wait(subscription, shortfall)
+
+    def insist(self, subscription: Subscription) -> None:
+        """It backs off, and nothing cuts that short."""
+        self._enter(subscription, QUEUED)
+        self._queue.add_unschedulable_if_not_present(subscription, insist=True)
+
+    def search_on(self, subscription: Subscription, search: VictimSearch) -> None:
+        """It stays in flight, and has its next slice after the others that are searching."""
+        self.confirm(subscription)
+        self._enter(subscription, SEARCHING)
+        self.state.searches[subscription] = search
+
+    def confirm(self, subscription: Subscription) -> None:
+        """What it holds has been judged against the object as it is now."""
+        subscription.updated = False
+        if subscription.watched is not subscription.policy:
+            subscription.watched = self.watchers.watch(subscription)
+
+    def _enter(self, subscription: Subscription, stage: Stage) -> None:
+        state, left = self.state, subscription.stage
+        assert stage in TRANSITIONS[left], f"{subscription.key} cannot go from {left} to {stage}"
+        subscription.stage = stage
+        if left is WAITING and stage is not WAITING:
+            self.wakeups.forget(subscription)
+        elif left is SEARCHING:
+            del state.searches[subscription]
+        if state.keeps and not state.following:
+            state.to_note.add(subscription.key)
+
+    def _withdraw(self, subscription: Subscription) -> None:
+        """Take it out of the queue and of everything that could put it back."""
+        state, key = self.state, subscription.key
+        self._enter(subscription, UNMANAGED)
+        self._queue.delete(key)
+        self.watchers.unwatch(subscription)
+        subscription.watched = None
+        self.avoid(subscription, frozenset())
+        state.doubtful.pop(key, None)
+        state.unverified.pop(key, None)
+        state.orphans.discard(key)
+
+    def _release(self, subscription: Subscription) -> None:
+        self.hold(subscription, NOWHERE, "")
+        self.hold_nomination(subscription)
+
+    def _book_again(self, subscription: Subscription) -> None:
+        for is_nomination, held in enumerate((subscription.placement, subscription.nominated)):
+            if held.packed:
+                self._book(subscription, is_nomination, held, held)
+
+    def _book(self, subscription: Subscription, is_nomination: int, old: Placement, new: Placement) -> None:
+        namespace, owner = subscription.namespace, 2 * subscription.number + is_nomination
+        unit = (
+            AS_A_WHOLE if is_nomination else BY_CLUSTER if subscription.policy.strategy is REPLICATION else BY_REPLICA
+        )
+        self._ledger.book(owner, old, new, namespace, subscription.priority, subscription.seed, unit)
+        if self.state.ordering.by_namespace:
+            self.state.ordering.share_changed(namespace)
+
+
+def _as_replication(policy: Policy) -> Policy:
+    """With no countable feed there is nothing to divide."""
+    return Policy(REPLICATION, policy.subscribers, policy.tolerations, policy.scheduler_name, ignored=policy.ignored)

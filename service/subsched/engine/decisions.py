@@ -1,0 +1,124 @@
+"""Writing a placement, which holds rows, as a decision, which holds names."""
+
+from collections.abc import Iterator
+
+from subsched.engine.subscription import Subscription
+from subsched.fleet.fleet import Fleet
+from subsched.fleet.placements import CLUSTER, COUNT, IDLE, NO_NODE, NODE, POD_SET, Placement
+from subsched.model.decision import DECISION_FORMAT, Decision, HeldRoom, Nomination, Phase, decode_decision
+from subsched.model.names import first_few
+from subsched.model.objects import DEFAULT_NEEDS
+from subsched.placement.problem import SCHEDULED
+
+MAX_NAMED_FIELDS = 8
+
+
+def render(fleet: Fleet, subscription: Subscription, placement: Placement, reason: str, now: float) -> Decision:
+    """The subscription's next decision, without its message and its basis."""
+    assert subscription.spec is not None
+    feeds, held, names = subscription.spec.feeds, placement.pod_sets, fleet.clusters.names
+    numbers = memoryview(placement.packed).cast("i")
+    rows, counts = numbers[CLUSTER::4].tolist(), numbers[COUNT::4].tolist()
+    if len(held) == len(feeds) == 1 and held[0].feed == feeds[0].key and counts[0] and not fleet.nodes.names:
+        replicas, requests = {held[0].feed: counts}, {held[0].feed: held[0].request.shown}  # its cells are the lists
+    else:
+        cells, rows = rows, sorted(set(rows), key=names.__getitem__)
+        replicas, requests = {feed.key: [] for feed in feeds}, {}
+        for pod_set in subscription.pod_sets + (held if held is not subscription.pod_sets else ()):
+            replicas[pod_set.feed], requests[pod_set.feed] = [0] * len(rows), pod_set.request.shown
+        lists, columns = [replicas[pod_set.feed] for pod_set in held], {row: at for at, row in enumerate(rows)}
+        for number, row, count in zip(numbers[POD_SET::4].tolist(), cells, counts, strict=True):
+            if count:
+                lists[number][columns[row]] += count
+        if len(requests) > 1:
+            requests = {feed: requests[feed] for feed in replicas if feed in requests}  # in the order of the feeds
+    kind, _, name = subscription.key.partition("/")
+    phase = "Scheduled" if reason is SCHEDULED else _short_phase(subscription, placement)
+    # fmt: off
+    decision = Decision(
+        DECISION_FORMAT, kind, name, subscription.uid, subscription.generation, subscription.revision + 1, now,
+        phase, reason, "", [names[row] for row in rows], replicas, requests,
+    )
+    # fmt: on
+    if fleet.nodes.names and requests and rows:
+        _name_nodes(fleet, decision, placement, rows)
+    return decision
+
+
+def keep_zeros(
+    fleet: Fleet, subscription: Subscription, placement: Placement, decision: Decision, last: bytes | None
+) -> None:
+    """While a feed's count is unknown, a list of zeros that came first stays one: no list would mean no override."""
+    assert subscription.spec is not None
+    if last is not None:
+        before = decode_decision(last)
+        stated = {feed: before.requests[feed] for feed, counts in before.replicas.items() if counts}
+    else:
+        adopted = subscription.spec.adopted.replicas if subscription.spec.adopted else {}
+        shown = fleet.request(DEFAULT_NEEDS).shown
+        stated = {feed: shown for feed in decision.replicas if adopted.get(feed) or feed in decision.requests}
+    feed = next(iter(stated), "")
+    is_first = feed == next((one for one in decision.replicas if one == feed or one in decision.requests), None)
+    if (
+        feed in subscription.uncounted
+        and feed not in decision.requests
+        and is_first
+        and IDLE in placement.cells[POD_SET]
+    ):
+        decision.replicas[feed] = [0] * len(decision.binding_clusters)
+        decision.requests = {feed: stated[feed]} | decision.requests
+        if fleet.nodes.names:
+            _name_nodes(fleet, decision, placement, [fleet.clusters.rows[name] for name in decision.binding_clusters])
+
+
+def render_nomination(fleet: Fleet, room: Placement, until: float) -> Nomination:
+    held, names = (
+        [HeldRoom(pod_set.feed, pod_set.request.shown, {}, {}) for pod_set in room.pod_sets],
+        fleet.clusters.names,
+    )
+    for number, row, _, count in room.cells.T.tolist():
+        held[number].clusters[names[row]] = held[number].clusters.get(names[row], 0) + count
+    for number, row, node, count in _on_nodes(fleet, room):
+        held[number].nodes.setdefault(names[row], {})[node] = count
+    return Nomination(until, held)
+
+
+def with_ignored_fields(fleet: Fleet, subscription: Subscription, placement: Placement, message: str) -> str:
+    """A message that also names the settings that had no effect."""
+    ignored = subscription.policy.ignored
+    for pod_set in subscription.pod_sets:
+        if pod_set.request.may_be_ignored:
+            needs = pod_set.request.needs
+            ignored += needs.ignored
+            if needs.nodes.selector and not fleet.nodes.reported[placement.cells[CLUSTER]].all():
+                ignored += ("nodeSelector on clusters that report no nodes",)
+    if not ignored:
+        return message
+    named = first_few(list(dict.fromkeys(ignored)), MAX_NAMED_FIELDS)
+    return f"{message}{'; ' if message else ''}these settings have no effect here: {named}"
+
+
+def _short_phase(subscription: Subscription, placement: Placement) -> Phase:
+    needs_replicas = subscription.uncounted or any(pod_set.replicas for pod_set in subscription.pod_sets)
+    return "Partial" if (placement.pod_sets if needs_replicas else placement.packed) else "Unschedulable"
+
+
+def _name_nodes(fleet: Fleet, decision: Decision, placement: Placement, rows: list[int]) -> None:
+    named = list(_on_nodes(fleet, placement))
+    if named or fleet.nodes.reported[rows].any():  # replicas can outlast their cluster's last node, until an attempt
+        decision.nodes, columns = (
+            {feed: [{} for _ in rows] for feed in decision.requests},
+            {r: i for i, r in enumerate(rows)},
+        )
+        for number, row, node, count in named:
+            decision.nodes[placement.pod_sets[number].feed][columns[row]][node] = count
+
+
+def _on_nodes(fleet: Fleet, placement: Placement) -> Iterator[tuple[int, int, str, int]]:
+    """The cells that name a node, by the names of cluster and node."""
+    numbers, nodes, clusters = memoryview(placement.packed).cast("i").tolist(), fleet.nodes.names, fleet.clusters.names
+    cells = zip(numbers[POD_SET::4], numbers[CLUSTER::4], numbers[NODE::4], numbers[COUNT::4], strict=True)
+    named = sorted(
+        [(clusters[row], nodes[node], number, row, count) for number, row, node, count in cells if node != NO_NODE]
+    )
+    return ((number, row, node, count) for _, node, number, row, count in named)

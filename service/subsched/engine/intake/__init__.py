@@ -1,0 +1,1 @@
+"""Applying events. Nothing is placed here: what an event concerns is queued."""

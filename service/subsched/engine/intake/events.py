@@ -1,0 +1,182 @@
+"""Storing each kind of event, unless it is stale, and queueing the subscriptions that read it."""
+
+import math
+
+from subsched.engine.commit import Commit
+from subsched.engine.intake.feeds import FeedSources
+from subsched.engine.subscription import Feeds, Subscription, is_older, same_identity
+from subsched.model import objects
+from subsched.model.objects import Cluster, Event, FeedInventory, Node, Quota, Rejection, Workload
+
+READERS_AT_ONCE = 2048  # with `short_steps`: of a manifest that has changed
+DELETES_REMEMBERED_SECONDS = 3600  # far longer than a standby can lag behind the decisions and still take over
+
+
+class Intake:
+    def __init__(self, commit: Commit) -> None:
+        self._commit, self._state = commit, commit.state
+        self._sources = FeedSources(commit.state.fleet)
+        self.readers: list[str] = []  # subscriptions whose feeds may resolve otherwise now
+        self.to_adopt: list[Subscription] = []
+        self.rejections: dict[str, dict[str, Rejection]] = {}  # by subscription, then by cluster
+        # While following: deletes that the leader may not have acted on, as uid and time, oldest first.
+        self.deletes_seen: dict[str, tuple[str | None, float]] = {}
+        self.clusters_seen_changing: set[int] = set()
+        self.clusters_restored: set[int] = set()  # and not reported since
+
+    def apply(self, event: Event) -> None:
+        state, key, new = self._state, event.key, event.object
+        if (
+            type(new) is objects.Subscription
+            and key not in state.subscriptions
+            and key not in state.events
+            and new.policy.scheduler_name in state.profiles
+        ):  # the commonest event, which has nothing to be compared with
+            feeds = self._sources.resolve(key, new)
+            self._accept(self._commit.create(key, new.namespace), event, new, feeds)
+        elif not self._put(event):
+            return
+        if state.keeps:
+            state.store.objects.put(key, event.source)
+
+    def disown(self, subscription: Subscription) -> None:
+        self._sources.refile(subscription.key, subscription.spec, None)
+        self._commit.disown(subscription)
+
+    def resolve_readers(self) -> None:
+        first = max(0, len(self.readers) - READERS_AT_ONCE) if self._state.short_steps else 0
+        readers, self.readers[first:] = self.readers[first:], []
+        for reader in sorted(readers):  # their order of arrival must not depend on history
+            subscription = self._state.subscriptions.get(reader)
+            if subscription and subscription.spec:
+                feeds = self._sources.resolve(reader, subscription.spec)
+                if feeds != (subscription.pod_sets, subscription.uncounted):
+                    self._commit.update(subscription, feeds)
+
+    def _put(self, event: Event) -> bool:
+        """Returns whether the event is now its object's last good one."""
+        state, key, new = self._state, event.key, event.object
+        known = state.version_of(key)
+        if known is not None and _is_stale(event, known.uid, known.generation):
+            state.stats.stale_events += 1
+            return False
+        if type(new) is objects.Subscription:
+            taken = self._put_subscription(event, new)
+            state.stats.stale_events += not taken
+            return taken
+        self._put_other(event, known is not None)
+        if new is None:
+            state.forget_object(key)
+        if new is None or isinstance(new, Rejection):
+            return False
+        state.events[key] = event
+        return True
+
+    def _put_other(self, event: Event, known: bool) -> None:
+        state, new = self._state, event.object
+        kind, _, name = event.key.partition("/")
+        if kind in ("Subscription", "Task"):
+            self._delete_subscription(event)
+        elif kind == "ManagedCluster":
+            self._put_cluster(name, new if isinstance(new, Cluster) else None)
+        elif kind == "Node":
+            cluster, _, node = name.rpartition("/")
+            state.fleet.advance(state.clock())
+            if new or known:
+                state.fleet.put_node(cluster, node, new if isinstance(new, Node) else None)
+        elif kind == "FleetQuota":
+            state.fleet.put_quota(name.partition("/")[0], event.key, new.hard if isinstance(new, Quota) else None)
+        elif isinstance(new, Rejection):
+            self.rejections.setdefault(new.subscription, {})[new.cluster] = new
+        elif kind != "Rejection":
+            self._put_source(event.key, new if isinstance(new, FeedInventory | Workload) else None)
+
+    def _put_source(self, key: str, source: FeedInventory | Workload | None) -> None:
+        is_behind = bool(self.readers)
+        self.readers += self._sources.put(key, source)
+        if len(self.readers) > 2 * len(self._state.subscriptions):
+            self.readers = list(dict.fromkeys(self.readers))
+        if not is_behind:
+            self.resolve_readers()
+
+    def _put_cluster(self, name: str, cluster: Cluster | None) -> None:
+        fleet = self._state.fleet
+        fleet.advance(self._state.clock())
+        row = fleet.clusters.rows.get(name)
+        old = None if row is None else fleet.clusters.objects[row]
+        fleet.put_cluster(name, cluster)
+        if self._state.following and row is not None and old is not None:
+            self.clusters_restored.discard(row)
+            if cluster is None or (old.ready, old.taints) != (cluster.ready, cluster.taints):
+                self.clusters_seen_changing.add(row)
+
+    def _put_subscription(self, event: Event, spec: objects.Subscription) -> bool:
+        """Returns False if it is stale."""
+        state, key = self._state, event.key
+        subscription = state.subscriptions.get(key)
+        ours = spec.policy.scheduler_name in state.profiles
+        feeds = self._sources.resolve(key, spec) if ours else ((), ())
+        if subscription is not None and not state.following:
+            if key in state.orphans and _is_stale(event, subscription.decided_uid, subscription.decided_generation):
+                return False
+            state.orphans.discard(key)
+            if not same_identity(event.uid, subscription.uid if subscription.spec else subscription.decided_uid):
+                self._commit.delete(subscription)
+            elif (spec, event.uid, event.generation) == (subscription.spec, subscription.uid, subscription.generation):
+                state.to_note.add(key)  # its note has a digest of the event's bytes
+                return True
+        if not ours:
+            state.events[key] = event
+            if subscription is not None:
+                self.disown(subscription)
+            return True
+        if subscription is None:
+            subscription = self._commit.create(key, spec.namespace)
+        state.events.pop(key, None)
+        self._accept(subscription, event, spec, feeds)
+        return True
+
+    def _accept(self, subscription: Subscription, event: Event, spec: objects.Subscription, feeds: Feeds) -> None:
+        self._sources.refile(event.key, subscription.spec, spec)
+        if spec.adopted is not None and not subscription.revision and not self._state.following:
+            self.to_adopt.append(subscription)
+        self._commit.accept(subscription, event, spec, feeds)
+
+    def _delete_subscription(self, event: Event) -> None:
+        state, key = self._state, event.key
+        subscription = state.subscriptions.get(key)
+        if state.following:
+            self._remember_delete(event)
+        elif subscription is not None:
+            if (
+                subscription.spec is None
+                and key in state.orphans
+                and not same_identity(event.uid, subscription.decided_uid)
+            ):
+                return
+            self._commit.delete(subscription)
+        kind, _, name = key.partition("/")
+        if name in self.rejections:  # a Subscription and a Task may share a name
+            pending = self.rejections.pop(name).items()
+            if others := {cluster: one for cluster, one in pending if one.subscription_kind not in (None, kind)}:
+                self.rejections[name] = others
+        if subscription is not None:
+            self.disown(subscription)
+
+    def _remember_delete(self, event: Event) -> None:
+        now, seen = self._state.clock(), self.deletes_seen
+        # Deleting twice, or the successor too, still deletes what was decided first.
+        uid = event.uid if seen.pop(event.key, None) is None and self._state.version_of(event.key) is None else None
+        seen[event.key] = uid, now
+        while next(iter(seen.values()), (None, math.inf))[1] < now - DELETES_REMEMBERED_SECONDS:
+            key = next(iter(seen))
+            if key in self._state.subscriptions and self._state.version_of(key) is None:
+                seen[key] = seen.pop(key)[0], now  # still owed its Deleted decision
+            else:
+                del seen[key]
+
+
+def _is_stale(event: Event, uid: str | None, generation: int | None) -> bool:
+    if event.object is None:
+        return not same_identity(event.uid, uid)
+    return same_identity(event.uid, uid) and is_older(event.generation, generation)

@@ -1,0 +1,67 @@
+"""Where a feed's count and needs come from: the subscription itself, its FeedInventory, or the manifest it names."""
+
+from collections.abc import Iterable
+from operator import attrgetter
+
+from subsched.engine.subscription import Feeds
+from subsched.fleet.fleet import Fleet
+from subsched.fleet.placements import PodSet
+from subsched.model.objects import DEFAULT_NEEDS, Feed, FeedInventory, Needs, Subscription, Workload
+
+
+def _inventory_key(subscription_key: str) -> str:
+    return "FeedInventory/" + subscription_key.partition("/")[2]
+
+
+class FeedSources:
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+        self._inventories: dict[str, dict[str, Feed]] = {}
+        self._workloads: dict[str, Workload] = {}
+        self._readers: dict[str, set[str]] = {}  # by a workload's key: the subscriptions that may read it
+
+    def put(self, key: str, source: FeedInventory | Workload | None) -> Iterable[str]:
+        """Store or delete a source. Returns the keys of the subscriptions that may read it."""
+        if isinstance(source, FeedInventory):
+            self._admit([feed.needs for feed in source.feeds])
+            self._inventories[key] = {feed.key: feed for feed in source.feeds}
+        elif isinstance(source, Workload):
+            self._admit([source.needs])
+            self._workloads[key] = source
+        else:
+            self._inventories.pop(key, None)
+            self._workloads.pop(key, None)
+        kind, _, name = key.partition("/")
+        return [f"Subscription/{name}"] if kind == "FeedInventory" else self._readers.get(key, ())
+
+    def resolve(self, key: str, spec: Subscription) -> Feeds:
+        pod_sets, uncounted, known = [], [], self._fleet.requests.by_needs
+        inventory = self._inventories.get(_inventory_key(key)) if self._inventories else None
+        for feed in spec.feeds:
+            replicas, needs = feed.replicas, feed.needs
+            if needs is not None and needs not in known:
+                self._admit([feed.needs for feed in spec.feeds])  # all or none
+            if (replicas is None or needs is None) and (inventory or feed.workload):
+                for source in inventory.get(feed.key) if inventory else None, self._workloads.get(feed.workload):
+                    if source is not None:
+                        replicas, needs = source.replicas if replicas is None else replicas, needs or source.needs
+            if replicas is not None:
+                pod_sets.append(PodSet(feed.key, self._fleet.requests.of(needs or DEFAULT_NEEDS), replicas))
+            elif feed.workload:
+                uncounted.append(feed.key)
+        if len(pod_sets) > 1:
+            pod_sets.sort(key=attrgetter("feed"))
+        return tuple(pod_sets), tuple(uncounted)
+
+    def refile(self, key: str, old: Subscription | None, new: Subscription | None) -> None:
+        for feed in () if old is None else old.feeds:
+            if feed.workload and (readers := self._readers.get(feed.workload)):
+                readers.discard(key)
+                if not readers:
+                    del self._readers[feed.workload]
+        for feed in () if new is None else new.feeds:
+            if feed.workload:
+                self._readers.setdefault(feed.workload, set()).add(key)
+
+    def _admit(self, needs: list[Needs | None]) -> None:
+        self._fleet.admit(name for one in needs if one for name, _ in one.requests)

@@ -1,0 +1,146 @@
+"""Evicting victims, and holding their room for the preemptor until the grace period ends."""
+
+import numpy as np
+
+from subsched.engine.commit import Commit
+from subsched.engine.decisions import render_nomination, with_ignored_fields
+from subsched.engine.publishing import announce_loss, commit_outcome, decide, has_too_many_counts, is_news
+from subsched.engine.state import State
+from subsched.engine.subscription import Subscription
+from subsched.fleet.placements import Placement
+from subsched.model.decision import Reason, encode_decision
+from subsched.placement.filters.places import fitting_part
+from subsched.placement.preemption.nomination import additions, running_meanwhile, without_evicted
+from subsched.placement.preemption.search import HELD_BY, VictimSearch, fits_by_preempting
+from subsched.placement.problem import SCHEDULED, Outcome, Problem, Shortfall
+from subsched.placement.profile import PluginFailed
+from subsched.placement.solve import give_up_only, solve, try_whole
+
+VICTIMS_AT_ONCE = 512  # with `short_steps`; more are evicted in later slices, each with the room that they free
+
+Victims = dict[Subscription, Placement]  # and what each keeps
+
+
+def preempt(commit: Commit, subscription: Subscription, problem: Problem, short: Outcome) -> Outcome | None:
+    """Nominate it, if evictions would make it whole. Gives the outcome to commit, or None if that is seen to."""
+    state = commit.state
+    search = state.searches.get(subscription)
+    try:
+        while fits_by_preempting(problem, short.shortfall):
+            search = search or VictimSearch()
+            if not search.advance(problem, state.slice_work):
+                if not search.has_evicted:  # it is answered meanwhile
+                    commit_outcome(commit, subscription, short)
+                commit.search_on(subscription, search)
+                return None
+            if search.found is None:
+                break
+            victims = _victims(commit.state, search)
+            if not any([_shrink_unasked(commit, victim) for victim in victims]):  # noqa: C419 - all of them
+                return _evict(commit, subscription, problem, short, search, victims) if victims else search.found[1]
+            problem, search = state.describe(subscription), None
+            short = solve(problem)
+    except PluginFailed as failure:
+        return Outcome(short.placement, short.divided_by, Shortfall(problem, Reason.PLUGIN, None, str(failure)))
+    return short
+
+
+def keep_waiting(commit: Commit, subscription: Subscription, problem: Problem, whole: Outcome) -> bool:
+    """A nominee that is tried during its grace period gives up what it must, and takes nothing yet."""
+    until = subscription.nominated_until
+    if until is None or commit.state.clock() >= until or whole.reason is not SCHEDULED:
+        return False
+    running = Outcome(running_meanwhile(problem, whole.placement), problem.divided_by)
+    room = additions(commit.state.fleet, whole.placement, running.placement)
+    if not room.packed or not _nominate(commit, subscription, running, room, until, {}):
+        return False
+    _rest_as_nominee(commit, subscription)
+    return True
+
+
+def _victims(state: State, search: VictimSearch) -> Victims:
+    """Those of the evictions that were found, highest priority first."""
+    numbers, victims = search.evictions[HELD_BY] // 2, {}
+    order = numbers.argsort(kind="stable")
+    for number in list(dict.fromkeys(numbers.tolist()))[: VICTIMS_AT_ONCE if state.short_steps else None]:
+        victim, (first, end) = state.by_number[number], np.searchsorted(numbers, (number, number + 1), sorter=order)
+        assert victim is not None
+        victims[victim] = without_evicted(state.fleet, victim.placement, search.evictions[:, order[first:end]])
+    return victims
+
+
+def _evict(
+    commit: Commit, subscription: Subscription, problem: Problem, short: Outcome, search: VictimSearch, victims: Victims
+) -> Outcome | None:
+    assert search.found is not None
+    state, (cleared, whole) = commit.state, search.found
+    running = short
+    if short.placement is not problem.held or short.divided_by != problem.divided_by:
+        # It takes at once what is free, unless that would spoil the whole or was freed for it.
+        onward = try_whole(cleared.holding(short.placement, short.divided_by))
+        if onward.reason is SCHEDULED and not search.has_evicted:
+            whole = onward
+        else:
+            running = Outcome(running_meanwhile(problem, whole.placement), problem.divided_by)
+    room = additions(state.fleet, whole.placement, running.placement)
+    is_last = not search.drop_evictions_of({victim.number for victim in victims})
+    if not is_last:
+        edits = [
+            edit for one, kept in victims.items() for edit in ((one.placement, -1), (one.nominated, -1), (kept, 1))
+        ]
+        room = fitting_part(state.fleet, problem.holding(running.placement, "").edited(*edits).table, room)
+    until = state.clock() + state.config.preemption_grace_seconds
+    if not _nominate(commit, subscription, running, room, until, victims):
+        return short
+    if is_last:
+        _rest_as_nominee(commit, subscription)
+    else:
+        commit.search_on(subscription, search)
+    return None
+
+
+def _nominate(
+    commit: Commit, subscription: Subscription, running: Outcome, room: Placement, until: float, victims: Victims
+) -> bool:
+    """Returns False, and changes nothing, if the decision would be too large."""
+    state, fleet = commit.state, commit.state.fleet
+    if (
+        has_too_many_counts(commit, subscription, running.placement)
+        or len(room.packed) > 4 * commit.max_placement_bytes
+    ):
+        return False
+    decision = decide(state, subscription, running.placement, Reason.NOMINATED, running.divided_by)
+    decision.nomination = render_nomination(fleet, room, until)
+    message = "room is held for it while replicas of lower priority stop"
+    decision.message = with_ignored_fields(fleet, subscription, running.placement, message)
+    encoded = encode_decision(decision)
+    if len(encoded) > commit.max_placement_bytes:
+        return False
+    for victim, kept in victims.items():
+        lost = sum(victim.placement.totals().values()) - sum(kept.totals().values())
+        what = f"{lost} replica{'s' * (lost != 1)}" if lost else "the room held for it"
+        message = f"lost {what} to {subscription.key.partition('/')[2]}, of priority {subscription.priority}"
+        announce_loss(commit, victim, kept, Reason.PREEMPTED, message)
+        commit.enqueue(victim)
+    state.stats.preemptions += len(victims)
+    commit.hold(subscription, running.placement, running.divided_by)
+    commit.hold_nomination(subscription, room, until)
+    if victims or is_news(state, subscription, decision):
+        commit.publish(subscription, decision, encoded)
+    return True
+
+
+def _rest_as_nominee(commit: Commit, subscription: Subscription) -> None:
+    commit.state.stats.attempts["nominated"] += 1
+    commit.rest(subscription)
+
+
+def _shrink_unasked(commit: Commit, victim: Subscription) -> bool:
+    """A victim whose own update is still queued may be about to give room up. Then that comes first."""
+    if not victim.updated or victim.nominated.packed:
+        return False
+    outcome = give_up_only(commit.state.describe(victim))
+    before = victim.placement
+    if outcome.reason is SCHEDULED and outcome.placement is not before:
+        commit_outcome(commit, victim, outcome)
+    return victim.placement is not before

@@ -1,0 +1,100 @@
+"""From an outcome to the decision that says it, if that is news and fits in a record."""
+
+from subsched.engine.commit import Commit
+from subsched.engine.decisions import keep_zeros, render, with_ignored_fields
+from subsched.engine.state import State
+from subsched.engine.subscription import Subscription
+from subsched.fleet.placements import CELL_BYTES, CLUSTER, NOWHERE, Placement
+from subsched.model.decision import Decision, Reason, encode_decision, same_content
+from subsched.placement.diagnosis import diagnose
+from subsched.placement.problem import SCHEDULED, Outcome, Shortfall
+
+PREEMPTED, TOO_LARGE = Reason.PREEMPTED, Reason.TOO_LARGE
+
+
+def commit_outcome(commit: Commit, subscription: Subscription, outcome: Outcome) -> Outcome:
+    """Reserve and publish an outcome, which ends any nomination. Gives the one that stands: see `_too_large`."""
+    state, placement, shortfall = commit.state, outcome.placement, outcome.shortfall
+    reason = SCHEDULED if shortfall is None else shown_reason(subscription, shortfall)
+    if (shortfall is not None and shortfall.reason is TOO_LARGE) or has_too_many_counts(
+        commit, subscription, placement
+    ):
+        return _too_large(commit, subscription)
+    decision, encoded = decide(state, subscription, placement, reason, outcome.divided_by), None
+    if not subscription.revision or is_news(state, subscription, decision) or needs_basis(subscription, outcome):
+        decision.message = with_ignored_fields(
+            state.fleet, subscription, placement, diagnose(shortfall) if shortfall else ""
+        )
+        encoded = encode_decision(decision)
+        if len(encoded) > commit.max_placement_bytes:
+            return _too_large(commit, subscription)
+    if subscription.nominated_until is not None:
+        commit.hold_nomination(subscription)
+    commit.hold(subscription, placement, outcome.divided_by)
+    if encoded is not None:
+        commit.publish(subscription, decision, encoded)
+    return outcome
+
+
+def decide(state: State, subscription: Subscription, placement: Placement, reason: str, divided_by: str) -> Decision:
+    """Its next decision, without the message."""
+    decision = render(state.fleet, subscription, placement, reason, state.clock())
+    decision.basis = divided_by or None
+    if subscription.uncounted:
+        keep_zeros(state.fleet, subscription, placement, decision, state.store.decisions.entries.get(subscription.key))
+    return decision
+
+
+def announce_loss(
+    commit: Commit, subscription: Subscription, placement: Placement, reason: Reason, message: str
+) -> None:
+    """Others took replicas from it, and any nomination. That says nothing of an update that it has yet to try."""
+    commit.hold_nomination(subscription)
+    commit.hold(subscription, placement, subscription.divided_by)
+    decision = decide(commit.state, subscription, placement, reason, subscription.divided_by)
+    decision.message = message
+    if subscription.revision:
+        decision.observed_generation = subscription.decided_generation
+    commit.publish(subscription, decision)
+
+
+def shown_reason(subscription: Subscription, shortfall: Shortfall) -> Reason:
+    """A victim says so until it is whole or updated."""
+    is_victim = subscription.reason == PREEMPTED and not subscription.updated
+    return PREEMPTED if is_victim and shortfall.reason is not SCHEDULED else shortfall.reason
+
+
+def is_news(state: State, subscription: Subscription, decision: Decision) -> bool:
+    return (
+        subscription.decided_generation != decision.observed_generation
+        or subscription.reason != decision.reason
+        or not same_content(decision, state.store.decisions.entries[subscription.key])
+    )
+
+
+def needs_basis(subscription: Subscription, outcome: Outcome) -> bool:
+    """Whether a new basis is news by itself: a rebuild from the old one would divide afresh, and move replicas."""
+    return outcome.shaped_by_load and bool(outcome.placement.packed) and outcome.divided_by != subscription.decided_by
+
+
+def has_too_many_counts(commit: Commit, subscription: Subscription, placement: Placement) -> bool:
+    """A decision has a count for each feed on each cluster. This spares building millions only to measure them."""
+    most = commit.max_placement_bytes // 2 // (len(subscription.pod_sets) or 1)
+    return len(placement.packed) > most * CELL_BYTES and len(set(placement.cells[CLUSTER].tolist())) > most
+
+
+def _too_large(commit: Commit, subscription: Subscription) -> Outcome:
+    """The last published placement stands, since it is known to fit in a record."""
+    state, placement = commit.state, subscription.placement if subscription.revision else NOWHERE
+    commit.hold_nomination(subscription)
+    commit.hold(subscription, placement, subscription.divided_by)
+    decision = decide(state, subscription, placement, TOO_LARGE, subscription.divided_by)
+    feeds = {pod_set.feed for pod_set in placement.pod_sets}
+    decision.replicas = {feed: counts for feed, counts in decision.replicas.items() if feed in feeds}
+    decision.requests = {feed: requests for feed, requests in decision.requests.items() if feed in feeds}
+    decision.nodes = decision.nodes and {feed: nodes for feed, nodes in decision.nodes.items() if feed in feeds}
+    limit = commit.max_placement_bytes
+    decision.message = f"its placement would take more than {limit} bytes: split it into several subscriptions"
+    if is_news(state, subscription, decision):
+        commit.publish(subscription, decision)
+    return Outcome(placement, subscription.divided_by, Shortfall(state.describe(subscription), TOO_LARGE))

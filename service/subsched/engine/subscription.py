@@ -1,0 +1,114 @@
+"""What the engine knows of one subscription, and the stages that it passes through. Only `commit` changes either."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from subsched.fleet.placements import NOWHERE, Placement, PodSet
+from subsched.model import objects
+from subsched.model.objects import CPU, MEMORY, Policy
+
+UNTOUCHABLE = (1 << 31) - 1  # the priority of what this scheduler may not move: nothing is strictly above it
+
+Feeds = tuple[tuple[PodSet, ...], tuple[str, ...]]  # those that have a count, and those whose count is not known
+
+
+class Stage(StrEnum):
+    UNMANAGED = "Unmanaged"  # it has no object that names a profile of ours, so any placement is kept as it is
+    RECOVERED = "Recovered"  # as another leader decided; no attempt here has confirmed that
+    QUEUED = "Queued"  # it is owed an attempt, now or after a backoff that nothing cuts short
+    SEARCHING = "Searching"  # its search for victims goes on in slices
+    NOMINATED = "Nominated"  # room is held for it while its victims stop
+    WAITING = "Waiting"  # it has a shortfall, and is woken when that can shrink
+    SETTLED = "Settled"  # it holds all that it asks for
+
+
+UNMANAGED, RECOVERED, QUEUED, SEARCHING, NOMINATED, WAITING, SETTLED = Stage
+_AFTER_AN_ATTEMPT = frozenset((UNMANAGED, QUEUED, SEARCHING, NOMINATED, WAITING, SETTLED))
+TRANSITIONS: dict[Stage, frozenset[Stage]] = {
+    UNMANAGED: frozenset((UNMANAGED, RECOVERED, QUEUED)),
+    RECOVERED: frozenset((UNMANAGED, RECOVERED, QUEUED, NOMINATED, WAITING, SETTLED)),
+    QUEUED: _AFTER_AN_ATTEMPT,
+    SEARCHING: _AFTER_AN_ATTEMPT,
+    WAITING: _AFTER_AN_ATTEMPT,
+    NOMINATED: frozenset((UNMANAGED, QUEUED, NOMINATED)),
+    SETTLED: frozenset((UNMANAGED, QUEUED, WAITING, SETTLED)),
+}
+
+
+class Subscription(Struct, eq=False, gc=False):
+    """It exists while there is an object or a decision. With a decision alone, it is an orphan."""
+
+    key: str
+    namespace: str
+    seed: int  # a stable hash of the key, which breaks ties
+    number: int  # the ledger knows its placement as owner 2 * number, and its nomination as the next
+    stage: Stage = UNMANAGED
+
+    # The object, if there is one and it names a profile of ours, with its feeds resolved.
+    spec: objects.Subscription | None = None
+    uid: str | None = None
+    generation: int | None = None
+    priority: int = UNTOUCHABLE
+    policy: Policy = Policy()
+    pod_sets: tuple[PodSet, ...] = ()  # by feed
+    uncounted: tuple[str, ...] = ()  # the workload feeds whose count is not known yet
+    updated: bool = False  # any of that changed after its last attempt
+
+    # What the ledger has for it.
+    placement: Placement = NOWHERE
+    divided_by: str = ""  # see `placement.problem`
+    nominated: Placement = NOWHERE
+    nominated_until: float | None = None
+
+    # The last decision; revision 0 means none.
+    revision: int = 0
+    decided_uid: str | None = None
+    decided_generation: int | None = None
+    decided_by: str = ""  # its `divided_by`
+    phase: str = ""
+    reason: str = ""
+
+    avoided: frozenset[int] = frozenset()  # clusters whose agents rejected it
+    watched: Policy | None = None  # under which `Watchers` has it
+    failed_at: int = (
+        0  # the ledger's version after the attempt that left it WAITING: until that moves, a retry is futile
+    )
+
+    @property
+    def is_current(self) -> bool:
+        """Whether its last decision is about the object as it is now."""
+        return bool(self.revision and self.spec) and (self.uid, self.generation) == (
+            self.decided_uid,
+            self.decided_generation,
+        )
+
+    # What the queue's orders read.
+
+    @property
+    def pinned(self) -> bool:
+        return any(one.request.needs.nodes.name for one in self.pod_sets)
+
+    @property
+    def has_affinity(self) -> bool:
+        rules = (one.request.needs.nodes for one in self.pod_sets)
+        return any(s.selector for s in self.policy.subscribers) or any(r.selector or r.label_in for r in rules)
+
+    @property
+    def has_tolerations(self) -> bool:
+        rules = (one.request.needs.nodes for one in self.pod_sets)
+        return bool(self.policy.tolerations) or any(rule.tolerates_unschedulable for rule in rules)
+
+    @property
+    def total_request(self) -> tuple[int, ...]:
+        pod_sets = self.pod_sets
+        return tuple(sum(one.replicas * one.request.amounts.get(name, 0) for one in pod_sets) for name in (CPU, MEMORY))
+
+
+def same_identity(left: str | None, right: str | None) -> bool:
+    """A uid is optional, so only two that are given can tell objects apart."""
+    return left == right or left is None or right is None
+
+
+def is_older(generation: int | None, than: int | None) -> bool:
+    return generation is not None and than is not None and generation < than

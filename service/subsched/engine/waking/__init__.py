@@ -1,0 +1,1 @@
+"""Which subscriptions a change concerns: the waiting that it may let fit, and the placed that it disturbs."""

@@ -1,0 +1,156 @@
+"""The nearest changes that would let a waiting subscription run. One is offered only once `solve` has placed it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+from msgspec.structs import replace
+
+from subsched.engine.state import avoiding
+from subsched.explain.room import room_fix
+from subsched.fleet.accounts import CAPACITY, FREE, PODS_ID
+from subsched.fleet.nodes import KEEPS, REFUSES
+from subsched.model.decision import Reason
+from subsched.model.objects import Policy, Toleration
+from subsched.placement.filters.candidates import NO_MATCH, NOT_READY, CandidateSet
+from subsched.placement.filters.taints import tolerance
+from subsched.placement.preemption.search import fits_by_preempting
+from subsched.placement.problem import SCHEDULED, Problem, Shortfall
+from subsched.placement.solve import solve
+from subsched.placement.strategies.planner import MAX_WORK
+from subsched.placement.tables.standing import OPEN
+
+MAX_FIXES = 5
+MAX_TRIALS = 16  # of each kind
+UNTIL_IT_CHANGES = "so it is avoided until that cluster or one of its nodes changes"
+ENOUGH = ", and it would then fit"
+
+
+def fixes(problem: Problem, shortfall: Shortfall, avoided: frozenset[int]) -> list[str]:
+    """Where no change can be tried, or none is enough, one line of advice stands in. Raises PluginFailed."""
+    if shortfall.reason is Reason.FEEDS:
+        return [f"send the manifest of {problem.uncounted[0]}, or a FeedInventory, or set its desiredReplicas"]
+    if shortfall.reason is SCHEDULED:
+        return []
+    return list(islice(_Trials(problem, shortfall, avoided), MAX_FIXES)) or [_advice(problem)]
+
+
+class _Trials:
+    """All of them together have the budget of one attempt."""
+
+    def __init__(self, problem: Problem, shortfall: Shortfall, avoided: frozenset[int]) -> None:
+        self._problem, self._shortfall, self._avoided = problem, shortfall, avoided
+        self._fleet, self._cache = problem.profile.fleet, problem.profile.candidates
+        self._policy, self._refused = problem.candidates.policy, dict(self._cache.refused(problem.candidates))
+        self._end = problem.profile.planner.work_done + MAX_WORK
+
+    def __iter__(self) -> Iterator[str]:
+        problem = self._problem
+        kinds = self._more_room(), islice(self._unschedulable_nodes(), 1), self._other_policies()
+        has_room = self._shortfall.reason is Reason.CONSTRAINT or problem.candidates.groups
+        for found in reversed(kinds) if has_room else kinds:
+            yield from found
+        if not problem.spec.preempts and self._has_time() and fits_by_preempting(problem, self._shortfall):
+            yield "with preemptionPolicy PreemptLowerPriority it would fit, at the cost of lower priorities"
+        yield from self._unavailable()
+
+    def _has_time(self) -> bool:
+        return self._problem.profile.planner.work_done < self._end
+
+    def _fits(self, problem: Problem) -> bool:
+        return self._has_time() and solve(problem).reason is SCHEDULED
+
+    def _fits_on(self, candidates: CandidateSet, avoided: frozenset[int]) -> bool:
+        return self._fits(replace(self._problem, candidates=avoiding(candidates, avoided)))
+
+    def _more_room(self) -> Iterator[str]:
+        if fix := room_fix(self._problem, self._fits, self._has_time):
+            yield fix
+
+    def _other_policies(self) -> Iterator[str]:
+        for trials in self._more_tolerant(), _less_selective(self._policy), _less_constrained(self._policy):
+            for change, policy in islice(trials, MAX_TRIALS):
+                if self._has_time() and self._fits_on(self._cache[policy], self._avoided):
+                    added = self._cache[policy].size - self._cache[self._policy].size
+                    yield (
+                        f"{change} would add {added} cluster{'s' * (added > 1)}{ENOUGH}"
+                        if added > 0
+                        else f"try {change}{ENOUGH}"
+                    )
+
+    def _more_tolerant(self) -> Iterator[tuple[str, Policy]]:
+        matching = ~self._fleet.clusters.mask(self._refused.get(NO_MATCH, []))
+        barring: Counter[str] = Counter()
+        for taint, rows in self._fleet.clusters.tainted_since.items():
+            if taint.effect != "PreferNoSchedule":
+                barring[taint.key] += int(matching[list(rows)].sum())
+        for key, clusters in sorted(barring.items(), key=lambda item: (-item[1], item[0])):
+            if clusters:
+                yield (
+                    f"tolerating {key}",
+                    replace(self._policy, tolerations=(*self._policy.tolerations, Toleration(key))),
+                )
+
+    def _unschedulable_nodes(self) -> Iterator[str]:
+        """Each is tried by tolerating all such nodes, and leaving the others no room."""
+        problem, fleet, nodes = self._problem, self._fleet, self._fleet.nodes
+        keeps = np.any([nodes.verdicts(one.request.needs.nodes)[0] == KEEPS for one in problem.pod_sets], axis=0)
+        rows = np.flatnonzero(keeps & (problem.candidates.standing[nodes.cluster] == OPEN))
+        needs = (
+            replace(one.request.needs, nodes=replace(one.request.needs.nodes, tolerates_unschedulable=True))
+            for one in problem.pod_sets
+        )
+        pod_sets = tuple(
+            replace(one, request=fleet.request(own)) for one, own in zip(problem.pod_sets, needs, strict=True)
+        )
+        named = sorted((fleet.clusters.names[nodes.cluster[row]], nodes.names[row], row) for row in rows.tolist())
+        for cluster, name, row in named[:MAX_TRIALS]:
+            trial = replace(problem.edited(), pod_sets=pod_sets)
+            for plane in CAPACITY, FREE:
+                trial.table[plane, PODS_ID, fleet.ledger.first_node + rows[rows != row]] = 0
+            if self._fits(trial):
+                yield f"node {name} of {cluster} matches, but is unschedulable"
+
+    def _unavailable(self) -> Iterator[str]:
+        names, policy = self._fleet.clusters.names, self._policy
+        if down := sorted(names[row] for row in self._refused.get(NOT_READY, ())):
+            candidates = self._cache.build(policy, tolerance(self._fleet, policy.tolerations, if_all_ready=True))
+            if self._fits_on(candidates, self._avoided):
+                others = f" and {len(down) - 1} more match, but are" if len(down) > 1 else " matches, but is"
+                yield f"{down[0]}{others} not ready"
+        for name, row in sorted((names[row], row) for row in self._avoided)[:MAX_TRIALS]:
+            if self._fits_on(self._cache[policy], self._avoided - {row}):
+                yield f"the agent of {name} rejected it, {UNTIL_IT_CHANGES}"
+
+
+def _advice(problem: Problem) -> str:
+    nodes, candidates = problem.profile.fleet.nodes, problem.candidates
+    for pod_set in problem.pod_sets if candidates.size else ():
+        rules = pod_set.request.needs.nodes
+        matches = (nodes.verdicts(rules)[0] != REFUSES) & (candidates.standing[nodes.cluster] == OPEN)
+        if not matches.any() and (pod_set.request.only_on_nodes or (rules.selector and len(nodes.members))):
+            return "no node of its clusters has the name or the labels that it asks for"
+    return f"add {'room, or ' * bool(candidates.size)}a cluster that its subscribers select"
+
+
+def _less_selective(policy: Policy) -> Iterator[tuple[str, Policy]]:
+    keys = dict.fromkeys(rule.key for subscriber in policy.subscribers for rule in subscriber.selector)
+    for key in keys:
+        looser = (
+            replace(s, selector=tuple(rule for rule in s.selector if rule.key != key)) for s in policy.subscribers
+        )
+        yield f"not selecting on the label {key}", replace(policy, subscribers=tuple(looser))
+
+
+def _less_constrained(policy: Policy) -> Iterator[tuple[str, Policy]]:
+    if policy.max_clusters:
+        yield "raising maxClusters", replace(policy, max_clusters=0)
+    if policy.min_clusters:
+        yield "lowering minClusters", replace(policy, min_clusters=0)
+    for constraint in policy.topology:
+        others = tuple(other for other in policy.topology if other is not constraint)
+        yield f"relaxing the spread over {constraint.label}", replace(policy, topology=others)
+    if any(subscriber.keep_clusters for subscriber in policy.subscribers):
+        ungrouped = tuple(replace(subscriber, keep_clusters=0) for subscriber in policy.subscribers)
+        yield "turning off schedulingBySubGroup", replace(policy, subscribers=ungrouped)

@@ -1,0 +1,101 @@
+"""Why a subscription is where it is. The real plugins judge each cluster, and nothing is reserved."""
+
+import numpy as np
+
+from subsched.engine.decisions import with_ignored_fields
+from subsched.engine.engine import Engine
+from subsched.explain.fixes import fixes
+from subsched.explain.listings import subscription_report
+from subsched.fleet.accounts import FREE, UNLIMITED
+from subsched.fleet.placements import CLUSTER, COUNT, PodSet
+from subsched.model.quantity import readable_quantity
+from subsched.model.reports import ClusterVerdict, Explanation
+from subsched.placement.diagnosis import diagnose, fit_verdicts
+from subsched.placement.filters.candidates import ACCEPTED, NO_MATCH, Refusal
+from subsched.placement.filters.resources import HASH_BITS
+from subsched.placement.filters.subgroups import subgroup_choices
+from subsched.placement.problem import SCHEDULED, Outcome, Problem
+from subsched.placement.profile import PluginFailed
+from subsched.placement.solve import solve
+from subsched.placement.tables import MAX_ROOM
+from subsched.placement.tables.rules import MOST_ALLOCATED
+
+UNSEEN = Refusal("Readiness", "has not reported", "have not reported")
+UNMATCHED, INELIGIBLE, WITHOUT_ROOM = range(-3, 0)  # in place of a score, so that these are listed last
+
+
+def explain(engine: Engine, key: str, *, limit: int | None = None) -> Explanation | None:
+    """`limit` bounds the clusters that are listed."""
+    engine.verify(0)
+    state, report = engine.state, subscription_report(engine, key)
+    if report is None:
+        return None
+    subscription, clusters = state.subscriptions[key], int(state.fleet.clusters.present.sum())
+    if subscription.spec is None and key in state.events:
+        return Explanation(report, "it belongs to another scheduler now, and keeps its placement", [], clusters, [])
+    if subscription.spec is None:
+        summary = "its object cannot be found, so its placement is kept as it is"
+        return Explanation(report, summary, ["apply it again, or delete it"], clusters, [])
+    problem = state.describe(subscription)
+    outcome = solve(problem)
+    try:
+        verdicts = _verdicts(problem.profile.with_plugins(problem), outcome, limit)
+        if subscription.nominated_until is not None:
+            seconds = max(0, subscription.nominated_until - state.clock())
+            summary = f"room is held for it while its victims stop; it is placed in {seconds:.0f} s"
+            return Explanation(report, summary, [], clusters, verdicts)
+        found = fixes(problem, outcome.shortfall, subscription.avoided) if outcome.shortfall else []
+    except PluginFailed as failure:
+        return Explanation(report, str(failure), ["mend the plugin, or take it out of the profile"], clusters, [])
+    summary = diagnose(outcome.shortfall) if outcome.shortfall else ""
+    summary = with_ignored_fields(state.fleet, subscription, subscription.placement, summary)
+    if outcome.reason is SCHEDULED:
+        status = "it holds all that it asks for" if outcome.placement is problem.held else "it fits, and is queued"
+        summary = f"{status}; {summary}" if summary else status
+    return Explanation(report, summary, found, clusters, verdicts)
+
+
+def _verdicts(problem: Problem, outcome: Outcome, limit: int | None) -> list[ClusterVerdict]:
+    profile, fleet, candidates = problem.profile, problem.profile.fleet, problem.candidates
+    short = outcome.shortfall.pod_set if outcome.shortfall else None
+    pod_set = short or next(iter(problem.pod_sets), PodSet("", fleet.requests.nothing))
+    ranks, used = profile.planner.ranks(problem, pod_set)
+    scores = ranks >> HASH_BITS
+    by_plugin = {
+        "ResourcesFit": used if candidates.rules[MOST_ALLOCATED] else 100 - used,
+        "TaintToleration": profile.candidates.taint_scores(candidates.policy)[candidates.rows],
+        **dict(candidates.plugin_scores),
+    }
+    rooms, lacks, lack_refusals = fit_verdicts(problem, pod_set)
+    chosen = next(subgroup_choices(problem))[0] if candidates.groups else candidates
+    refusals = {row: refusal for refusal, rows in profile.candidates.refused(chosen) for row in rows.tolist()}
+    columns = {row: at for at, row in enumerate(candidates.rows.tolist())}
+
+    cells, size = problem.held.cells, len(candidates.standing)
+    is_bound, held = fleet.clusters.mask(cells[CLUSTER]), np.bincount(cells[CLUSTER], cells[COUNT], size)
+    merit = np.full(size, INELIGIBLE)
+    merit[[row for row, refusal in refusals.items() if refusal is NO_MATCH]] = UNMATCHED
+    merit[candidates.rows] = np.where(lacks == len(lack_refusals) - 1, scores, WITHOUT_ROOM)
+    rows = fleet.clusters.rows_by_name(fleet.clusters.present | is_bound)
+
+    verdicts = []
+    resources = [(name, fleet.requests.resource_ids[name]) for name in pod_set.request.amounts]
+    for row in rows[np.lexsort((-merit[rows], ~is_bound[rows]))][:limit].tolist():
+        at = columns.get(row, -1)
+        refusal = refusals.get(row) or (lack_refusals[lacks[at]] if at >= 0 else UNSEEN)
+        room = int(rooms[at]) if at >= 0 else 0
+        free = {name: problem.table.item(FREE, number, row) for name, number in resources}
+        verdicts.append(
+            ClusterVerdict(
+                cluster=fleet.clusters.names[row],
+                verdict="Holds" if is_bound[row] else "Fits" if refusal is ACCEPTED else "Refused",
+                plugin=refusal.plugin,
+                reason=refusal.one,
+                replicas=int(held[row]),
+                room=None if room >= MAX_ROOM else room,
+                scores={name: int(own[at]) for name, own in by_plugin.items() if at >= 0},
+                score=int(scores[at]) if at >= 0 else 0,
+                free={name: readable_quantity(name, max(0, left)) for name, left in free.items() if left != UNLIMITED},
+            )
+        )
+    return verdicts

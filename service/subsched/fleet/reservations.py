@@ -1,0 +1,132 @@
+"""The kernels that keep reservations: every cell of the fleet in one table, charged to its place and its namespace.
+
+An owner is one placement. Its cells are a chain of slots in the table, and so are the vacant slots.
+"""
+
+import numpy as np
+
+from subsched.fleet.accounts import reserve
+from subsched.fleet.compiled import BYTES, Codes, Ints, Mask, Rows, inlined, kernel, wide
+from subsched.fleet.placements import CLUSTER, COUNT, IDLE, NO_NODE, NODE, POD_SET
+
+OWNER, REQUEST, NEXT = range(4, 7)  # a slot's fields, after those of its cell
+SLOT_FIELDS = 7
+VACANT = END = -1  # in OWNER; in NEXT and FIRST_SLOT
+
+# An owner's fields. BOOKINGS counts its changes, and wraps around.
+FIRST_SLOT, PRIORITY, SEED, EVICTED_BY, BOOKINGS = range(5)
+BY_REPLICA, BY_CLUSTER, AS_A_WHOLE = range(3)
+
+LOOKAHEAD = 8  # how far among the new cells an old one is looked for; one that is missed only counts as freed
+
+
+@inlined
+def reserve_cell(
+    table: Ints, amounts: Ints, first_node: int, request: int, cluster: int, node: int, count: int
+) -> None:
+    for place in range(1 + (node != NO_NODE)):
+        reserve(table, amounts, wide(request), first_node + node if place else cluster, wide(count))
+
+
+@kernel(f"void(i8[:, :, ::1], i8[:, :, ::1], i8[:, ::1], i8, i8[::1], {BYTES}, i8)")
+def charge(table: Ints, quota: Ints, amounts: Ints, first_node: int, requests: Ints, packed: bytes, sign: int) -> None:
+    """Add a placement to copies of the fleet's and a namespace's accounts, or take it off."""
+    cells = np.frombuffer(packed, np.int32)
+    for at in range(0, len(cells), 4):
+        if cells[at + POD_SET] != IDLE:
+            request, count = requests[cells[at + POD_SET]], sign * cells[at + COUNT]
+            reserve_cell(table, amounts, first_node, request, cells[at + CLUSTER], cells[at + NODE], count)
+            reserve(quota, amounts, request, wide(0), count)
+
+
+@kernel(
+    "i8(i8[:, :, :, ::1], i8[::1], i8[:, ::1], i8[:, :, ::1], i8[:, ::1], i4[:, ::1], i4[:, ::1], i8[::1], "
+    f"{BYTES}, i8, i8, i8, i8, i8, i8)"
+)
+def rebook(
+    tables: Ints,
+    floors: Ints,
+    freed_at: Ints,
+    quota: Ints,
+    amounts: Ints,
+    slots: Rows,
+    owners: Rows,
+    requests: Ints,
+    packed: bytes,
+    owner: int,
+    priority: int,
+    seed: int,
+    evicted_by: int,
+    vacant: int,
+    version: int,
+) -> int:
+    """Replace an owner's cells. Returns twice the first vacant slot, and 1 more if any room was freed."""
+    cells, first_node = np.frombuffer(packed, np.int32), freed_at.shape[1]
+    slot, old_priority, twin, freed = owners[owner, FIRST_SLOT], owners[owner, PRIORITY], 0, 0
+    while slot != END:
+        pod_set, cluster, node, count = (
+            slots[slot, POD_SET],
+            slots[slot, CLUSTER],
+            slots[slot, NODE],
+            slots[slot, COUNT],
+        )
+        request, is_kept = slots[slot, REQUEST], not count
+        for at in range(twin, min(len(cells), twin + 4 * LOOKAHEAD), 4):
+            if count and cells[at + POD_SET] == pod_set and cells[at + CLUSTER] == cluster and cells[at + NODE] == node:
+                is_kept = cells[at + COUNT] >= count and requests[pod_set] == request and priority >= old_priority
+                twin = at + 4
+                break
+        for view in range(len(tables)):
+            if count and old_priority >= floors[view]:
+                reserve_cell(tables[view], amounts, first_node, request, cluster, node, -count)
+                if not is_kept:
+                    freed_at[view, cluster], freed = version, 1
+        reserve(quota, amounts, wide(request), wide(0), -wide(count))
+        following = slots[slot, NEXT]
+        slots[slot, OWNER], slots[slot, NEXT] = VACANT, vacant
+        vacant, slot = slot, following
+    for at in range(len(cells) - 4, -1, -4):
+        cluster, node, count = cells[at + CLUSTER], cells[at + NODE], cells[at + COUNT]
+        request = requests[max(0, cells[at + POD_SET])] if count else 0
+        for view in range(len(tables)):
+            if priority >= floors[view]:
+                reserve_cell(tables[view], amounts, first_node, request, cluster, node, count)
+        reserve(quota, amounts, request, wide(0), wide(count))
+        following, slot, vacant = slot, vacant, slots[vacant, NEXT]
+        for field in range(4):
+            slots[slot, field] = cells[at + field]
+        slots[slot, OWNER], slots[slot, REQUEST], slots[slot, NEXT] = owner, request, following
+    owners[owner, FIRST_SLOT], owners[owner, PRIORITY], owners[owner, SEED] = slot, priority, seed
+    owners[owner, EVICTED_BY] = evicted_by
+    owners[owner, BOOKINGS] += 1
+    return 2 * vacant + freed
+
+
+@kernel("void(i8[:, :, ::1], i8[:, ::1], i8, i4[:, ::1], i4[:, ::1], i8)")
+def release_below(table: Ints, amounts: Ints, first_node: int, slots: Rows, owners: Rows, floor: int) -> None:
+    for at in range(len(slots)):
+        if slots[at, OWNER] != VACANT and owners[slots[at, OWNER], PRIORITY] < floor:
+            cluster, node = slots[at, CLUSTER], slots[at, NODE]
+            reserve_cell(table, amounts, first_node, slots[at, REQUEST], cluster, node, -slots[at, COUNT])
+
+
+@kernel("void(i4[:, ::1], i1[::1], i1[::1], i1[::1], i1[::1])")
+def mark_owners(slots: Rows, by_cluster: Codes, without_node: Codes, by_node: Codes, marks: Codes) -> None:
+    """Raise each owner's mark to that of the places it holds. `without_node` is by cluster too."""
+    for at in range(len(slots)):
+        cluster, node, owner = slots[at, CLUSTER], slots[at, NODE], slots[at, OWNER]
+        if owner != VACANT:
+            mark = max(by_cluster[cluster], without_node[cluster] if node == NO_NODE else by_node[node])
+            if mark:
+                marks[owner] = max(marks[owner], mark)
+
+
+@kernel("b1[::1](i4[:, ::1], b1[::1])")
+def find_bound(slots: Rows, among: Mask) -> Mask:
+    bound = np.empty(len(among), np.bool_)
+    for cluster in range(len(among)):
+        bound[cluster] = False
+    for at in range(len(slots)):
+        if slots[at, OWNER] != VACANT and among[slots[at, CLUSTER]]:
+            bound[slots[at, CLUSTER]] = True
+    return bound

@@ -1,0 +1,81 @@
+"""Candidates: the clusters that may take a subscription's new replicas, whatever their load."""
+
+import numpy as np
+from msgspec import Struct, structs
+
+from subsched.fleet.compiled import Codes, Ints, Mask
+from subsched.model.objects import Policy
+from subsched.placement.tables.block import pack_block, unpack_block
+from subsched.placement.tables.columns import BONUS, BY_DOMAIN, DOMAINS, ROW
+from subsched.placement.tables.standing import STAY
+
+
+class Refusal(Struct, frozen=True):
+    """Why some clusters take no new replicas. It feeds a decision's message and `explain` alike."""
+
+    plugin: str
+    one: str  # as said of one cluster
+    many: str
+
+
+ACCEPTED = Refusal("", "", "")
+NO_MATCH = Refusal("Matching", "does not match", "do not match")
+NOT_READY = Refusal("Readiness", "is not ready", "are not ready")
+NO_WEIGHT = Refusal("Static", "has no weight", "have no weight")
+NO_DOMAIN = Refusal("TopologySpread", "lacks the topology label", "lack the topology label")
+REJECTED = Refusal("Agent", "rejected it", "rejected it")
+
+Refused = tuple[tuple[Refusal, Ints], ...]  # each with the rows of the clusters that it is the first to name
+
+
+class CandidateSet(Struct, eq=False, gc=False):
+    """It is shared by equal policies. Its arrays are described in `tables`, and the others are parts of the first."""
+
+    block: Ints
+    columns: Ints
+    rules: Ints
+    standing: Codes
+    size: int
+    policy: Policy
+    replicates: bool
+    constrained: bool  # by cluster limits or topology
+    groups: tuple[tuple[Mask, int], ...]  # each sub-group's members by cluster row, and how many it keeps
+    digest: str  # of the candidates, their weights and sub-groups; empty where those do not matter
+    divides_by: str  # a digest of the weights or limits: a placement is divided afresh when it changes
+    refused: Refused | None = None  # by the policy; see `CandidateCache.refused`
+    dropped: Refused = ()  # by `narrowed`
+    plugin_scores: tuple[tuple[str, Ints], ...] = ()  # other packages' scores, by column
+
+    @property
+    def rows(self) -> Ints:
+        rows: Ints = self.columns[ROW]
+        return rows
+
+    def dropped_for(self, refusal: Refusal) -> Ints | None:
+        return next((rows for cause, rows in self.dropped if cause is refusal), None)
+
+    def narrowed(self, keep: Mask, refusal: Refusal, standing: int = STAY) -> "CandidateSet":
+        """A copy without some of its columns."""
+        rows = self.columns[ROW, ~keep]
+        if not len(rows):
+            return self
+        standings = self.standing.copy()
+        standings[rows] = standing
+        return self._with(self.columns.compress(keep, axis=1), standings, dropped=(*self.dropped, (refusal, rows)))
+
+    def scored(self, plugin: str, scores: Ints, weight: int) -> "CandidateSet":
+        columns = self.columns.copy()
+        columns[BONUS] += weight * scores
+        return self._with(columns, self.standing, plugin_scores=(*self.plugin_scores, (plugin, scores)))
+
+    def _with(self, columns: Ints, standing: Codes, **changes: object) -> "CandidateSet":
+        tables = dict(zip(self.__struct_fields__, laid_out(columns, self.rules, standing), strict=False))
+        return structs.replace(self, **tables, **changes)
+
+
+def laid_out(columns: Ints, rules: Ints, standing: Codes) -> tuple[Ints, Ints, Ints, Codes, int]:
+    """The first fields of a `CandidateSet`."""
+    size = columns.shape[1]
+    columns[BY_DOMAIN] = np.lexsort(columns[DOMAINS:]) if len(columns) > DOMAINS else np.arange(size)
+    block = pack_block(columns, rules, standing)
+    return block, *unpack_block(block, size, len(columns) - DOMAINS, len(standing)), size

@@ -1,0 +1,78 @@
+"""The places of a problem one by one: each candidate without nodes, and each node of the others."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from subsched.fleet.accounts import FREE, UNLIMITED
+from subsched.fleet.compiled import Ints, Mask
+from subsched.fleet.fleet import Fleet
+from subsched.fleet.nodes import TAKES
+from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, NODE, POD_SET, Placement, packed
+from subsched.fleet.requests import Request
+from subsched.placement.problem import Problem
+from subsched.placement.tables import MAX_ROOM
+
+
+class Places(Struct):
+    columns: Ints  # of their clusters, among the candidates
+    nodes: Ints  # their rows, or NO_NODE
+    accounts: Ints
+    usable: Mask  # by pod set and place: the node rules allow it
+    rooms: Ints  # by pod set and place
+
+    def only(self, kept: Ints) -> "Places":
+        return Places(
+            self.columns[kept], self.nodes[kept], self.accounts[kept], self.usable[:, kept], self.rooms[:, kept]
+        )
+
+
+def places_of(problem: Problem, columns: Ints) -> Places:
+    """Those of some candidates, in an order that does not depend on the fleet's history."""
+    fleet, rows = problem.profile.fleet, problem.candidates.rows[columns]
+    nodes = np.full(len(rows), NO_NODE)
+    if fleet.nodes.names:
+        column_of = np.full(len(fleet.clusters.present), -1)
+        column_of[rows] = columns
+        members = fleet.nodes.members[column_of[fleet.nodes.cluster[fleet.nodes.members]] >= 0]
+        members = members[fleet.nodes.hashes[members].argsort()]
+        plain = ~fleet.nodes.reported[rows]
+        rows, nodes = np.r_[rows[plain], fleet.nodes.cluster[members]], np.r_[nodes[plain], members]
+        columns = column_of[rows]
+    accounts, requests = _accounts(fleet, rows, nodes), [pod_set.request for pod_set in problem.pod_sets]
+    usable = np.array([_usable(fleet, request, nodes) for request in requests], np.bool_).reshape(len(requests), -1)
+    return Places(columns, nodes, accounts, usable, usable * rooms_in(fleet, problem.table, requests, accounts))
+
+
+def rooms_in(fleet: Fleet, table: Ints, requests: Sequence[Request], accounts: Ints) -> Ints:
+    """By request and account, how many replicas fit."""
+    return np.array([by_resource(fleet, table, one, accounts).min(axis=0, initial=MAX_ROOM) for one in requests])
+
+
+def by_resource(fleet: Fleet, table: Ints, request: Request, accounts: Ints) -> Ints:
+    """By requested resource and account, how many replicas there is enough for."""
+    ids = [fleet.requests.resource_ids[name] for name in request.amounts]
+    free, amounts = table[FREE, ids].take(accounts, axis=1), fleet.requests.amounts[request.id, ids, None]
+    return np.where(free == UNLIMITED, MAX_ROOM, np.maximum(0, free) // amounts)
+
+
+def fitting_part(fleet: Fleet, table: Ints, placement: Placement) -> Placement:
+    """As much of a placement as there is room for, beside all that the accounts have. It is worked out in integers."""
+    table, cells, quota = table.copy(), placement.cells.copy(), fleet.quotas.uncapped.copy()
+    starts = np.searchsorted(cells[POD_SET], np.arange(len(placement.pod_sets) + 1)).tolist()
+    for pod_set, start, end in zip(placement.pod_sets, starts, starts[1:], strict=False):
+        own = cells[:, start:end]
+        [rooms] = rooms_in(fleet, table, [pod_set.request], _accounts(fleet, own[CLUSTER], own[NODE]))
+        own[COUNT] = np.minimum(own[COUNT], rooms)
+        fleet.ledger.charge(table, quota, packed(placement.pod_sets, own), 1)
+    return placement.recounted(cells[COUNT])
+
+
+def _accounts(fleet: Fleet, rows: Ints, nodes: Ints) -> Ints:
+    return np.where(nodes == NO_NODE, rows, fleet.ledger.first_node + nodes)
+
+
+def _usable(fleet: Fleet, request: Request, nodes: Ints) -> Mask:
+    takes = fleet.nodes.verdicts(request.needs.nodes)[0, nodes] == TAKES
+    return np.where(nodes == NO_NODE, not request.only_on_nodes, takes)

@@ -1,0 +1,120 @@
+"""What must change before a subscription with a shortfall can get further. It is necessary, and not sufficient."""
+
+import numpy as np
+from msgspec import Struct, structs
+
+from subsched.fleet.placements import CLUSTER, IDLE, POD_SET
+from subsched.model.decision import Reason
+from subsched.placement.exact.search import fixed_part
+from subsched.placement.gap import Gap, Need
+from subsched.placement.problem import GAVE_UP, Problem, Shortfall
+from subsched.placement.strategies.planner import OutOfWork, TooManyCells
+from subsched.placement.tables.standing import LEAVE, OPEN, OVERDUE
+
+BEYOND_ROOM = frozenset((Reason.FEEDS, Reason.PLUGIN, Reason.TOO_LARGE))
+MAX_NEEDS = 8
+
+
+class Needs(Struct, gc=False):
+    """Any one of them may be enough."""
+
+    free: list[Need]  # in the room that is free
+    by_preempting: list[Need]  # in the room that there would be without lower priorities
+    quota: bool  # more of its namespace's
+
+
+def needs_of(shortfall: Shortfall) -> Needs:
+    problem, candidates = shortfall.problem, shortfall.problem.candidates
+    if shortfall.reason in BEYOND_ROOM or shortfall.detail == GAVE_UP:
+        return Needs([], [], False)
+    problem.profile.planner.renew_budget()
+    is_plain = not (shortfall.rearranges or candidates.groups or problem.profile.extensions or problem.uncounted)
+    try:
+        if (
+            is_plain
+            and any(one.replicas for one in problem.pod_sets)
+            and (not shortfall.outgrown or _grows_in_full(problem))
+        ):
+            needs = _needs(shortfall)
+            if len(needs.free) + len(needs.by_preempting) <= MAX_NEEDS:
+                return needs
+    except (OutOfWork, TooManyCells):
+        pass
+    anything = Need(problem.profile.fleet.requests.nothing, 0, np.flatnonzero(candidates.standing != LEAVE), 0)
+    return Needs([anything], [], True)
+
+
+def _needs(shortfall: Shortfall) -> Needs:
+    problem, spec = shortfall.problem, shortfall.problem.spec
+    gap = Gap(fixed_part(problem, may_move_all=problem.is_afresh) if shortfall.outgrown else problem)
+    needs = Needs([], [], shortfall.reason is Reason.QUOTA or bool(gap.quota_short))
+    may_preempt = spec.preempts and shortfall.pod_set is not None and not gap.quota_short
+    if problem.candidates.replicates:
+        needs.free = _to_replicate(gap)
+    elif problem.held.pod_sets and not shortfall.outgrown:
+        needs.free = _to_gain(gap)
+    elif not may_preempt and not gap.quota_short:  # free room is part of the room without lower priorities
+        needs.free = _to_be_whole(gap)
+    if may_preempt:
+        if problem.profile.fleet.ledger.holds_below(spec.priority):
+            gap = Gap(gap.problem.without_lower(spec.priority))
+        needs.by_preempting = _to_replicate(gap) if problem.candidates.replicates else _to_be_whole(gap)
+    return _with_own_room(problem, needs) if shortfall.outgrown else needs
+
+
+def _with_own_room(problem: Problem, needs: Needs) -> Needs:
+    """Replicas whose requests grow give their old room back, which the ledger does not show as free."""
+    wanted, cells = {pod_set.feed: pod_set.request for pod_set in problem.pod_sets}, problem.held.cells
+    moves = (problem.is_afresh or wanted[one.feed].growth_over(one.request) for one in problem.held.pod_sets)
+    given_back = sum(1 << number for number, does in enumerate(moves) if does)
+    for each in needs.free, needs.by_preempting:
+        each[:] = [structs.replace(need, given_back=given_back) for need in each]
+    # Where it can have no new replicas, those that are there may yet grow in place.
+    if len(closed := cells[CLUSTER, problem.candidates.standing[cells[CLUSTER]] != OPEN].astype(np.int64)):
+        needs.free.append(Need(problem.profile.fleet.requests.nothing, 0, closed, 0))
+    return needs
+
+
+def _grows_in_full(problem: Problem) -> bool:
+    """Whether its larger requests are met only once it is whole. Few enough pod sets have a bit each."""
+    held = problem.held.totals()
+    is_whole = problem.candidates.replicates or all(held.get(one.feed, 0) >= one.replicas for one in problem.pod_sets)
+    pairs = zip(problem.held.pod_sets, problem.pod_sets, strict=False)
+    return (
+        is_whole and len(held) == len(problem.pod_sets) < MAX_NEEDS and all(old.feed == new.feed for old, new in pairs)
+    )
+
+
+def _to_gain(gap: Gap) -> list[Need]:
+    """One more replica of a pod set that lacks some, or that has some which should move."""
+    problem, needs, moving = gap.problem, [], set()
+    if OVERDUE in (standings := problem.candidates.standing[problem.held.cells[CLUSTER]]):
+        numbers = set(problem.held.cells[POD_SET, standings == OVERDUE].tolist()) - {IDLE}
+        moving = {problem.held.pod_sets[number].feed for number in numbers}
+    for number, pod_set in enumerate(problem.pod_sets):
+        if gap.missing[number] or pod_set.feed in moving:
+            allowed = gap.open_to(number) if problem.candidates.constrained and not moving else None
+            is_proof = allowed is not None and not gap.rooms[number, allowed].any()
+            needs.append(Need(pod_set.request, 1, problem.candidates.rows[allowed] if is_proof else None))
+    return needs
+
+
+def _to_be_whole(gap: Gap) -> list[Need]:
+    is_coupled = len(gap.problem.pod_sets) > 1 or gap.candidates.constrained
+    if is_coupled and gap.bottleneck is not None:
+        return [gap.bottleneck]
+    return [
+        Need(one.request, missing) for one, missing in zip(gap.problem.pod_sets, gap.missing, strict=True) if missing
+    ]
+
+
+def _to_replicate(gap: Gap) -> list[Need]:
+    """Each cluster that lacks replicas is blamed on the first pod set that it has no room for."""
+    needs, rows, left = [], gap.candidates.rows, gap.lacking.any(axis=0)
+    for pod_set, lacking, rooms in zip(gap.problem.pod_sets, gap.lacking, gap.rooms, strict=True):
+        if (blamed := left & (rooms < lacking)).any():
+            needs.append(Need(pod_set.request, 1, rows[blamed], int(lacking[blamed].min())))
+            left = left & ~blamed
+    if left.any():  # they fit one by one, and not together
+        needs.append(Need(gap.problem.profile.fleet.requests.nothing, 0, rows[left], 0))
+    return needs

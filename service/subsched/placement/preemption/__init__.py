@@ -1,0 +1,1 @@
+"""Choosing victims. Evicting them is the engine's work."""

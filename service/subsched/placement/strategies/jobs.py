@@ -1,0 +1,88 @@
+"""Problems as the numbers that the kernel reads. See `tables.jobs`."""
+
+from array import array
+from collections.abc import Sequence
+
+import numpy as np
+
+from subsched.fleet.compiled import Codes, Ints
+from subsched.fleet.fleet import Fleet
+from subsched.fleet.placements import PodSet
+from subsched.model.objects import NodeRules
+from subsched.placement.problem import Problem
+from subsched.placement.strategies.kernel import plan_jobs
+from subsched.placement.tables.status import WORK_LEFT
+
+MAX_CELLS = 1 << 20  # more than fit in a decision of 2 MiB
+NO_NODES: Codes = np.zeros((1, 0), np.int8)
+
+
+class Buffers:
+    """Only the pages that are written to take memory."""
+
+    def __init__(self) -> None:
+        self.cells, self.out = np.empty((MAX_CELLS, 4), np.int64), np.empty((MAX_CELLS, 4), np.int32)
+        self.out_bytes = self.out.data.cast("B")
+
+
+class Jobs:
+    """Problems of one profile. Each brings its own quota, unless `quotas` has one for its namespace."""
+
+    def __init__(self, fleet: Fleet, problems: Sequence[Problem], quotas: dict[str, Ints] | None = None) -> None:
+        self._fleet, self._count = fleet, len(problems)
+        self.namespaces: dict[str, int] = {}
+        offsets, blocks, accounts, end = dict[object, int](), [], list[Ints](), 0
+        numbers, rules = list[int](), dict[NodeRules, int]() if fleet.nodes.names else None
+        for problem in problems:
+            candidates, pod_sets, held = problem.candidates, problem.pod_sets, problem.held
+            if (offset := offsets.get(candidates)) is None:
+                offset = offsets[candidates] = end
+                blocks.append(candidates.block)
+                end += len(candidates.block)
+            if (account := self.namespaces.get(namespace := problem.spec.namespace)) is None:
+                account = self.namespaces[namespace] = len(accounts)
+                accounts.append(quotas.get(namespace, problem.quota) if quotas else problem.quota)
+            # fmt: off
+            numbers += (
+                offset, candidates.size, len(candidates.policy.topology), account, problem.seed,
+                len(pod_sets), len(held.pod_sets), len(held.packed) // 4,
+            )
+            # fmt: on
+            numbers += lines_of(pod_sets, rules)
+            if held.pod_sets:
+                wanted = {pod_set.feed: number for number, pod_set in enumerate(pod_sets)}
+                for pod_set in held.pod_sets:
+                    numbers += wanted.get(pod_set.feed, -1), pod_set.request.id
+        self.quotas: Ints = np.array(accounts)  # a copy
+        self._blocks = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+        self._numbers = np.frombuffer(array("q", numbers), np.int64)
+        self._held = b"".join([problem.held.packed for problem in problems])
+        self._fleet_tables = fleet.requests.amounts, fleet.layout, verdicts_on(fleet, rules)
+
+    def run(self, table: Ints, weights: Ints, options: int, work: int, buffers: Buffers) -> Ints:
+        """Gives a status for each. Their cells are in the buffer, one after another."""
+        statuses, first_node = np.empty((self._count, WORK_LEFT + 1), np.int64), self._fleet.ledger.first_node
+        # fmt: off
+        plan_jobs(
+            table, self.quotas, *self._fleet_tables, weights, self._blocks, first_node, self._numbers, self._held,
+            options, work, buffers.cells, buffers.out, statuses,
+        )
+        # fmt: on
+        return statuses
+
+
+def lines_of(pod_sets: tuple[PodSet, ...], rules: dict[NodeRules, int] | None) -> list[int]:
+    """The given fields of each. Their node rules are numbered in `rules`."""
+    lines: list[int] = []
+    for pod_set in pod_sets:
+        request = pod_set.request
+        verdicts = 0 if rules is None else rules.setdefault(request.needs.nodes, len(rules))
+        lines += request.id, pod_set.replicas, request.only_on_nodes, verdicts
+    return lines
+
+
+def verdicts_on(fleet: Fleet, rules: dict[NodeRules, int] | None) -> Codes:
+    if not rules or not fleet.nodes.names:
+        return NO_NODES if not rules else np.zeros((len(rules), 0), np.int8)
+    lines = [fleet.nodes.verdicts(one) for one in rules]
+    return lines[0] if len(lines) == 1 else np.concatenate(lines)
