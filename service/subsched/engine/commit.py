@@ -5,21 +5,10 @@ from collections.abc import Iterable
 from operator import attrgetter
 from zlib import crc32
 
+from subsched.engine import stages
+from subsched.engine.stages import NOMINATED, QUEUED, RECOVERED, SEARCHING, SETTLED, UNMANAGED, WAITING, Stage
 from subsched.engine.state import State
-from subsched.engine.subscription import (
-    NOMINATED,
-    QUEUED,
-    RECOVERED,
-    SEARCHING,
-    SETTLED,
-    TRANSITIONS,
-    UNMANAGED,
-    UNTOUCHABLE,
-    WAITING,
-    Feeds,
-    Stage,
-    Subscription,
-)
+from subsched.engine.subscription import UNTOUCHABLE, Feeds, Subscription
 from subsched.engine.waking.wakeups import WakeUps
 from subsched.engine.waking.watchers import Watchers
 from subsched.fleet.placements import NOWHERE, Placement
@@ -127,13 +116,9 @@ class Commit:
                 store.previous.put(key, last)
         store.decisions.put(key, encoded)
         self.phase_counts[decision.phase] += 1
-        subscription.revision, subscription.phase, subscription.reason = (
-            decision.revision,
-            decision.phase,
-            decision.reason,
-        )
+        subscription.revision, subscription.phase = decision.revision, decision.phase
+        subscription.reason, subscription.decided_by = decision.reason, decision.basis or ""
         subscription.decided_uid, subscription.decided_generation = decision.uid, decision.observed_generation
-        subscription.decided_by = decision.basis or ""
 
     def delete(self, subscription: Subscription) -> None:
         """End its placement, and say so."""
@@ -230,7 +215,7 @@ class Commit:
 
     def _enter(self, subscription: Subscription, stage: Stage) -> None:
         state, left = self.state, subscription.stage
-        assert stage in TRANSITIONS[left], f"{subscription.key} cannot go from {left} to {stage}"
+        assert stage in stages.TRANSITIONS[left], f"{subscription.key} cannot go from {left} to {stage}"
         subscription.stage = stage
         if left is WAITING and stage is not WAITING:
             self.wakeups.forget(subscription)
@@ -262,9 +247,8 @@ class Commit:
 
     def _book(self, subscription: Subscription, is_nomination: int, old: Placement, new: Placement) -> None:
         namespace, owner = subscription.namespace, 2 * subscription.number + is_nomination
-        unit = (
-            AS_A_WHOLE if is_nomination else BY_CLUSTER if subscription.policy.strategy is REPLICATION else BY_REPLICA
-        )
+        unit = BY_CLUSTER if subscription.policy.strategy is REPLICATION else BY_REPLICA
+        unit = AS_A_WHOLE if is_nomination else unit
         self._ledger.book(owner, old, new, namespace, subscription.priority, subscription.seed, unit)
         if self.state.ordering.by_namespace:
             self.state.ordering.share_changed(namespace)

@@ -4,7 +4,8 @@ from subsched.engine.commit import Commit
 from subsched.engine.intake.adoption import learn_requests
 from subsched.engine.preempting import keep_waiting, preempt
 from subsched.engine.publishing import commit_outcome
-from subsched.engine.subscription import WAITING, Subscription
+from subsched.engine.stages import WAITING
+from subsched.engine.subscription import Subscription
 from subsched.model.decision import Reason
 from subsched.placement.problem import ADOPTED, Outcome
 from subsched.placement.solve import solve

@@ -59,12 +59,8 @@ def keep_zeros(
         stated = {feed: shown for feed in decision.replicas if adopted.get(feed) or feed in decision.requests}
     feed = next(iter(stated), "")
     is_first = feed == next((one for one in decision.replicas if one == feed or one in decision.requests), None)
-    if (
-        feed in subscription.uncounted
-        and feed not in decision.requests
-        and is_first
-        and IDLE in placement.cells[POD_SET]
-    ):
+    is_unlisted = feed in subscription.uncounted and feed not in decision.requests
+    if is_unlisted and is_first and IDLE in placement.cells[POD_SET]:
         decision.replicas[feed] = [0] * len(decision.binding_clusters)
         decision.requests = {feed: stated[feed]} | decision.requests
         if fleet.nodes.names:
@@ -72,10 +68,7 @@ def keep_zeros(
 
 
 def render_nomination(fleet: Fleet, room: Placement, until: float) -> Nomination:
-    held, names = (
-        [HeldRoom(pod_set.feed, pod_set.request.shown, {}, {}) for pod_set in room.pod_sets],
-        fleet.clusters.names,
-    )
+    held, names = [HeldRoom(one.feed, one.request.shown, {}, {}) for one in room.pod_sets], fleet.clusters.names
     for number, row, _, count in room.cells.T.tolist():
         held[number].clusters[names[row]] = held[number].clusters.get(names[row], 0) + count
     for number, row, node, count in _on_nodes(fleet, room):
@@ -106,10 +99,8 @@ def _short_phase(subscription: Subscription, placement: Placement) -> Phase:
 def _name_nodes(fleet: Fleet, decision: Decision, placement: Placement, rows: list[int]) -> None:
     named = list(_on_nodes(fleet, placement))
     if named or fleet.nodes.reported[rows].any():  # replicas can outlast their cluster's last node, until an attempt
-        decision.nodes, columns = (
-            {feed: [{} for _ in rows] for feed in decision.requests},
-            {r: i for i, r in enumerate(rows)},
-        )
+        decision.nodes = {feed: [{} for _ in rows] for feed in decision.requests}
+        columns = {row: at for at, row in enumerate(rows)}
         for number, row, node, count in named:
             decision.nodes[placement.pod_sets[number].feed][columns[row]][node] = count
 
@@ -118,7 +109,5 @@ def _on_nodes(fleet: Fleet, placement: Placement) -> Iterator[tuple[int, int, st
     """The cells that name a node, by the names of cluster and node."""
     numbers, nodes, clusters = memoryview(placement.packed).cast("i").tolist(), fleet.nodes.names, fleet.clusters.names
     cells = zip(numbers[POD_SET::4], numbers[CLUSTER::4], numbers[NODE::4], numbers[COUNT::4], strict=True)
-    named = sorted(
-        [(clusters[row], nodes[node], number, row, count) for number, row, node, count in cells if node != NO_NODE]
-    )
+    named = sorted([(clusters[row], nodes[node], at, row, count) for at, row, node, count in cells if node != NO_NODE])
     return ((number, row, node, count) for _, node, number, row, count in named)

@@ -17,7 +17,7 @@ from subsched.placement.profile import Profile
 from subsched.placement.solve import is_one_plan
 from subsched.placement.strategies.jobs import Buffers, Jobs
 from subsched.placement.strategies.planner import CALL_WORK, read_outcome
-from subsched.placement.tables.jobs import IN_TURN
+from subsched.placement.tables.flags import IN_TURN
 from subsched.placement.tables.status import SHORT, SIZE, WORK_LEFT
 
 SHORTEST_RUN, LONGEST_RUN = 4, 512

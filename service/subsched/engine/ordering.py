@@ -28,9 +28,8 @@ class Ordering:
         self._totals = fleet.totals()
         self._shares: dict[str, float] = {}
         order = orders.named(names, totals=lambda: (self._totals[CPU], self._totals[MEMORY]), share_of=self._share_of)
-        self.queue = PriorityQueue[Subscription](
-            order, clock, config.initial_backoff_seconds, config.max_backoff_seconds
-        )
+        backoff = config.initial_backoff_seconds, config.max_backoff_seconds
+        self.queue = PriorityQueue[Subscription](order, clock, *backoff)
 
     def order_class(self, subscription: Subscription) -> Hashable:
         """All that the order reads of a subscription: those of one class always rank the same."""

@@ -85,9 +85,7 @@ def _evict(
     room = additions(state.fleet, whole.placement, running.placement)
     is_last = not search.drop_evictions_of({victim.number for victim in victims})
     if not is_last:
-        edits = [
-            edit for one, kept in victims.items() for edit in ((one.placement, -1), (one.nominated, -1), (kept, 1))
-        ]
+        edits = [it for one, kept in victims.items() for it in ((one.placement, -1), (one.nominated, -1), (kept, 1))]
         room = fitting_part(state.fleet, problem.holding(running.placement, "").edited(*edits).table, room)
     until = state.clock() + state.config.preemption_grace_seconds
     if not _nominate(commit, subscription, running, room, until, victims):
@@ -104,10 +102,8 @@ def _nominate(
 ) -> bool:
     """Returns False, and changes nothing, if the decision would be too large."""
     state, fleet = commit.state, commit.state.fleet
-    if (
-        has_too_many_counts(commit, subscription, running.placement)
-        or len(room.packed) > 4 * commit.max_placement_bytes
-    ):
+    too_many_places = len(room.packed) > 4 * commit.max_placement_bytes  # each takes over a quarter of a cell's bytes
+    if too_many_places or has_too_many_counts(commit, subscription, running.placement):
         return False
     decision = decide(state, subscription, running.placement, Reason.NOMINATED, running.divided_by)
     decision.nomination = render_nomination(fleet, room, until)

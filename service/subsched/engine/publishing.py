@@ -16,15 +16,12 @@ def commit_outcome(commit: Commit, subscription: Subscription, outcome: Outcome)
     """Reserve and publish an outcome, which ends any nomination. Gives the one that stands: see `_too_large`."""
     state, placement, shortfall = commit.state, outcome.placement, outcome.shortfall
     reason = SCHEDULED if shortfall is None else shown_reason(subscription, shortfall)
-    if (shortfall is not None and shortfall.reason is TOO_LARGE) or has_too_many_counts(
-        commit, subscription, placement
-    ):
+    if (shortfall and shortfall.reason is TOO_LARGE) or has_too_many_counts(commit, subscription, placement):
         return _too_large(commit, subscription)
     decision, encoded = decide(state, subscription, placement, reason, outcome.divided_by), None
     if not subscription.revision or is_news(state, subscription, decision) or needs_basis(subscription, outcome):
-        decision.message = with_ignored_fields(
-            state.fleet, subscription, placement, diagnose(shortfall) if shortfall else ""
-        )
+        message = diagnose(shortfall) if shortfall else ""
+        decision.message = with_ignored_fields(state.fleet, subscription, placement, message)
         encoded = encode_decision(decision)
         if len(encoded) > commit.max_placement_bytes:
             return _too_large(commit, subscription)
@@ -45,13 +42,11 @@ def decide(state: State, subscription: Subscription, placement: Placement, reaso
     return decision
 
 
-def announce_loss(
-    commit: Commit, subscription: Subscription, placement: Placement, reason: Reason, message: str
-) -> None:
+def announce_loss(commit: Commit, subscription: Subscription, kept: Placement, reason: Reason, message: str) -> None:
     """Others took replicas from it, and any nomination. That says nothing of an update that it has yet to try."""
     commit.hold_nomination(subscription)
-    commit.hold(subscription, placement, subscription.divided_by)
-    decision = decide(commit.state, subscription, placement, reason, subscription.divided_by)
+    commit.hold(subscription, kept, subscription.divided_by)
+    decision = decide(commit.state, subscription, kept, reason, subscription.divided_by)
     decision.message = message
     if subscription.revision:
         decision.observed_generation = subscription.decided_generation

@@ -1,9 +1,8 @@
-"""What the engine knows of one subscription, and the stages that it passes through. Only `commit` changes either."""
-
-from enum import StrEnum
+"""What the engine knows of one subscription. Only `commit` changes it."""
 
 from msgspec import Struct
 
+from subsched.engine.stages import UNMANAGED, Stage
 from subsched.fleet.placements import NOWHERE, Placement, PodSet
 from subsched.model import objects
 from subsched.model.objects import CPU, MEMORY, Policy
@@ -11,29 +10,6 @@ from subsched.model.objects import CPU, MEMORY, Policy
 UNTOUCHABLE = (1 << 31) - 1  # the priority of what this scheduler may not move: nothing is strictly above it
 
 Feeds = tuple[tuple[PodSet, ...], tuple[str, ...]]  # those that have a count, and those whose count is not known
-
-
-class Stage(StrEnum):
-    UNMANAGED = "Unmanaged"  # it has no object that names a profile of ours, so any placement is kept as it is
-    RECOVERED = "Recovered"  # as another leader decided; no attempt here has confirmed that
-    QUEUED = "Queued"  # it is owed an attempt, now or after a backoff that nothing cuts short
-    SEARCHING = "Searching"  # its search for victims goes on in slices
-    NOMINATED = "Nominated"  # room is held for it while its victims stop
-    WAITING = "Waiting"  # it has a shortfall, and is woken when that can shrink
-    SETTLED = "Settled"  # it holds all that it asks for
-
-
-UNMANAGED, RECOVERED, QUEUED, SEARCHING, NOMINATED, WAITING, SETTLED = Stage
-_AFTER_AN_ATTEMPT = frozenset((UNMANAGED, QUEUED, SEARCHING, NOMINATED, WAITING, SETTLED))
-TRANSITIONS: dict[Stage, frozenset[Stage]] = {
-    UNMANAGED: frozenset((UNMANAGED, RECOVERED, QUEUED)),
-    RECOVERED: frozenset((UNMANAGED, RECOVERED, QUEUED, NOMINATED, WAITING, SETTLED)),
-    QUEUED: _AFTER_AN_ATTEMPT,
-    SEARCHING: _AFTER_AN_ATTEMPT,
-    WAITING: _AFTER_AN_ATTEMPT,
-    NOMINATED: frozenset((UNMANAGED, QUEUED, NOMINATED)),
-    SETTLED: frozenset((UNMANAGED, QUEUED, WAITING, SETTLED)),
-}
 
 
 class Subscription(Struct, eq=False, gc=False):
@@ -78,10 +54,8 @@ class Subscription(Struct, eq=False, gc=False):
     @property
     def is_current(self) -> bool:
         """Whether its last decision is about the object as it is now."""
-        return bool(self.revision and self.spec) and (self.uid, self.generation) == (
-            self.decided_uid,
-            self.decided_generation,
-        )
+        decided = self.decided_uid, self.decided_generation
+        return bool(self.revision and self.spec) and (self.uid, self.generation) == decided
 
     # What the queue's orders read.
 

@@ -4,23 +4,13 @@ from bisect import bisect_left, insort
 
 import numpy as np
 
+from subsched.fleet import reservations
 from subsched.fleet.accounts import BIND_IF_LISTED, CAPACITY, FREE, GAINED, UNLIMITED, set_limits, unlimited_table
 from subsched.fleet.compiled import Ints, Mask, Rows
 from subsched.fleet.placements import CELL_BYTES, Placement
 from subsched.fleet.quotas import Quotas
 from subsched.fleet.requests import Requests
-from subsched.fleet.reservations import (
-    END,
-    NEXT,
-    OWNER,
-    PRIORITY,
-    SLOT_FIELDS,
-    VACANT,
-    charge,
-    find_bound,
-    rebook,
-    release_below,
-)
+from subsched.fleet.reservations import END, NEXT, OWNER, PRIORITY, SLOT_FIELDS, VACANT, charge
 from subsched.model.limits import MAX_FEEDS
 
 MAX_VIEWS = 16
@@ -70,7 +60,7 @@ class Ledger:
         self.version = version = self.version + 1
         quota, ids, amounts = self.quotas[namespace], self._ids(new), self._requests.amounts
         # fmt: off
-        result = rebook(
+        result = reservations.rebook(
             self.tables, self.floors, self.freed_at, quota, amounts, self.slots, self.owners, ids, new.packed,
             owner, priority, seed, evicted_by, self._vacant, version,
         )
@@ -89,7 +79,7 @@ class Ledger:
 
     def bound_clusters(self, among: Mask) -> set[int]:
         """Those of some clusters on which anything is reserved or bound."""
-        return set(np.flatnonzero(find_bound(self.slots, among)).tolist())
+        return set(np.flatnonzero(reservations.find_bound(self.slots, among)).tolist())
 
     def holds_below(self, priority: int) -> bool:
         return bool(self.priorities) and self.priorities[0] < priority
@@ -138,12 +128,13 @@ class Ledger:
             view = self._views.pop(next(iter(self._views)))
         else:
             view = len(self.tables)
-            self.tables, self.floors, self.freed_at = (
-                np.concatenate((each, each[:1])) for each in (self.tables, self.floors, self.freed_at)
-            )
+            by_view = self.tables, self.floors, self.freed_at
+            self.tables, self.floors, self.freed_at = (np.concatenate((each, each[:1])) for each in by_view)
             self.table = self.tables[0]
         self.tables[view], self.floors[view], self.freed_at[view] = self.table, floor, self.freed_at[0]
-        release_below(self.tables[view], self._requests.amounts, self.first_node, self.slots, self.owners, floor)
+        reservations.release_below(
+            self.tables[view], self._requests.amounts, self.first_node, self.slots, self.owners, floor
+        )
         return view
 
     def _grow(self, owner: int, cells: int) -> None:

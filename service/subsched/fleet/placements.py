@@ -39,10 +39,8 @@ class Placement(Struct, frozen=True, eq=False, gc=False):
         return np.ndarray((len(self.packed) // CELL_BYTES, 4), np.int32, self.packed).T
 
     def same_as(self, other: "Placement") -> bool:
-        return self.packed == other.packed and all(
-            ours.request is theirs.request and ours.feed == theirs.feed
-            for ours, theirs in zip(self.pod_sets, other.pod_sets, strict=True)
-        )
+        pairs = zip(self.pod_sets, other.pod_sets, strict=False)
+        return self.packed == other.packed and all(a.request is b.request and a.feed == b.feed for a, b in pairs)
 
     def totals(self) -> dict[str, int]:
         """The replicas of each feed."""

@@ -28,11 +28,8 @@ class Request:
         self.shown = {name: format_quantity(name, amount) for name, amount in needs.requests}
 
     def growth_over(self, smaller: "Request") -> dict[str, int]:
-        return {
-            name: amount - smaller.amounts.get(name, 0)
-            for name, amount in self.amounts.items()
-            if amount > smaller.amounts.get(name, 0)
-        }
+        growth = {name: amount - smaller.amounts.get(name, 0) for name, amount in self.amounts.items()}
+        return {name: amount for name, amount in growth.items() if amount > 0}
 
 
 class Requests:

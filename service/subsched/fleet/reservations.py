@@ -64,12 +64,8 @@ def rebook(
     cells, first_node = np.frombuffer(packed, np.int32), freed_at.shape[1]
     slot, old_priority, twin, freed = owners[owner, FIRST_SLOT], owners[owner, PRIORITY], 0, 0
     while slot != END:
-        pod_set, cluster, node, count = (
-            slots[slot, POD_SET],
-            slots[slot, CLUSTER],
-            slots[slot, NODE],
-            slots[slot, COUNT],
-        )
+        pod_set, cluster, node = slots[slot, POD_SET], slots[slot, CLUSTER], slots[slot, NODE]
+        count = slots[slot, COUNT]
         request, is_kept = slots[slot, REQUEST], not count
         for at in range(twin, min(len(cells), twin + 4 * LOOKAHEAD), 4):
             if count and cells[at + POD_SET] == pod_set and cells[at + CLUSTER] == cluster and cells[at + NODE] == node:

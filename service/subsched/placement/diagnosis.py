@@ -40,9 +40,7 @@ def fit_verdicts(problem: Problem, pod_set: PodSet) -> tuple[Ints, Ints, tuple[R
     candidates, request = problem.candidates, pod_set.request
     [rooms] = problem.profile.planner.rooms(structs.replace(problem, pod_sets=(pod_set,)))
     needed: Ints | int = pod_set.replicas if candidates.replicates else min(1, pod_set.replicas)
-    if candidates.replicates and any(
-        one.feed == pod_set.feed and one.request is request for one in problem.held.pod_sets
-    ):
+    if candidates.replicates and (pod_set.feed, request) in [(one.feed, one.request) for one in problem.held.pod_sets]:
         needed = needed - problem.held.by_cluster([pod_set], len(candidates.standing))[0, candidates.rows]
     verdicts, lacking = np.full(candidates.size, len(request.amounts) + 1), np.flatnonzero(rooms < needed)
     if len(lacking):
@@ -67,9 +65,8 @@ def _census(problem: Problem, pod_set: PodSet, held: int) -> str:
     if (room := int(rooms.sum())) < missing:
         return f"room for {room} of {missing} replicas; {text}"
     limits = "its cluster limits, sub-groups or topology spread"
-    return (
-        f"{limits if candidates.constrained or candidates.groups else 'its other feeds'} leave too little room; {text}"
-    )
+    cause = limits if candidates.constrained or candidates.groups else "its other feeds"
+    return f"{cause} leave too little room; {text}"
 
 
 @lru_cache(maxsize=256)
@@ -79,9 +76,7 @@ def _lacks(*resources: str) -> tuple[Refusal, ...]:
 
 def _quota_left(problem: Problem, pod_set: PodSet) -> str:
     amounts, names = pod_set.request.amounts, problem.profile.fleet.requests.resource_ids
-    free = {
-        name: left for name, left in zip(names, problem.quota[FREE, :, 0].tolist(), strict=True) if left != UNLIMITED
-    }
+    free = {name: left for name, at in names.items() if (left := problem.quota.item(FREE, at, 0)) != UNLIMITED}
     name = min(sorted(free.keys() & amounts or free), key=lambda name: free[name] // amounts.get(name, 1))
     left = readable_quantity(name, max(0, free[name]))
     each = readable_quantity(name, amounts.get(name, 0), round_up=True)

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from subsched.fleet.accounts import FREE, UNLIMITED
 from subsched.fleet.compiled import Ints, Mask
-from subsched.fleet.placements import CLUSTER, COUNT
+from subsched.fleet.placements import CLUSTER, COUNT, Placement
 from subsched.fleet.requests import Request
 from subsched.placement.problem import Problem
 from subsched.placement.tables import MAX_ROOM
@@ -42,11 +42,12 @@ class Gap:
 
     @cached_property
     def held(self) -> Ints:
-        if not self.totals:
+        return self.on_candidates(self.problem.held)
+
+    def on_candidates(self, placement: Placement) -> Ints:
+        if not placement.pod_sets:
             return np.zeros((len(self.problem.pod_sets), self.candidates.size), np.int64)
-        return self.problem.held.by_cluster(self.problem.pod_sets, len(self.candidates.standing))[
-            :, self.candidates.rows
-        ]
+        return placement.by_cluster(self.problem.pod_sets, len(self.candidates.standing))[:, self.candidates.rows]
 
     @cached_property
     def bound(self) -> Mask:

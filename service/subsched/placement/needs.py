@@ -30,11 +30,8 @@ def needs_of(shortfall: Shortfall) -> Needs:
     problem.profile.planner.renew_budget()
     is_plain = not (shortfall.rearranges or candidates.groups or problem.profile.extensions or problem.uncounted)
     try:
-        if (
-            is_plain
-            and any(one.replicas for one in problem.pod_sets)
-            and (not shortfall.outgrown or _grows_in_full(problem))
-        ):
+        has_replicas = any(pod_set.replicas for pod_set in problem.pod_sets)
+        if is_plain and has_replicas and (not shortfall.outgrown or _grows_in_full(problem)):
             needs = _needs(shortfall)
             if len(needs.free) + len(needs.by_preempting) <= MAX_NEEDS:
                 return needs
@@ -79,10 +76,7 @@ def _grows_in_full(problem: Problem) -> bool:
     """Whether its larger requests are met only once it is whole. Few enough pod sets have a bit each."""
     held = problem.held.totals()
     is_whole = problem.candidates.replicates or all(held.get(one.feed, 0) >= one.replicas for one in problem.pod_sets)
-    pairs = zip(problem.held.pod_sets, problem.pod_sets, strict=False)
-    return (
-        is_whole and len(held) == len(problem.pod_sets) < MAX_NEEDS and all(old.feed == new.feed for old, new in pairs)
-    )
+    return is_whole and len(held) < MAX_NEEDS and list(held) == [one.feed for one in problem.pod_sets]
 
 
 def _to_gain(gap: Gap) -> list[Need]:
@@ -103,9 +97,7 @@ def _to_be_whole(gap: Gap) -> list[Need]:
     is_coupled = len(gap.problem.pod_sets) > 1 or gap.candidates.constrained
     if is_coupled and gap.bottleneck is not None:
         return [gap.bottleneck]
-    return [
-        Need(one.request, missing) for one, missing in zip(gap.problem.pod_sets, gap.missing, strict=True) if missing
-    ]
+    return [Need(one.request, count) for one, count in zip(gap.problem.pod_sets, gap.missing, strict=True) if count]
 
 
 def _to_replicate(gap: Gap) -> list[Need]:

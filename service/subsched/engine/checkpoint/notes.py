@@ -1,56 +1,23 @@
-"""Notes: the state that neither topic holds. They are JSON, and part of the checkpoint format.
+"""Writing and reading notes: the state that neither topic holds.
 
 A note may be older than the topics, so each says what it was written about, and is believed only that far.
 """
 
 from collections.abc import Mapping
-from typing import TypeVar
 from zlib import crc32
 
 import msgspec
-from msgspec import Struct
 
 from subsched.engine.commit import Commit
 from subsched.engine.intake.events import Intake
 from subsched.engine.subscription import Subscription
 from subsched.fleet.accounts import FOREIGN
 from subsched.fleet.clusters import UP
-from subsched.model.objects import Effect, Taint
-from subsched.queue import Place, QueueState
+from subsched.model.notes import ClusterNote, Note, QueueNote, SubscriptionNote, decode_note, encode_note
+from subsched.model.objects import Taint
+from subsched.queue import QueueState
 
 CLUSTER_PREFIX = "ManagedCluster/"
-
-
-class Note(Struct, rename="camel", omit_defaults=True, gc=False):
-    digest: int  # CRC-32 of the event that it was written about
-
-
-class QueueNote(Struct, rename="camel", gc=False):
-    place: Place
-    attempts: int
-    deadline: float | None
-    entered: float
-    arrival: int
-    insist: bool
-
-
-class SubscriptionNote(Note):
-    revision: int
-    basis: str | None
-    queue: QueueNote | None = None
-    updated: bool = False
-    avoided: list[str] = []
-
-
-class ClusterNote(Note):
-    deleted: bool = False
-    down_since: float | None = None
-    tainted_since: list[tuple[str, Effect, str, float]] = []
-    foreign: dict[str, int] | None = None
-
-
-SomeNote = TypeVar("SomeNote", bound=Note)
-_encode = msgspec.json.Encoder().encode
 
 
 class Notes:
@@ -80,7 +47,7 @@ class Notes:
     def read_clusters(self, notes: Mapping[str, bytes]) -> None:
         fleet = self._state.fleet
         for name, row in fleet.clusters.rows.items():
-            note = _decode(notes.get(CLUSTER_PREFIX + name), ClusterNote)
+            note = decode_note(notes.get(CLUSTER_PREFIX + name), ClusterNote)
             current = note is not None and note.digest == self._digest(CLUSTER_PREFIX + name)
             if (
                 note
@@ -97,7 +64,7 @@ class Notes:
 
     def read_subscription(self, subscription: Subscription, encoded: bytes) -> bool:
         """Returns whether the subscription has its place in the queue back."""
-        state, note = self._state, _decode(encoded, SubscriptionNote)
+        state, note = self._state, decode_note(encoded, SubscriptionNote)
         if note is None or note.revision > subscription.revision:
             return False
         state.to_note.add(subscription.key)
@@ -134,7 +101,7 @@ class Notes:
         notes = self._state.store.notes
         if note is None:
             notes.remove(key)
-        elif notes.entries.get(key) != (encoded := _encode(note)):
+        elif notes.entries.get(key) != (encoded := encode_note(note)):
             notes.put(key, encoded)
 
     def _digest(self, key: str) -> int:
@@ -169,11 +136,3 @@ class Notes:
             foreign, ids = fleet.ledger.table[FOREIGN, :, row], fleet.requests.resource_ids
             note.foreign = {name: int(foreign[ids[name]]) for name, _ in cluster.usage}
         return None if note == blank else note
-
-
-def _decode(encoded: bytes | None, kind: type[SomeNote]) -> SomeNote | None:
-    """Safety never rests on a note, so one that cannot be read is as good as none."""
-    try:
-        return None if encoded is None else msgspec.json.decode(encoded, type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        return None

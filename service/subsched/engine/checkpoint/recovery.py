@@ -13,7 +13,8 @@ from subsched.engine.checkpoint.store import DECISIONS, OBJECTS, PREVIOUS
 from subsched.engine.commit import Commit
 from subsched.engine.intake.events import Intake
 from subsched.engine.publishing import decide, has_too_many_counts, is_news, needs_basis, shown_reason
-from subsched.engine.subscription import SEARCHING, Subscription, is_older, same_identity
+from subsched.engine.stages import SEARCHING
+from subsched.engine.subscription import Subscription, is_older, same_identity
 from subsched.engine.waking.wakeups import would_change
 from subsched.fleet.placements import NOWHERE
 from subsched.model.decision import Reason, read_decision

@@ -148,11 +148,7 @@ class Intake:
         if state.following:
             self._remember_delete(event)
         elif subscription is not None:
-            if (
-                subscription.spec is None
-                and key in state.orphans
-                and not same_identity(event.uid, subscription.decided_uid)
-            ):
+            if key in state.orphans and not same_identity(event.uid, subscription.decided_uid):
                 return
             self._commit.delete(subscription)
         kind, _, name = key.partition("/")

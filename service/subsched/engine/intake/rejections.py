@@ -29,12 +29,8 @@ def _addressee(state: State, rejection: Rejection) -> Subscription | None:
     row = state.fleet.clusters.rows.get(rejection.cluster)
     for kind in [rejection.subscription_kind] if rejection.subscription_kind else ["Subscription", "Task"]:
         subscription = state.subscriptions.get(f"{kind}/{rejection.subscription}")
-        if (
-            subscription
-            and subscription.spec
-            and 0 < subscription.revision == rejection.revision
-            and same_identity(rejection.uid, subscription.decided_uid)
-        ):
+        is_current = subscription and subscription.spec and 0 < subscription.revision == rejection.revision
+        if subscription and is_current and same_identity(rejection.uid, subscription.decided_uid):
             return subscription if row is not None and row in subscription.placement.cells[CLUSTER] else None
     return None
 
@@ -48,9 +44,7 @@ def _reject(commit: Commit, subscription: Subscription, rejections: list[Rejecti
     commit.avoid(subscription, subscription.avoided.union(by_row))
     kept = _taken_back(placement, before, by_row)
     if not kept.same_as(placement):
-        causes = (
-            f"{r.cluster} rejected revision {r.revision}{': ' if r.message else ''}{r.message}" for r in rejections
-        )
+        causes = [f"{r.cluster} rejected revision {r.revision}{r.message and ': '}{r.message}" for r in rejections]
         announce_loss(commit, subscription, kept, Reason.REJECTED, "; ".join(causes)[:MAX_MESSAGE_CHARACTERS])
         commit.insist(subscription)
 

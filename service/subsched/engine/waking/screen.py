@@ -9,46 +9,21 @@ from numpy.typing import NDArray
 from subsched.fleet import reservations
 from subsched.fleet.accounts import FREE, UNLIMITED
 from subsched.fleet.compiled import Codes, Ints, Rows, kernel, subroutine, wide
-from subsched.fleet.nodes import END_MEMBER, FIRST_MEMBER
 from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, NODE, POD_SET
-from subsched.placement.filters.resources import room_at, room_on_nodes, take
+from subsched.placement.filters.resources import fill_rooms, take
+from subsched.placement.tables.jobs import REQUEST
 
 # A need is a column. TESTED_AT is the ledger's version when it was last found wanting, or one of the two below.
-SCREEN, REACH, REPLICAS, EACH, ORDER_CLASS, ARRIVAL, TESTED_AT = range(7)
+SCREEN, REACH, IN_ALL, EACH, ORDER_CLASS, ARRIVAL, TESTED_AT = range(7)
 UNTESTED, VACANT = -1, 1 << 62
 
-# A screen is a line. Its REQUEST is NOTHING where any gain may help.
+# A screen is a pod set's line, whose REQUEST is NOTHING where any gain may help, and then these.
 # With GIVEN_BACK, the room of those pod sets of an OWNER counts as free.
-REQUEST, ONLY_ON_NODES, VERDICTS, PREEMPTS_BELOW, OWNER, GIVEN_BACK = range(6)
+PREEMPTS_BELOW, OWNER, GIVEN_BACK = range(4, 7)
 NOTHING = -1
 NEVER_PREEMPTS = -(1 << 62)
 # In place of a view. With ANY_VIEW the ledger keeps none that is high enough, so any gain may help.
 ANY_VIEW, NOT_ASKED, NO_ROOM = -1, -2, -3
-
-
-@subroutine
-def _room(
-    table: Ints,
-    free: Ints,
-    amounts: Ints,
-    layout: Ints,
-    verdicts: Codes,
-    screen: Ints,
-    first_node: int,
-    clusters: Ints,
-    least: int,
-) -> tuple[int, int]:
-    """The first of some clusters that has room for so many replicas or -1, and the room on all before it."""
-    own, request, total = verdicts[screen[VERDICTS]], screen[REQUEST], 0
-    for cluster in clusters:
-        if layout[FIRST_MEMBER, cluster] < layout[END_MEMBER, cluster]:
-            room = room_on_nodes(table, free, amounts, layout, own, first_node, request, cluster)
-        else:
-            room = 0 if screen[ONLY_ON_NODES] else room_at(free, amounts, request, cluster)
-        if room >= least:
-            return cluster, total
-        total += room
-    return -1, total
 
 
 @subroutine
@@ -63,9 +38,8 @@ def _given_back(table: Ints, amounts: Ints, slots: Rows, owners: Rows, screen: I
         if slots[slot, COUNT] and (screen[GIVEN_BACK] >> slots[slot, POD_SET]) & 1:
             request, count = wide(slots[slot, reservations.REQUEST]), wide(slots[slot, COUNT])
             for on_node in range(1 + (slots[slot, NODE] != NO_NODE)):
-                take(
-                    free, amounts, request, first_node + slots[slot, NODE] if on_node else slots[slot, CLUSTER], -count
-                )
+                place = first_node + slots[slot, NODE] if on_node else wide(slots[slot, CLUSTER])
+                take(free, amounts, request, place, -count)
         slot = slots[slot, reservations.NEXT]
     return free
 
@@ -96,7 +70,8 @@ def first_hopeful(
     `reach` has a bit for each cluster that counts, and `places` ranks the order classes.
     """
     first_node = freed_at.shape[1]
-    freed, among, count = np.empty(first_node, np.int64), np.empty(first_node, np.int64), 0
+    scratch, count = np.empty((3, first_node), np.int64), 0
+    freed, among, rooms = scratch[0], scratch[1], scratch[2]
     for cluster in range(first_node):
         freed[count] = cluster
         count += freed_at[0, cluster] > since
@@ -122,29 +97,25 @@ def first_hopeful(
                 view = other if floors[other] >= priority and (view < 0 or floors[other] < floors[view]) else view
         marks = view if view > 0 and floors[view] == priority else 0  # a higher view misses some of its gains
         for at in range(count):
-            cluster = among[size] = freed[at]
-            size += (reach[bits, cluster >> 3] >> (cluster & 7)) & 1 and freed_at[marks, cluster] > tested_at
+            size += (reach[bits, freed[at] >> 3] >> (freed[at] & 7)) & 1 and freed_at[marks, freed[at]] > tested_at
         is_hopeful = size > 0
         if is_hopeful and view != ANY_VIEW and screens[number, REQUEST] != NOTHING:
-            table, screen = tables[view], screens[number]
+            table, screen, most, in_all, is_hopeful = tables[view], screens[number], 0, 0, False
             free = _given_back(table, amounts, slots, owners, screen, first_node) if screen[GIVEN_BACK] else table[FREE]
-            if views[number] == NOT_ASKED:
-                has_room = (
-                    _room(table, free, amounts, layout, verdicts, screen, first_node, freed[:count], wide(1))[0] >= 0
-                )
-                views[number] = view if has_room else NO_ROOM
-            each, least = needs[EACH, need], needs[REPLICAS, need]
-            is_hopeful = (
-                views[number] >= 0
-                and _room(table, free, amounts, layout, verdicts, screen, first_node, among[:size], each)[0] >= 0
-            )
-            if is_hopeful and least > each:
-                size = 0
+            fill_rooms(table, free, amounts, layout, verdicts, first_node, screen, freed[:count], rooms)
+            for at in range(count):
+                is_new = (reach[bits, freed[at] >> 3] >> (freed[at] & 7)) & 1 and freed_at[marks, freed[at]] > tested_at
+                is_hopeful = is_hopeful or (is_new > 0 and rooms[at] >= needs[EACH, need])
+                most = max(most, rooms[at])
+            views[number], size = view if most else NO_ROOM, 0
+            if is_hopeful and needs[IN_ALL, need] > needs[EACH, need]:
                 for cluster in range(first_node):
                     among[size] = cluster
                     size += (reach[bits, cluster >> 3] >> (cluster & 7)) & 1
-                found, total = _room(table, free, amounts, layout, verdicts, screen, first_node, among[:size], least)
-                is_hopeful = found >= 0 or total >= least
+                fill_rooms(table, free, amounts, layout, verdicts, first_node, screen, among[:size], rooms)
+                for at in range(size):
+                    in_all += rooms[at]
+                is_hopeful = in_all >= needs[IN_ALL, need]
         if is_hopeful:
             first, first_turn = need, turn
         else:

@@ -10,17 +10,9 @@ from numpy.typing import NDArray
 
 from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
+from subsched.engine.waking import screen as kernel
 from subsched.engine.waking.numbering import Numbering
-from subsched.engine.waking.screen import (
-    ARRIVAL,
-    GIVEN_BACK,
-    NEVER_PREEMPTS,
-    NOTHING,
-    TESTED_AT,
-    UNTESTED,
-    VACANT,
-    first_hopeful,
-)
+from subsched.engine.waking.screen import ARRIVAL, NEVER_PREEMPTS, NOTHING, TESTED_AT, UNTESTED, VACANT
 from subsched.fleet.compiled import Ints
 from subsched.fleet.requests import Request
 from subsched.model.objects import NodeRules, Policy
@@ -40,7 +32,7 @@ class Group:
     def __init__(self, shape: Hashable, like: Subscription, order_class: Hashable) -> None:
         self.shape, self.policy, self.namespace, self.order_class = shape, like.policy, like.namespace, order_class
         self.columns: list[int] = []
-        self.needs: list[tuple[Screen, Reach, int, int]] = []  # for each column; the numbers are REPLICAS and EACH
+        self.needs: list[tuple[Screen, Reach, int, int]] = []  # for each column; the numbers are IN_ALL and EACH
         self._arrivals: dict[Subscription, int] = {}
         self._heap: list[tuple[int, int, Subscription]] = []  # below its top, it may hold those that have left
 
@@ -122,9 +114,7 @@ class Waiting:
     def set_needs(self, group: Group, needs: Needs, is_intricate: bool) -> None:
         """It has just been tried, and this is what it lacks."""
         head, lines = group.head, []
-        every = [(need, NEVER_PREEMPTS) for need in needs.free] + [
-            (need, head.priority) for need in needs.by_preempting
-        ]
+        every = [(need, NEVER_PREEMPTS) for need in needs.free] + [(one, head.priority) for one in needs.by_preempting]
         for need, preempts_below in every:
             screen = need.request, preempts_below, 2 * head.number if need.given_back else 0, need.given_back
             lines.append((screen, self._reach_of(group, need), need.replicas, need.each))
@@ -147,9 +137,7 @@ class Waiting:
         self._test_again(self._by_quota.get(namespace, ()))
 
     def candidates_changed(self, is_concerned: Callable[[Policy], bool]) -> None:
-        self._reaches.stale.update(
-            one for one in self._reaches.numbers if isinstance(one, Policy) and is_concerned(one)
-        )
+        self._reaches.stale.update(filter(is_concerned, (r for r in self._reaches.numbers if isinstance(r, Policy))))
         for policy in filter(is_concerned, self._by_policy):
             self._test_again(self._by_policy[policy])
 
@@ -165,8 +153,8 @@ class Waiting:
         if self._places is None:
             self._places = self._rank_order_classes()
         # fmt: off
-        column = first_hopeful(
-            self._table, self._screens.table(GIVEN_BACK + 1), self._reaches.table(ledger.first_node // 8),
+        column = kernel.first_hopeful(
+            self._table, self._screens.table(kernel.GIVEN_BACK + 1), self._reaches.table(ledger.first_node // 8),
             self._rules.table(len(fleet.nodes.present)), self._places, ledger.tables, ledger.floors, ledger.freed_at,
             fleet.requests.amounts, fleet.layout, ledger.slots, ledger.owners,
             ledger.priorities[0] if ledger.priorities else VACANT, since, ledger.last_freed_at,
@@ -221,14 +209,13 @@ class Waiting:
     def _reach_line(self, reach: Reach) -> NDArray[np.uint8]:
         if isinstance(reach, bytes):
             return np.frombuffer(reach, np.uint8)
-        return np.packbits(
-            self._state.profiles[reach.scheduler_name].candidates[reach].standing == OPEN, bitorder="little"
-        )
+        standing = self._state.profiles[reach.scheduler_name].candidates[reach].standing
+        return np.packbits(standing == OPEN, bitorder="little")
 
     def _screen_line(self, screen: Screen) -> tuple[int, ...]:
         request, *others = screen
         number = NOTHING if request is self._fleet.requests.nothing else request.id
-        return number, request.only_on_nodes, self._rules.numbers[request.needs.nodes], *others
+        return number, 0, request.only_on_nodes, self._rules.numbers[request.needs.nodes], *others
 
 
 def _set_member(sets: dict[Any, set[Group]], key: Hashable, group: Group, is_member: bool) -> None:

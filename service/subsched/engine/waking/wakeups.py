@@ -103,11 +103,9 @@ class WakeUps:
 
 def would_change(problem: Problem, outcome: Outcome) -> bool:
     """Whether an attempt with this outcome would place or preempt anything, or find that a plugin fails."""
-    if outcome.placement is not problem.held and not outcome.placement.same_as(problem.held):
+    if outcome.reason is Reason.PLUGIN or not outcome.placement.same_as(problem.held):
         return True
     try:
-        return outcome.reason is Reason.PLUGIN or (
-            problem.spec.preempts and fits_by_preempting(problem, outcome.shortfall)
-        )
+        return problem.spec.preempts and fits_by_preempting(problem, outcome.shortfall)
     except PluginFailed:
         return True

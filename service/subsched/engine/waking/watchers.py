@@ -92,11 +92,8 @@ class Watchers:
         marks = by_number[numbers].max(axis=1).tolist()
         by_number[numbers] = 0
         suspects = (self._state.by_number[number] for number in numbers.tolist())
-        return [
-            subscription
-            for subscription, mark in zip(suspects, marks, strict=True)
-            if subscription and subscription.spec and (mark == CERTAIN or self._must_look(subscription))
-        ]
+        managed = [(one, mark) for one, mark in zip(suspects, marks, strict=True) if one and one.spec]
+        return [subscription for subscription, mark in managed if mark == CERTAIN or self._must_look(subscription)]
 
     def is_disturbed(self, subscription: Subscription) -> bool:
         """Whether it has replicas that should not stay where they are, or that lack a node."""
@@ -120,9 +117,8 @@ class Watchers:
             by_cluster[[*changes.standing]] = by_node[[*changes.node_rows]] = SUSPECT
             by_cluster[[*changes.switched]] = CERTAIN
             without_node = clusters.mask([*changes.nodes]) * np.int8(SUSPECT)
-            mark_owners(
-                ledger.slots[first : first + SLOTS_AT_ONCE], by_cluster, without_node, by_node, self._all_marks()
-            )
+            marks = by_cluster, without_node, by_node, self._all_marks()
+            mark_owners(ledger.slots[first : first + SLOTS_AT_ONCE], *marks)
             yield min(SLOTS_AT_ONCE, len(ledger.slots) - first)
         for policy in policies:
             watch, members = self._watches.get(policy), []

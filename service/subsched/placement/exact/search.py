@@ -10,7 +10,7 @@ from subsched.placement.filters.places import Places, fitting_part, places_of
 from subsched.placement.gap import Gap
 from subsched.placement.problem import UNMET, Outcome, Problem
 from subsched.placement.tables.columns import DOMAINS
-from subsched.placement.tables.jobs import FROZEN
+from subsched.placement.tables.flags import FROZEN
 from subsched.placement.tables.standing import OPEN
 
 MAX_VARIABLES = 120  # pod sets times places; of more places, the roomiest are offered
@@ -48,10 +48,7 @@ def _divide(problem: Problem, greedy: Outcome) -> Placement | None:
     if not any(gap.missing) or gap.is_hopeless():
         return None
     rows = problem.candidates.rows
-    former, suggested = (
-        np.maximum(0, one.by_cluster(problem.pod_sets, len(problem.candidates.standing))[:, rows] - gap.held)
-        for one in (problem.held, greedy.placement)
-    )
+    former, suggested = (np.maximum(0, gap.on_candidates(one) - gap.held) for one in (problem.held, greedy.placement))
     allowed = gap.rooms[np.array(gap.missing) > 0].any(axis=0) & (gap.bound[rows] | (gap.free_slots > 0))
     cells = _solve(gap, gap.missing, np.flatnonzero(allowed), former, suggested)
     return None if cells is None else _joined(gap.problem, cells)
@@ -99,9 +96,8 @@ def _lack_resources(problem: Problem, places: Places, missing: list[int]) -> boo
     amounts = problem.profile.fleet.requests.amounts[[one.request.id for one in problem.pod_sets]].astype(float)
     free, most = problem.table[FREE][:, places.accounts], amounts.T @ places.rooms
     usable = np.where(free == UNLIMITED, most, np.minimum(most, free.clip(0)))
-    return bool(
-        (usable.sum(axis=1) * (1 + 1e-9) < missing @ amounts).any() or (places.rooms.sum(axis=1) < missing).any()
-    )
+    lack_in_all = usable.sum(axis=1) * (1 + 1e-9) < missing @ amounts
+    return bool(lack_in_all.any() or (places.rooms.sum(axis=1) < missing).any())
 
 
 def _joined(problem: Problem, cells: Cells) -> Placement | None:

@@ -11,15 +11,8 @@ import numpy as np
 from subsched.fleet.compiled import Ints, Mask
 from subsched.fleet.fleet import Fleet
 from subsched.model.objects import Labels, Policy, Selector, Strategy, Toleration
-from subsched.placement.filters.candidates import (
-    NO_DOMAIN,
-    NO_MATCH,
-    NO_WEIGHT,
-    NOT_READY,
-    CandidateSet,
-    Refused,
-    laid_out,
-)
+from subsched.placement.filters import candidates as refusals
+from subsched.placement.filters.candidates import CandidateSet, Refused, laid_out
 from subsched.placement.filters.taints import TaintToleration, Tolerance, tolerance
 from subsched.placement.tables.columns import BONUS, DOMAINS, HASH, ROW, STATIC_WEIGHT, TIER
 from subsched.placement.tables.standing import OPEN, OVERDUE, STAY
@@ -77,11 +70,11 @@ class CandidateCache(dict[Policy, CandidateSet]):
             matches, weights, domains = self._select(policy)
             taints, left, refused = self._tolerance(policy), self._fleet.clusters.present, []
             for refusal, mask in (
-                (NO_MATCH, ~matches),
-                (NOT_READY, taints.down),
+                (refusals.NO_MATCH, ~matches),
+                (refusals.NOT_READY, taints.down),
                 (taints.refusal(matches), taints.barred),
-                (NO_WEIGHT, weights == 0 if weights is not None else False),
-                (NO_DOMAIN, _unlabelled(policy, domains)),
+                (refusals.NO_WEIGHT, weights == 0 if weights is not None else False),
+                (refusals.NO_DOMAIN, _unlabelled(policy, domains)),
             ):
                 refused.append((refusal, np.flatnonzero(left & mask)))
                 left = left & ~np.asarray(mask)
@@ -127,9 +120,8 @@ class CandidateCache(dict[Policy, CandidateSet]):
         rules = np.array([*limits, *self._scoring, *skews], np.int64)
         constrained = bool(policy.min_clusters or policy.max_clusters or policy.topology)
         divides_by = _divides_by(policy, digest, [keep for _, keep in groups])
-        return CandidateSet(
-            *laid_out(columns, rules, standing), policy, replicates, constrained, groups, digest, divides_by
-        )
+        tables = laid_out(columns, rules, standing)
+        return CandidateSet(*tables, policy, replicates, constrained, groups, digest, divides_by)
 
     def _select(self, policy: Policy) -> tuple[Mask, Ints | None, list[Ints]]:
         """By cluster row: whether it matches, its weight if there are any, and its value of each topology label."""
@@ -149,9 +141,8 @@ class CandidateCache(dict[Policy, CandidateSet]):
         if members is None:
             if self._is_full(self._matches):
                 self._matches.popitem()
-            members = self._matches[selector] = self._fleet.clusters.labels.select(
-                selector, self._fleet.clusters.present
-            )
+            clusters = self._fleet.clusters
+            members = self._matches[selector] = clusters.labels.select(selector, clusters.present)
         return members
 
     def _tolerance(self, policy: Policy) -> Tolerance:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from subsched.fleet.accounts import FREE, UNLIMITED
 from subsched.fleet.compiled import Ints, Mask
@@ -23,9 +23,7 @@ class Places(Struct):
     rooms: Ints  # by pod set and place
 
     def only(self, kept: Ints) -> "Places":
-        return Places(
-            self.columns[kept], self.nodes[kept], self.accounts[kept], self.usable[:, kept], self.rooms[:, kept]
-        )
+        return Places(*(column[..., kept] for column in structs.astuple(self)))
 
 
 def places_of(problem: Problem, columns: Ints) -> Places:

@@ -9,7 +9,7 @@ from subsched.fleet.compiled import Codes, Ints, inlined, kernel, subroutine
 from subsched.fleet.nodes import END_MEMBER, FIRST_MEMBER, MEMBER, TAKES
 from subsched.placement.tables import MAX_ROOM
 from subsched.placement.tables.columns import BONUS, HASH, ROW
-from subsched.placement.tables.pod_sets import GIVEN_FIELDS, ONLY_ON_NODES, REQUEST, VERDICTS
+from subsched.placement.tables.jobs import GIVEN_FIELDS, ONLY_ON_NODES, REQUEST, VERDICTS
 from subsched.placement.tables.rules import FIT_WEIGHT, MOST_ALLOCATED
 
 HASH_BITS = 40  # of a rank; the score is above them
@@ -93,10 +93,8 @@ def fill_used(table: Ints, free: Ints, amounts: Ints, weights: Ints, request: in
     for at in range(len(places)):
         loads[at], used[at] = 0.0, 0  # for now, the sum of the weights
     for resource in range(amounts.shape[1]):
-        is_scored, weight = (
-            resource <= MEMORY_ID or (resource != PODS_ID and amounts[request, resource] > 0),
-            weights[resource],
-        )
+        is_scored = resource <= MEMORY_ID or (resource != PODS_ID and amounts[request, resource] > 0)
+        weight = weights[resource]
         for at in range(len(places) if is_scored else 0):
             capacity, left = table[CAPACITY, resource, np.uint64(places[at])], free[resource, np.uint64(places[at])]
             binds = weight if capacity != UNLIMITED else 0
@@ -116,9 +114,8 @@ def mixed(hashes: int) -> int:
 @subroutine
 def fill_ranks(columns: Ints, rules: Ints, seed: int, used: Ints) -> None:
     """Turn each candidate's use into the rank that breaks ties: the score, then a hash of subscription and cluster."""
-    idle, per_percent = (
-        (0, rules[FIT_WEIGHT]) if rules[MOST_ALLOCATED] else (100 * rules[FIT_WEIGHT], -rules[FIT_WEIGHT])
-    )
+    weight = rules[FIT_WEIGHT]
+    idle, per_percent = (0, weight) if rules[MOST_ALLOCATED] else (100 * weight, -weight)
     for at in range(len(used)):
         used[at] = ((columns[BONUS, at] + idle + per_percent * used[at]) << HASH_BITS) + mixed(columns[HASH, at] ^ seed)
 
@@ -130,9 +127,8 @@ def survey_rooms(
     """By pod set and cluster, the room that each would have alone."""
     rooms = np.empty((len(lines) // GIVEN_FIELDS, len(rows)), np.int64)
     for at in range(len(rooms)):
-        fill_rooms(
-            table, table[FREE], amounts, layout, verdicts, first_node, lines[GIVEN_FIELDS * at :], rows, rooms[at]
-        )
+        line = lines[GIVEN_FIELDS * at :]
+        fill_rooms(table, table[FREE], amounts, layout, verdicts, first_node, line, rows, rooms[at])
     return rooms
 
 

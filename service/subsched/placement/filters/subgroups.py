@@ -26,9 +26,7 @@ def subgroup_choices(problem: Problem) -> Iterator[tuple[CandidateSet, str]]:
     """
     candidates, planner = problem.candidates, problem.profile.planner
     rows, held = candidates.rows, _held(candidates, problem.held)
-    room = np.full(
-        candidates.size, MAX_ROOM
-    )  # without it a group could settle on a full cluster while another has room
+    room = np.full(candidates.size, MAX_ROOM)  # else a group could settle on a full cluster while another has room
     rooms = planner.rooms(problem)
     for pod_set, own in zip(problem.pod_sets, rooms, strict=True):
         if pod_set.replicas:
@@ -56,20 +54,15 @@ def subgroup_choices(problem: Problem) -> Iterator[tuple[CandidateSet, str]]:
 def _other_orders(candidates: CandidateSet, order: Ints, holders: int) -> Iterator[Ints]:
     """One for each set of the few clusters after the holders that some ranking would choose."""
     few = order[holders : holders + RERANKED_CLUSTERS].tolist()
-    groups = [
-        (set(filter(members.__getitem__, few)), keep - members[order[:holders]].sum())
-        for members, keep in candidates.groups
-        if keep
-    ]
+    taken = order[:holders]
+    groups = [({row for row in few if mask[row]}, keep - mask[taken].sum()) for mask, keep in candidates.groups if keep]
     pending, seen = [list[int]()], set[frozenset[int]]()
     while pending:
         front = pending.pop()
         open_members = {row for members, left in groups if len(members.intersection(front)) < left for row in members}
         following = [row for row in few if row in open_members and row not in front]
         if not following:
-            yield np.concatenate((order[:holders], front, order[holders:][~np.isin(order[holders:], front)])).astype(
-                np.int64
-            )
+            yield np.array([*taken, *front, *order[holders:][~np.isin(order[holders:], front)]], np.int64)
         for row in reversed(following):
             if frozenset((*front, row)) not in seen:
                 seen.add(frozenset((*front, row)))

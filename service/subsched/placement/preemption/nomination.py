@@ -2,24 +2,11 @@
 
 import numpy as np
 
+from subsched.fleet import placements
 from subsched.fleet.compiled import Ints
 from subsched.fleet.fleet import Fleet
 from subsched.fleet.nodes import REFUSES
-from subsched.fleet.placements import (
-    CLUSTER,
-    COUNT,
-    IDLE,
-    NO_NODE,
-    NODE,
-    NOWHERE,
-    POD_SET,
-    Placement,
-    PodSet,
-    first_replicas,
-    gathered,
-    make_cells,
-    packed,
-)
+from subsched.fleet.placements import CLUSTER, COUNT, IDLE, NO_NODE, NODE, POD_SET, Placement, PodSet, packed
 from subsched.fleet.reservations import BY_CLUSTER, EVICTED_BY
 from subsched.placement.preemption.search import HELD_BY, SLOT, TAKEN
 from subsched.placement.problem import Problem
@@ -39,7 +26,7 @@ def without_evicted(fleet: Fleet, placement: Placement, evictions: Ints) -> Plac
     for cell in cells:
         cell[COUNT] -= lost.get(tuple(cell[:COUNT]), 0)
     kept = [cell for cell in cells if (cell[COUNT] or cell[POD_SET] == IDLE) and cell[CLUSTER] not in left]
-    return packed(placement.pod_sets, make_cells(kept)) if lost or left else placement
+    return packed(placement.pod_sets, placements.make_cells(kept)) if lost or left else placement
 
 
 def additions(fleet: Fleet, new: Placement, old: Placement) -> Placement:
@@ -56,14 +43,14 @@ def additions(fleet: Fleet, new: Placement, old: Placement) -> Placement:
     grown[COUNT] = stay * np.array([bool(growth) for growth in growths])[cells[POD_SET]]
     both = np.concatenate((cells, grown), axis=1)
     extras = (PodSet(one.feed, fleet.requests.exactly(more)) for one, more in zip(new.pod_sets, growths, strict=True))
-    return gathered((*new.pod_sets, *extras), both[:, both[COUNT] > 0], fleet.clusters.name_rank)
+    return placements.gathered((*new.pod_sets, *extras), both[:, both[COUNT] > 0], fleet.clusters.name_rank)
 
 
 def running_meanwhile(problem: Problem, whole: Placement) -> Placement:
     """What a nominee holds until it may take a whole placement. Replicas that are to move run on until they can."""
     fleet, held, planned = problem.profile.fleet, problem.held, {one.feed: one for one in whole.pod_sets}
     if not held.pod_sets:
-        return NOWHERE
+        return placements.NOWHERE
     cells, totals, pod_sets = held.cells.copy(), whole.totals(), list(held.pod_sets)
     settled = np.minimum(cells[COUNT], held.counts_in(whole))
     cells[COUNT] *= problem.candidates.standing[cells[CLUSTER]] != LEAVE
@@ -73,7 +60,7 @@ def running_meanwhile(problem: Problem, whole: Placement) -> Placement:
         counts = cells[COUNT, own] * ((cells[NODE, own] == NO_NODE) | ~refusing)
         if not new.request.growth_over(pod_set.request):
             stay, pod_sets[number] = np.minimum(settled[own], counts), new
-            counts = stay + first_replicas(counts - stay, totals.get(pod_set.feed, 0) - stay.sum())
+            counts = stay + placements.first_replicas(counts - stay, totals.get(pod_set.feed, 0) - stay.sum())
         cells[COUNT, own] = counts
     running = packed(pod_sets, cells[:, cells[COUNT] > 0])
     return held if running.same_as(held) else running

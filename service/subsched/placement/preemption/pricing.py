@@ -5,23 +5,11 @@ Prices are floats, since they only propose. The planner decides whether the evic
 
 import numpy as np
 
+from subsched.fleet import reservations
 from subsched.fleet.accounts import FREE, UNLIMITED
 from subsched.fleet.compiled import Floats, Ints, Mask, Rows, kernel, subroutine
 from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, NODE, POD_SET
-from subsched.fleet.reservations import (
-    BY_CLUSTER,
-    BY_REPLICA,
-    END,
-    EVICTED_BY,
-    FIRST_SLOT,
-    NEXT,
-    OWNER,
-    PRIORITY,
-    REQUEST,
-    SEED,
-    VACANT,
-    reserve_cell,
-)
+from subsched.fleet.reservations import BY_CLUSTER, BY_REPLICA, END, NEXT, OWNER, PRIORITY, REQUEST, SEED
 
 MAX_PICKS = 16  # on one place; if that is not enough, all are taken there, to be given back later
 GAIN, VICTIMS, SIZE = range(3)  # the rows of a price: replicas that then fit, cells hit, and room that is emptied
@@ -34,13 +22,15 @@ def set_taken(
     """Let so many replicas be `taken` from each chosen slot, and with them all that must go at the same time."""
     for at in range(len(chosen)):
         owner, cluster = slots[chosen[at], OWNER], slots[chosen[at], CLUSTER]
-        unit = owners[owner, EVICTED_BY]
-        slot = chosen[at] if unit == BY_REPLICA else owners[owner, FIRST_SLOT]
+        unit = owners[owner, reservations.EVICTED_BY]
+        slot = chosen[at] if unit == BY_REPLICA else owners[owner, reservations.FIRST_SLOT]
         while slot != END:
             count = counts[at] if unit == BY_REPLICA or not counts[at] else slots[slot, COUNT]
             if unit != BY_CLUSTER or slots[slot, CLUSTER] == cluster:
                 request, change = slots[slot, REQUEST], taken[slot] - count
-                reserve_cell(table, amounts, first_node, request, slots[slot, CLUSTER], slots[slot, NODE], change)
+                reservations.reserve_cell(
+                    table, amounts, first_node, request, slots[slot, CLUSTER], slots[slot, NODE], change
+                )
                 taken[slot] = count
             slot = END if unit == BY_REPLICA else slots[slot, NEXT]
 
@@ -52,7 +42,7 @@ def find_evictable(slots: Rows, owners: Rows, usable: Mask, first_node: int, bel
     for place in range(len(starts)):
         starts[place] = 0
     for slot in range(len(slots)):
-        if slots[slot, OWNER] != VACANT and usable[np.uint64(slots[slot, CLUSTER])] and slots[slot, COUNT]:
+        if slots[slot, OWNER] != reservations.VACANT and usable[np.uint64(slots[slot, CLUSTER])] and slots[slot, COUNT]:
             place = slots[slot, CLUSTER] if slots[slot, NODE] == NO_NODE else first_node + slots[slot, NODE]
             if usable[place] and owners[np.uint64(slots[slot, OWNER]), PRIORITY] < below_priority:
                 found[0, size], found[1, size] = slot, place

@@ -167,9 +167,7 @@ class _Trial:
             return False
         gains, victims, sizes = prices[:, places][[GAIN, VICTIMS, SIZE]]
         clusters = np.concatenate((np.arange(ledger.first_node), fleet.nodes.cluster))[places]
-        hashes = (
-            fleet.clusters.hashes[clusters] ^ np.concatenate((0 * fleet.clusters.hashes, fleet.nodes.hashes))[places]
-        )
+        hashes = fleet.clusters.hashes[clusters] ^ np.append(0 * fleet.clusters.hashes, fleet.nodes.hashes)[places]
         groups = clusters if most is None else 0 * clusters
         order = np.lexsort((hashes, sizes / gains, victims / gains, groups))
         ahead = gains[order].cumsum() - gains[order]

@@ -8,9 +8,11 @@ from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, NODE, POD_SET
 from subsched.placement.filters.resources import HASH_BITS, fill_used, fitting, mixed, room_at, take
 from subsched.placement.strategies.methods import sift
 from subsched.placement.tables import MAX_ROOM
+from subsched.placement.tables.flags import TOO_MANY_CELLS
+from subsched.placement.tables.jobs import REQUEST, VERDICTS
 from subsched.placement.tables.plan import Plan
-from subsched.placement.tables.pod_sets import END_CELL, FIRST_CELL, OLD_REQUEST, REQUEST, VERDICTS
-from subsched.placement.tables.status import FLAGS, SIZE, TOO_MANY_CELLS, WORK_LEFT
+from subsched.placement.tables.pod_sets import END_CELL, FIRST_CELL, OLD_REQUEST
+from subsched.placement.tables.status import FLAGS, SIZE, WORK_LEFT
 
 
 @inlined
@@ -32,13 +34,8 @@ def has_nodes(layout: Ints, cluster: int) -> bool:
 @subroutine
 def take_cell(free: Ints, amounts: Ints, first_node: int, request: int, cluster: int, node: int, count: int) -> None:
     for account in range(2 + (node != NO_NODE)):
-        take(
-            free,
-            amounts,
-            request,
-            first_node + node if account == 2 else free.shape[1] - 1 if account else cluster,
-            count,
-        )
+        place = first_node + node if account == 2 else free.shape[1] - 1 if account else cluster
+        take(free, amounts, request, place, count)
 
 
 @subroutine
@@ -47,12 +44,8 @@ def add_on_nodes(plan: Plan, pod_set: int, request: int, cluster: int, left: int
     table, free, amounts, layout, weights = plan.table, plan.free, plan.amounts, plan.layout, plan.weights
     verdicts, sign = plan.node_verdicts[plan.pod_sets[pod_set, VERDICTS]], -1 if plan.packs_nodes else 1
     members, size = layout[MEMBER, layout[FIRST_MEMBER, cluster] : layout[END_MEMBER, cluster]], 0
-    worths, heap, nodes = (
-        np.empty(len(members)),
-        np.empty((2, len(members)), np.int64),
-        np.empty((3, len(members)), np.int64),
-    )
-    places, used, added = nodes[0], nodes[1], nodes[2]
+    worths, nodes = np.empty(len(members)), np.empty((5, len(members)), np.int64)
+    places, used, added, heap = nodes[0], nodes[1], nodes[2], nodes[3:]
     take_cell(free, amounts, plan.first_node, request, cluster, wide(NO_NODE), left)
     for place in members:
         places[size], added[size] = place, 0

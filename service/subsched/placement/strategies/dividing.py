@@ -9,24 +9,14 @@ from subsched.placement.strategies.cells import add_on_nodes, append, has_nodes,
 from subsched.placement.strategies.limits import fill_within_limits
 from subsched.placement.tables import MAX_ROOM
 from subsched.placement.tables.columns import ROW, STATIC_WEIGHT
-from subsched.placement.tables.jobs import AFRESH, COUNT_OVERDUE, FROZEN
+from subsched.placement.tables.flags import AFRESH, COUNT_OVERDUE, FROZEN, OUTGROWN, SHAPED_BY_LOAD
+from subsched.placement.tables.jobs import REPLICAS, REQUEST
 from subsched.placement.tables.plan import Plan
-from subsched.placement.tables.pod_sets import END_CELL, FIRST_CELL, REPLICAS, REQUEST, SURVIVORS, TURN
+from subsched.placement.tables.pod_sets import END_CELL, FIRST_CELL, SURVIVORS, TURN
 from subsched.placement.tables.rules import MAX_CLUSTERS, MIN_CLUSTERS, STATIC, STRATEGY
 from subsched.placement.tables.seats import COUNTED, FORMER, HELD, LIMIT, PLACED, RANK, SEAT_FIELDS, WEIGHT
 from subsched.placement.tables.standing import OPEN, OVERDUE, STAY
-from subsched.placement.tables.status import (
-    CONSTRAINED,
-    FLAGS,
-    NO_QUOTA,
-    NO_ROOM,
-    OUTGROWN,
-    SHAPED_BY_LOAD,
-    SHORT,
-    SIZE,
-    WHY,
-    WORK_LEFT,
-)
+from subsched.placement.tables.status import CONSTRAINED, FLAGS, NO_QUOTA, NO_ROOM, SHORT, SIZE, WHY, WORK_LEFT
 
 
 @subroutine
@@ -80,9 +70,8 @@ def _keep_first(plan: Plan, standing: Codes, pod_set: int, of_standing: int, rep
         if standing[cells[at, CLUSTER]] == of_standing:
             count = min(cells[at, COUNT], max(0, replicas - kept))
             change = count - cells[at, COUNT]
-            take_cell(
-                plan.free, plan.amounts, plan.first_node, line[REQUEST], cells[at, CLUSTER], cells[at, NODE], change
-            )
+            cluster, node = cells[at, CLUSTER], cells[at, NODE]
+            take_cell(plan.free, plan.amounts, plan.first_node, line[REQUEST], cluster, node, change)
             cells[at, COUNT], kept = count, kept + count
     return kept
 

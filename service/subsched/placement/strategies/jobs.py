@@ -31,8 +31,9 @@ class Jobs:
     def __init__(self, fleet: Fleet, problems: Sequence[Problem], quotas: dict[str, Ints] | None = None) -> None:
         self._fleet, self._count = fleet, len(problems)
         self.namespaces: dict[str, int] = {}
-        offsets, blocks, accounts, end = dict[object, int](), [], list[Ints](), 0
-        numbers, rules = list[int](), dict[NodeRules, int]() if fleet.nodes.names else None
+        offsets: dict[object, int] = {}
+        rules: dict[NodeRules, int] | None = {} if fleet.nodes.names else None
+        blocks, accounts, numbers, end = [], [], array("q"), 0
         for problem in problems:
             candidates, pod_sets, held = problem.candidates, problem.pod_sets, problem.held
             if (offset := offsets.get(candidates)) is None:
@@ -40,34 +41,26 @@ class Jobs:
                 blocks.append(candidates.block)
                 end += len(candidates.block)
             if (account := self.namespaces.get(namespace := problem.spec.namespace)) is None:
-                account = self.namespaces[namespace] = len(accounts)
+                account = self.namespaces[namespace] = len(self.namespaces)
                 accounts.append(quotas.get(namespace, problem.quota) if quotas else problem.quota)
-            # fmt: off
-            numbers += (
-                offset, candidates.size, len(candidates.policy.topology), account, problem.seed,
-                len(pod_sets), len(held.pod_sets), len(held.packed) // 4,
-            )
-            # fmt: on
-            numbers += lines_of(pod_sets, rules)
+            job = [offset, candidates.size, len(candidates.policy.topology), account, problem.seed, len(pod_sets)]
+            job += len(held.pod_sets), len(held.packed) // 4, *lines_of(pod_sets, rules)
             if held.pod_sets:
                 wanted = {pod_set.feed: number for number, pod_set in enumerate(pod_sets)}
                 for pod_set in held.pod_sets:
-                    numbers += wanted.get(pod_set.feed, -1), pod_set.request.id
+                    job += wanted.get(pod_set.feed, -1), pod_set.request.id
+            numbers.fromlist(job)
         self.quotas: Ints = np.array(accounts)  # a copy
         self._blocks = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
-        self._numbers = np.frombuffer(array("q", numbers), np.int64)
+        self._numbers = np.frombuffer(numbers, np.int64)
         self._held = b"".join([problem.held.packed for problem in problems])
         self._fleet_tables = fleet.requests.amounts, fleet.layout, verdicts_on(fleet, rules)
 
     def run(self, table: Ints, weights: Ints, options: int, work: int, buffers: Buffers) -> Ints:
         """Gives a status for each. Their cells are in the buffer, one after another."""
         statuses, first_node = np.empty((self._count, WORK_LEFT + 1), np.int64), self._fleet.ledger.first_node
-        # fmt: off
-        plan_jobs(
-            table, self.quotas, *self._fleet_tables, weights, self._blocks, first_node, self._numbers, self._held,
-            options, work, buffers.cells, buffers.out, statuses,
-        )
-        # fmt: on
+        jobs = self._blocks, first_node, self._numbers, self._held, options, work
+        plan_jobs(table, self.quotas, *self._fleet_tables, weights, *jobs, buffers.cells, buffers.out, statuses)
         return statuses
 
 
@@ -82,7 +75,7 @@ def lines_of(pod_sets: tuple[PodSet, ...], rules: dict[NodeRules, int] | None) -
 
 
 def verdicts_on(fleet: Fleet, rules: dict[NodeRules, int] | None) -> Codes:
-    if not rules or not fleet.nodes.names:
-        return NO_NODES if not rules else np.zeros((len(rules), 0), np.int8)
+    if not rules:
+        return NO_NODES
     lines = [fleet.nodes.verdicts(one) for one in rules]
     return lines[0] if len(lines) == 1 else np.concatenate(lines)

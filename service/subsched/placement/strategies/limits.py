@@ -43,13 +43,8 @@ def _choose(columns: Ints, seats: Ints, chosen: Ints, count: int, by_tier: bool,
                 turn = 0
                 for constraint in range(len(turns)):
                     turn += turns[constraint, columns[DOMAINS + constraint, at]]
-                merit = (
-                    -turn,
-                    seats[FORMER, at] * by_tier,
-                    -columns[TIER, at] * by_tier,
-                    seats[LIMIT, at],
-                    seats[RANK, at],
-                )
+                former, tier = (seats[FORMER, at], columns[TIER, at]) if by_tier else (0, 0)
+                merit = -turn, former, -tier, seats[LIMIT, at], seats[RANK, at]
                 if best < 0 or merit > best_merit:
                     best, best_merit = at, merit
         if best < 0:

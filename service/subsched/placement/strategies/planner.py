@@ -11,20 +11,8 @@ from subsched.placement.filters.candidates import NO_MATCH, REJECTED
 from subsched.placement.filters.resources import survey_ranks, survey_rooms
 from subsched.placement.problem import SCHEDULED, Outcome, Problem, Shortfall
 from subsched.placement.strategies.jobs import Buffers, Jobs, lines_of, verdicts_on
-from subsched.placement.tables.status import (
-    CONSTRAINED,
-    FLAGS,
-    HAS_EMPTY_POD_SET,
-    HOMELESS,
-    INELIGIBLE,
-    NO_QUOTA,
-    OUTGROWN,
-    SHAPED_BY_LOAD,
-    SIZE,
-    STUCK,
-    TOO_MANY_CELLS,
-    WORK_LEFT,
-)
+from subsched.placement.tables.flags import HAS_EMPTY_POD_SET, HOMELESS, OUTGROWN, SHAPED_BY_LOAD, STUCK, TOO_MANY_CELLS
+from subsched.placement.tables.status import CONSTRAINED, FLAGS, INELIGIBLE, NO_QUOTA, SIZE, WORK_LEFT
 
 MAX_WORK = 1 << 27  # for one call of `solve`. A unit is about one step of an inner loop.
 CALL_WORK = 1 << 15  # the interpreter's part in a call
@@ -69,12 +57,12 @@ class Planner:
 
     def rooms(self, problem: Problem) -> Ints:
         """By pod set and candidate, how many more replicas would fit if that pod set were the only one."""
-        fleet, rules, rows = self.fleet, dict[NodeRules, int](), problem.candidates.rows
+        fleet, rows = self.fleet, problem.candidates.rows
+        rules: dict[NodeRules, int] | None = {} if fleet.nodes.names else None
         lines, verdicts = np.array(lines_of(problem.pod_sets, rules), np.int64), verdicts_on(fleet, rules)
         self.work_done += CALL_WORK + 4 * len(problem.pod_sets) * (len(rows) + verdicts.shape[1])
-        return survey_rooms(
-            problem.table, fleet.requests.amounts, fleet.layout, verdicts, fleet.ledger.first_node, lines, rows
-        )
+        tables = problem.table, fleet.requests.amounts, fleet.layout, verdicts
+        return survey_rooms(*tables, fleet.ledger.first_node, lines, rows)
 
     def ranks(self, problem: Problem, pod_set: PodSet | None = None) -> Ints:
         """Each candidate's rank, and how used it is in percent, for a pod set or else the first."""

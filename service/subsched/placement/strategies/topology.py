@@ -88,9 +88,8 @@ def _fill_to_certain_level(columns: Ints, rules: Ints, seats: Ints, replicas: in
     for end in range(1, len(order) + 1):
         domain = columns[DOMAINS, order[start]]
         if end == len(order) or columns[DOMAINS, order[end]] != domain:
-            added += add_replicas(
-                columns, seats, order[start:end], rules[STRATEGY], max(0, low - totals[domain]), status
-            )
+            lacking = max(0, low - totals[domain])
+            added += add_replicas(columns, seats, order[start:end], rules[STRATEGY], lacking, status)
             start = end
     return added
 

@@ -5,6 +5,5 @@ Those two are the pod set that wants its feed, or -1, and the request that it ho
 
 BLOCK, CANDIDATES, CONSTRAINTS, QUOTA, SEED, WANTED, HELD_POD_SETS, HELD_NUMBERS, HEADER = range(9)
 
-# The options of a call. AFRESH only prefers what is held, and FROZEN takes nothing. IN_TURN reserves each plan that is
-# whole in the call's accounts, which must then be copies.
-AFRESH, FROZEN, COUNT_OVERDUE, IN_TURN = 1, 2, 4, 8
+# A pod set's line. VERDICTS is a line of the nodes' verdicts. The kernel adds the fields in `pod_sets`.
+REQUEST, REPLICAS, ONLY_ON_NODES, VERDICTS, GIVEN_FIELDS = range(5)

@@ -1,4 +1,3 @@
-"""A line for each pod set. The caller gives the first four fields. VERDICTS is a line of the nodes' verdicts."""
+"""What the kernel adds to each pod set's line: the request that it holds, its cells and replicas, and its turn."""
 
-REQUEST, REPLICAS, ONLY_ON_NODES, VERDICTS, OLD_REQUEST, FIRST_CELL, END_CELL, SURVIVORS, TURN = range(9)
-GIVEN_FIELDS, POD_SET_FIELDS = 4, 9
+OLD_REQUEST, FIRST_CELL, END_CELL, SURVIVORS, TURN, POD_SET_FIELDS = range(4, 10)
