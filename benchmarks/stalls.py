@@ -63,9 +63,12 @@ class Trial:
     def _note(self, key: str, value: bytes | None) -> None:
         if key in self._sent_at_by_bystander:
             self._waits_seconds.append(time.perf_counter() - self._sent_at_by_bystander.pop(key))
-        elif key in self._awaited and value and (reason := decode_decision(value).reason) != "Nominated":
-            self._awaited.remove(key)
-            self.reasons[reason] += 1
+        elif key in self._awaited and value:
+            reason = decode_decision(value).reason
+            # A preemptor is told that it lacks room while its victims are sought, and is then nominated.
+            if reason == "Scheduled" or not self._case.preempts:
+                self._awaited.remove(key)
+                self.reasons[reason] += 1
 
 
 def preemptors(lab: Lab) -> Iterator[Figure]:

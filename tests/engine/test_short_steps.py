@@ -55,7 +55,7 @@ def full(monkeypatch):
     fleet = Stepped(*(cluster(f"c{at}", 10, zone=f"z{at % 3}") for at in range(12)))
     fleet.send(*(spread(1, f"s{at}", on=[where(name=f"c{at % 12}")]) for at in range(120)), cluster("spare", 500))
     fleet.rest()
-    monkeypatch.setattr(fleet.engine.state, "slice_work", state.SLICE_WORK >> 7)
+    monkeypatch.setattr(fleet.engine.state, "slice_work", state.SLICE_WORK >> 5)
     monkeypatch.setattr(preempting, "VICTIMS_AT_ONCE", 7)
     return fleet
 

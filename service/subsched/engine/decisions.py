@@ -34,12 +34,10 @@ def render(fleet: Fleet, subscription: Subscription, placement: Placement, reaso
             requests = {feed: requests[feed] for feed in replicas if feed in requests}  # in the order of the feeds
     kind, _, name = subscription.key.partition("/")
     phase = "Scheduled" if reason is SCHEDULED else _short_phase(subscription, placement)
-    # fmt: off
     decision = Decision(
         DECISION_FORMAT, kind, name, subscription.uid, subscription.generation, subscription.revision + 1, now,
         phase, reason, "", [names[row] for row in rows], replicas, requests,
-    )
-    # fmt: on
+    )  # fmt: skip
     if fleet.nodes.names and requests and rows:
         _name_nodes(fleet, decision, placement, rows)
     return decision

@@ -59,9 +59,8 @@ class Simulation:
             try:
                 if event.time is not None and event.time != self.now:
                     if event.time < self.now:
-                        raise InvalidInput(
-                            f"time {event.time:.15g} is before that of the event before it, {self.now:.15g}"
-                        )
+                        before = f"that of the event before it, {self.now:.15g}"
+                        raise InvalidInput(f"time {event.time:.15g} is before {before}")
                     yield from self.run_until(event.time)
                     self.now = event.time
                 apply(event)

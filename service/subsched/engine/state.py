@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from msgspec import Struct, field
 
 from subsched.engine.checkpoint.store import Keeps, Store
 from subsched.engine.ordering import Ordering
-from subsched.engine.stats import Stats
 from subsched.engine.subscription import Subscription
 from subsched.fleet.fleet import Fleet
 from subsched.model.config import Config
@@ -17,7 +17,17 @@ from subsched.placement.preemption.search import VictimSearch
 from subsched.placement.problem import Problem
 from subsched.placement.profile import Profile
 
-SLICE_WORK = 1 << 23  # with `short_steps`, a call starts nothing new after this much; see `strategies.planner`
+SLICE_WORK = 1 << 21  # with `short_steps`, a call starts nothing new after this much; see `strategies.planner`
+RESULTS = "scheduled", "unschedulable", "nominated", "error"
+
+
+class Stats(Struct):
+    attempts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(RESULTS, 0))
+    decisions: int = 0
+    preemptions: int = 0  # victims
+    rejections: int = 0
+    stale_events: int = 0
+    missed_wakeups: int = 0
 
 
 class State:
@@ -49,13 +59,11 @@ class State:
         spec, policy, ledger = subscription.spec, subscription.policy, self.fleet.ledger
         assert spec is not None
         profile, quotas, namespace = self.profiles[policy.scheduler_name], ledger.quotas, subscription.namespace
-        # fmt: off
         problem = Problem(
             subscription.key, spec, subscription.seed, subscription.pod_sets, subscription.uncounted,
             subscription.placement, subscription.divided_by, profile, profile.candidates[policy],
             ledger.table, quotas[namespace] if namespace in quotas.caps else quotas.uncapped,
-        )
-        # fmt: on
+        )  # fmt: skip
         if subscription.avoided:
             problem.candidates = avoiding(problem.candidates, subscription.avoided)
         return problem.edited((subscription.nominated, -1)) if subscription.nominated.packed else problem

@@ -47,9 +47,7 @@ class Subscription(Struct, eq=False, gc=False):
 
     avoided: frozenset[int] = frozenset()  # clusters whose agents rejected it
     watched: Policy | None = None  # under which `Watchers` has it
-    failed_at: int = (
-        0  # the ledger's version after the attempt that left it WAITING: until that moves, a retry is futile
-    )
+    failed_at: int = 0  # the ledger's version when it began WAITING: until that moves, a retry is futile
 
     @property
     def is_current(self) -> bool:

@@ -31,7 +31,7 @@ SHARED_SOURCES = {
     "fleet": "accounts compiled nodes placements reservations",
     "placement/filters": "resources",
     "placement/strategies": "cells dividing limits methods replication survivors topology",
-    "placement/tables": "__init__ block columns flags jobs plan pod_sets rules seats standing status",
+    "placement/tables": "__init__ block columns flags jobs plan rules seats standing status",
 }
 _PATHS = (f"{folder}/{name}.py" for folder, names in SHARED_SOURCES.items() for name in names.split())
 _VERSION = crc32(b"".join(files("subsched").joinpath(path).read_bytes() for path in _PATHS))

@@ -59,12 +59,10 @@ class Ledger:
         self._vacancies -= added
         self.version = version = self.version + 1
         quota, ids, amounts = self.quotas[namespace], self._ids(new), self._requests.amounts
-        # fmt: off
         result = reservations.rebook(
             self.tables, self.floors, self.freed_at, quota, amounts, self.slots, self.owners, ids, new.packed,
             owner, priority, seed, evicted_by, self._vacant, version,
-        )
-        # fmt: on
+        )  # fmt: skip
         self._vacant = result >> 1
         if result & 1:
             self.last_freed_at = version

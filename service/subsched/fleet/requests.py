@@ -44,9 +44,8 @@ class Requests:
         """Number the new resource names, all or none. Returns whether there were any."""
         new = sorted({name for name in names if name not in self.resource_ids})
         if len(self.resource_ids) + len(new) > MAX_RESOURCE_NAMES:
-            raise InvalidInput(
-                f"resource {new[-1]!r} is past the limit of {MAX_RESOURCE_NAMES} resource names in a fleet"
-            )
+            limit = f"the limit of {MAX_RESOURCE_NAMES} resource names in a fleet"
+            raise InvalidInput(f"resource {new[-1]!r} is past {limit}")
         for name in new:
             self.resource_ids[name] = len(self.resource_ids)
         if new:

@@ -44,22 +44,9 @@ def charge(table: Ints, quota: Ints, amounts: Ints, first_node: int, requests: I
     f"{BYTES}, i8, i8, i8, i8, i8, i8)"
 )
 def rebook(
-    tables: Ints,
-    floors: Ints,
-    freed_at: Ints,
-    quota: Ints,
-    amounts: Ints,
-    slots: Rows,
-    owners: Rows,
-    requests: Ints,
-    packed: bytes,
-    owner: int,
-    priority: int,
-    seed: int,
-    evicted_by: int,
-    vacant: int,
-    version: int,
-) -> int:
+    tables: Ints, floors: Ints, freed_at: Ints, quota: Ints, amounts: Ints, slots: Rows, owners: Rows, requests: Ints,
+    packed: bytes, owner: int, priority: int, seed: int, evicted_by: int, vacant: int, version: int,
+) -> int:  # fmt: skip
     """Replace an owner's cells. Returns twice the first vacant slot, and 1 more if any room was freed."""
     cells, first_node = np.frombuffer(packed, np.int32), freed_at.shape[1]
     slot, old_priority, twin, freed = owners[owner, FIRST_SLOT], owners[owner, PRIORITY], 0, 0

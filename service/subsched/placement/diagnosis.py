@@ -78,6 +78,6 @@ def _quota_left(problem: Problem, pod_set: PodSet) -> str:
     amounts, names = pod_set.request.amounts, problem.profile.fleet.requests.resource_ids
     free = {name: left for name, at in names.items() if (left := problem.quota.item(FREE, at, 0)) != UNLIMITED}
     name = min(sorted(free.keys() & amounts or free), key=lambda name: free[name] // amounts.get(name, 1))
-    left = readable_quantity(name, max(0, free[name]))
+    rest = readable_quantity(name, max(0, free[name]))
     each = readable_quantity(name, amounts.get(name, 0), round_up=True)
-    return f"the quota of namespace {problem.spec.namespace} has {left} {name} left, and a replica takes {each}"
+    return f"the quota of namespace {problem.spec.namespace} has {rest} {name} left, and a replica takes {each}"

@@ -26,12 +26,8 @@ class Intake:
 
     def apply(self, event: Event) -> None:
         state, key, new = self._state, event.key, event.object
-        if (
-            type(new) is objects.Subscription
-            and key not in state.subscriptions
-            and key not in state.events
-            and new.policy.scheduler_name in state.profiles
-        ):  # the commonest event, which has nothing to be compared with
+        is_first = key not in state.subscriptions and key not in state.events  # so nothing is to be compared with
+        if is_first and type(new) is objects.Subscription and new.policy.scheduler_name in state.profiles:
             feeds = self._sources.resolve(key, new)
             self._accept(self._commit.create(key, new.namespace), event, new, feeds)
         elif not self._put(event):

@@ -9,10 +9,6 @@ from subsched.fleet.placements import PodSet
 from subsched.model.objects import DEFAULT_NEEDS, Feed, FeedInventory, Needs, Subscription, Workload
 
 
-def _inventory_key(subscription_key: str) -> str:
-    return "FeedInventory/" + subscription_key.partition("/")[2]
-
-
 class FeedSources:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
@@ -35,12 +31,13 @@ class FeedSources:
         return [f"Subscription/{name}"] if kind == "FeedInventory" else self._readers.get(key, ())
 
     def resolve(self, key: str, spec: Subscription) -> Feeds:
-        pod_sets, uncounted, known = [], [], self._fleet.requests.by_needs
-        inventory = self._inventories.get(_inventory_key(key)) if self._inventories else None
+        pod_sets, uncounted, known, is_admitted = [], [], self._fleet.requests.by_needs, False
+        inventory = self._inventories.get("FeedInventory/" + key.partition("/")[2]) if self._inventories else None
         for feed in spec.feeds:
             replicas, needs = feed.replicas, feed.needs
-            if needs is not None and needs not in known:
+            if not is_admitted and needs is not None and needs not in known:
                 self._admit([feed.needs for feed in spec.feeds])  # all or none
+                is_admitted = True
             if (replicas is None or needs is None) and (inventory or feed.workload):
                 for source in inventory.get(feed.key) if inventory else None, self._workloads.get(feed.workload):
                     if source is not None:

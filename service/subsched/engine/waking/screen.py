@@ -49,22 +49,10 @@ def _given_back(table: Ints, amounts: Ints, slots: Rows, owners: Rows, screen: I
     "i8[:, ::1], i4[:, ::1], i4[:, ::1], i8, i8, i8)"
 )
 def first_hopeful(
-    needs: Ints,
-    screens: Ints,
-    reach: NDArray[np.uint8],
-    verdicts: Codes,
-    places: Ints,
-    tables: Ints,
-    floors: Ints,
-    freed_at: Ints,
-    amounts: Ints,
-    layout: Ints,
-    slots: Rows,
-    owners: Rows,
-    lowest_priority: int,
-    since: int,
+    needs: Ints, screens: Ints, reach: NDArray[np.uint8], verdicts: Codes, places: Ints, tables: Ints, floors: Ints,
+    freed_at: Ints, amounts: Ints, layout: Ints, slots: Rows, owners: Rows, lowest_priority: int, since: int,
     last_freed_at: int,
-) -> int:
+) -> int:  # fmt: skip
     """The first need in queue order that room freed `since` may meet, or -1. Those that it cannot are marked tested.
 
     `reach` has a bit for each cluster that counts, and `places` ranks the order classes.

@@ -137,7 +137,7 @@ class Waiting:
         self._test_again(self._by_quota.get(namespace, ()))
 
     def candidates_changed(self, is_concerned: Callable[[Policy], bool]) -> None:
-        self._reaches.stale.update(filter(is_concerned, (r for r in self._reaches.numbers if isinstance(r, Policy))))
+        self._reaches.stale.update([r for r in self._reaches.numbers if isinstance(r, Policy) and is_concerned(r)])
         for policy in filter(is_concerned, self._by_policy):
             self._test_again(self._by_policy[policy])
 
@@ -152,14 +152,12 @@ class Waiting:
             self._rules.stale.update(self._rules.numbers)
         if self._places is None:
             self._places = self._rank_order_classes()
-        # fmt: off
         column = kernel.first_hopeful(
             self._table, self._screens.table(kernel.GIVEN_BACK + 1), self._reaches.table(ledger.first_node // 8),
             self._rules.table(len(fleet.nodes.present)), self._places, ledger.tables, ledger.floors, ledger.freed_at,
             fleet.requests.amounts, fleet.layout, ledger.slots, ledger.owners,
             ledger.priorities[0] if ledger.priorities else VACANT, since, ledger.last_freed_at,
-        )
-        # fmt: on
+        )  # fmt: skip
         self.has_untested &= column >= 0
         return self._by_column[column] if column >= 0 else None
 

@@ -62,16 +62,9 @@ def room_on_nodes(
 
 @subroutine
 def fill_rooms(
-    table: Ints,
-    free: Ints,
-    amounts: Ints,
-    layout: Ints,
-    verdicts: Codes,
-    first_node: int,
-    pod_set: Ints,
-    clusters: Ints,
-    rooms: Ints,
-) -> None:
+    table: Ints, free: Ints, amounts: Ints, layout: Ints, verdicts: Codes, first_node: int, pod_set: Ints,
+    clusters: Ints, rooms: Ints,
+) -> None:  # fmt: skip
     """How many more replicas of a pod set each of these clusters takes. Where it has nodes, its room is theirs."""
     request, most, own = pod_set[REQUEST], 0 if pod_set[ONLY_ON_NODES] else MAX_ROOM, verdicts[pod_set[VERDICTS]]
     for at in range(len(clusters)):

@@ -95,18 +95,9 @@ def _pick(shares: Floats, traits: Ints, deficit: Floats, picked: Ints) -> tuple[
     "i8[::1], i8[::1], i8, i8, i8[::1])"
 )
 def price_places(
-    table: Ints,
-    amounts: Ints,
-    slots: Rows,
-    owners: Rows,
-    taken: Rows,
-    evictable: Ints,
-    resources: Ints,
-    wanted: Ints,
-    request: int,
-    below_priority: int,
-    picked: Ints,
-) -> Floats:
+    table: Ints, amounts: Ints, slots: Rows, owners: Rows, taken: Rows, evictable: Ints, resources: Ints, wanted: Ints,
+    request: int, below_priority: int, picked: Ints,
+) -> Floats:  # fmt: skip
     """Price up to `wanted` more replicas on each place, and write how many of each slot's would go into `picked`."""
     prices, items, size = np.empty((3, len(wanted))), len(resources), evictable.shape[1]
     shares, traits = np.empty((size, items)), np.empty((size, 3), np.int64)

@@ -9,9 +9,8 @@ from subsched.placement.filters.resources import HASH_BITS, fill_used, fitting, 
 from subsched.placement.strategies.methods import sift
 from subsched.placement.tables import MAX_ROOM
 from subsched.placement.tables.flags import TOO_MANY_CELLS
-from subsched.placement.tables.jobs import REQUEST, VERDICTS
+from subsched.placement.tables.jobs import END_CELL, FIRST_CELL, OLD_REQUEST, REQUEST, VERDICTS
 from subsched.placement.tables.plan import Plan
-from subsched.placement.tables.pod_sets import END_CELL, FIRST_CELL, OLD_REQUEST
 from subsched.placement.tables.status import FLAGS, SIZE, WORK_LEFT
 
 

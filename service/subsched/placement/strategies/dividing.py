@@ -10,9 +10,8 @@ from subsched.placement.strategies.limits import fill_within_limits
 from subsched.placement.tables import MAX_ROOM
 from subsched.placement.tables.columns import ROW, STATIC_WEIGHT
 from subsched.placement.tables.flags import AFRESH, COUNT_OVERDUE, FROZEN, OUTGROWN, SHAPED_BY_LOAD
-from subsched.placement.tables.jobs import REPLICAS, REQUEST
+from subsched.placement.tables.jobs import END_CELL, FIRST_CELL, REPLICAS, REQUEST, SURVIVORS, TURN
 from subsched.placement.tables.plan import Plan
-from subsched.placement.tables.pod_sets import END_CELL, FIRST_CELL, SURVIVORS, TURN
 from subsched.placement.tables.rules import MAX_CLUSTERS, MIN_CLUSTERS, STATIC, STRATEGY
 from subsched.placement.tables.seats import COUNTED, FORMER, HELD, LIMIT, PLACED, RANK, SEAT_FIELDS, WEIGHT
 from subsched.placement.tables.standing import OPEN, OVERDUE, STAY

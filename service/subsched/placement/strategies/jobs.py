@@ -59,8 +59,8 @@ class Jobs:
     def run(self, table: Ints, weights: Ints, options: int, work: int, buffers: Buffers) -> Ints:
         """Gives a status for each. Their cells are in the buffer, one after another."""
         statuses, first_node = np.empty((self._count, WORK_LEFT + 1), np.int64), self._fleet.ledger.first_node
-        jobs = self._blocks, first_node, self._numbers, self._held, options, work
-        plan_jobs(table, self.quotas, *self._fleet_tables, weights, *jobs, buffers.cells, buffers.out, statuses)
+        arguments = *self._fleet_tables, weights, self._blocks, first_node, self._numbers, self._held, options, work
+        plan_jobs(table, self.quotas, *arguments, buffers.cells, buffers.out, statuses)
         return statuses
 
 

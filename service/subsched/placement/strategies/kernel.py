@@ -11,22 +11,10 @@ from subsched.placement.strategies.cells import has_nodes, sorting_order
 from subsched.placement.strategies.dividing import divide
 from subsched.placement.strategies.replication import replicate
 from subsched.placement.strategies.survivors import copy_free, keep_survivors, read_lines, take_turns
+from subsched.placement.tables import jobs as fields
 from subsched.placement.tables.block import unpack_block
 from subsched.placement.tables.columns import ROW
 from subsched.placement.tables.flags import FROZEN, HAS_EMPTY_POD_SET, HOMELESS, IN_TURN, STUCK
-from subsched.placement.tables.jobs import (
-    BLOCK,
-    CANDIDATES,
-    CONSTRAINTS,
-    GIVEN_FIELDS,
-    HEADER,
-    HELD_NUMBERS,
-    HELD_POD_SETS,
-    QUOTA,
-    REQUEST,
-    SEED,
-    WANTED,
-)
 from subsched.placement.tables.plan import Plan
 from subsched.placement.tables.rules import BINPACK, MOST_ALLOCATED, REPLICATION, STRATEGY
 from subsched.placement.tables.standing import OVERDUE
@@ -68,7 +56,7 @@ def _reserve(plan: Plan, quota: Ints, held: Rows, held_lines: Ints, cells: Rows)
         is_held = at < len(held)
         number, cluster, node, count = held[at : at + 4] if is_held else cells[(at - len(held)) // 4]
         if count:
-            request = held_lines[2 * number + 1] if is_held else plan.pod_sets[number, REQUEST]
+            request = held_lines[2 * number + 1] if is_held else plan.pod_sets[number, fields.REQUEST]
             change = wide(-count if is_held else count)
             reserve_cell(plan.table, plan.amounts, plan.first_node, request, cluster, node, change)
             reserve(quota, plan.amounts, request, wide(0), change)
@@ -80,38 +68,25 @@ def _reserve(plan: Plan, quota: Ints, held: Rows, held_lines: Ints, cells: Rows)
     in_parallel=True,
 )
 def plan_jobs(
-    table: Ints,
-    quotas: Ints,
-    amounts: Ints,
-    layout: Ints,
-    verdicts: Codes,
-    weights: Ints,
-    blocks: Ints,
-    first_node: int,
-    jobs: Ints,
-    packed: bytes,
-    options: int,
-    work: int,
-    cells: Ints,
-    out: Rows,
-    statuses: Ints,
-) -> None:
+    table: Ints, quotas: Ints, amounts: Ints, layout: Ints, verdicts: Codes, weights: Ints, blocks: Ints,
+    first_node: int, jobs: Ints, packed: bytes, options: int, work: int, cells: Ints, out: Rows, statuses: Ints,
+) -> None:  # fmt: skip
     """Plan each job with so much work, and append its cells to `out`. A plan with no WORK_LEFT is void."""
     rest, position = np.frombuffer(packed, np.int32), np.empty(first_node, np.int64)
     for status in statuses:
-        job, held, size = jobs, rest[: jobs[HELD_NUMBERS]], jobs[CANDIDATES]
-        held_lines = job[HEADER + GIVEN_FIELDS * job[WANTED] :]
-        jobs, rest = held_lines[2 * job[HELD_POD_SETS] :], rest[len(held) :]
-        columns, rules, standing = unpack_block(blocks[job[BLOCK] :], size, job[CONSTRAINTS], first_node)
+        job, held, size, wanted = jobs, rest[: jobs[fields.HELD_NUMBERS]], jobs[fields.CANDIDATES], jobs[fields.WANTED]
+        held_lines = job[fields.HEADER + fields.GIVEN_FIELDS * wanted :]
+        jobs, rest = held_lines[2 * job[fields.HELD_POD_SETS] :], rest[len(held) :]
+        columns, rules, standing = unpack_block(blocks[job[fields.BLOCK] :], size, job[fields.CONSTRAINTS], first_node)
         status[SIZE] = status[FLAGS] = status[WHY] = status[BOUND_CLUSTERS] = status[TOTAL_REPLICAS] = 0
-        status[SHORT], status[WORK_LEFT] = -1, work - 16 * len(held) - 4 * size - job[WANTED] * job[WANTED]
+        status[SHORT], status[WORK_LEFT] = -1, work - 16 * len(held) - 4 * size - wanted * wanted
         for at in range(0, len(held), 4):
             position[held[at + CLUSTER]] = -1
         for at in range(size):
             position[np.uint64(columns[ROW, at])] = at
-        quota, packs = quotas[job[QUOTA]], rules[MOST_ALLOCATED] > 0 or rules[STRATEGY] == BINPACK
+        quota, packs = quotas[job[fields.QUOTA]], rules[MOST_ALLOCATED] > 0 or rules[STRATEGY] == BINPACK
         free, lines = copy_free(table, quota, layout, first_node, columns[ROW], held), read_lines(job)
-        own, seed = cells[: len(out)], job[SEED]
+        own, seed = cells[: len(out)], job[fields.SEED]
         plan = Plan(table, free, amounts, layout, verdicts, weights, lines, own, status, first_node, seed, packs)
         keep_survivors(plan, standing, held, held_lines)
         turns = take_turns(plan.pod_sets, amounts)
@@ -123,7 +98,7 @@ def plan_jobs(
                     divide(plan, columns, rules, standing, position, pod_set, options)
         status[WORK_LEFT] -= 64 * status[SIZE]
         status[SIZE] *= status[WORK_LEFT] > 0
-        _finish(cells, status, layout, standing, position, job[WANTED], out)
+        _finish(cells, status, layout, standing, position, wanted, out)
         if options & IN_TURN and status[WORK_LEFT] > 0 and status[SHORT] < 0:
             _reserve(plan, quota, held, held_lines, out[: status[SIZE]])
         out = out[status[SIZE] :]

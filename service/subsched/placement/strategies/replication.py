@@ -8,9 +8,8 @@ from subsched.placement.filters.resources import fill_ranks, fill_used, room_at,
 from subsched.placement.strategies.cells import add_on_nodes, append, has_nodes, resize, sorting_order, take_cell, trim
 from subsched.placement.tables.columns import ROW
 from subsched.placement.tables.flags import OUTGROWN
-from subsched.placement.tables.jobs import ONLY_ON_NODES, REPLICAS, REQUEST, VERDICTS
+from subsched.placement.tables.jobs import END_CELL, FIRST_CELL, OLD_REQUEST, ONLY_ON_NODES, REPLICAS, REQUEST, VERDICTS
 from subsched.placement.tables.plan import Plan
-from subsched.placement.tables.pod_sets import END_CELL, FIRST_CELL, OLD_REQUEST
 from subsched.placement.tables.standing import STAY
 from subsched.placement.tables.status import FLAGS, INELIGIBLE, NO_QUOTA, NO_ROOM, SHORT, SIZE, WHY, WORK_LEFT
 

@@ -7,9 +7,9 @@ from subsched.fleet.compiled import Codes, Ints, Rows, section, subroutine, wide
 from subsched.fleet.nodes import END_MEMBER, FIRST_MEMBER, MEMBER, REFUSES
 from subsched.fleet.placements import CLUSTER, COUNT, IDLE, NO_NODE, NODE, POD_SET
 from subsched.placement.strategies.cells import add_on_nodes, append, has_nodes, take_cell
-from subsched.placement.tables.jobs import GIVEN_FIELDS, HEADER, REPLICAS, REQUEST, VERDICTS, WANTED
+from subsched.placement.tables import jobs
+from subsched.placement.tables.jobs import END_CELL, FIRST_CELL, OLD_REQUEST, REPLICAS, REQUEST, SURVIVORS, TURN
 from subsched.placement.tables.plan import Plan
-from subsched.placement.tables.pod_sets import END_CELL, FIRST_CELL, OLD_REQUEST, POD_SET_FIELDS, SURVIVORS, TURN
 from subsched.placement.tables.standing import LEAVE
 from subsched.placement.tables.status import SIZE
 
@@ -47,7 +47,7 @@ def keep_survivors(plan: Plan, standing: Codes, held: Rows, held_lines: Ints) ->
             pod_set, request = held_lines[2 * held[at + POD_SET]], held_lines[2 * held[at + POD_SET] + 1]
             cluster, node, replicas = (wide(held[at + CLUSTER]), wide(held[at + NODE]), wide(held[at + COUNT]))
             stays = pod_set >= 0 and standing[cluster] != LEAVE
-            stays = stays and (node == NO_NODE or verdicts[pod_sets[pod_set, VERDICTS], node] != REFUSES)
+            stays = stays and (node == NO_NODE or verdicts[pod_sets[pod_set, jobs.VERDICTS], node] != REFUSES)
             is_homeless = stays and node == NO_NODE and has_nodes(plan.layout, cluster)
             if (is_homeless and keeping) or not (stays or keeping):
                 take_cell(plan.free, plan.amounts, plan.first_node, request, cluster, node, -replicas)
@@ -89,9 +89,10 @@ def take_turns(pod_sets: Ints, amounts: Ints) -> Ints:
 
 @subroutine
 def read_lines(job: Ints) -> Ints:
-    pod_sets = np.empty((job[WANTED], POD_SET_FIELDS), np.int64)
+    pod_sets = np.empty((job[jobs.WANTED], jobs.POD_SET_FIELDS), np.int64)
     for pod_set in range(len(pod_sets)):
-        for field in range(POD_SET_FIELDS):
-            pod_sets[pod_set, field] = job[HEADER + GIVEN_FIELDS * pod_set + field] if field < GIVEN_FIELDS else 0
+        given = jobs.HEADER + jobs.GIVEN_FIELDS * pod_set
+        for field in range(jobs.POD_SET_FIELDS):
+            pod_sets[pod_set, field] = job[given + field] if field < jobs.GIVEN_FIELDS else 0
         pod_sets[pod_set, OLD_REQUEST] = pod_sets[pod_set, REQUEST]
     return pod_sets

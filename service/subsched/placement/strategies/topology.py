@@ -96,16 +96,9 @@ def _fill_to_certain_level(columns: Ints, rules: Ints, seats: Ints, replicas: in
 
 @subroutine
 def _repeat_run(
-    columns: Ints,
-    rules: Ints,
-    seats: Ints,
-    totals: Ints,
-    run: Ints,
-    visited: Ints,
-    repeats: int,
-    loosely: bool,
+    columns: Ints, rules: Ints, seats: Ints, totals: Ints, run: Ints, visited: Ints, repeats: int, loosely: bool,
     strict: bool,
-) -> int:
+) -> int:  # fmt: skip
     """Count a run so many more times in `totals`, as far as its clusters allow. Returns -1 if that breaks a skew."""
     for at in visited:
         placed = seats[PLACED, at]

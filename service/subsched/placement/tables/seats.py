@@ -3,5 +3,4 @@
 LIMIT bounds PLACED, RANK breaks ties, and FORMER is the seats that are preferred because they were held.
 """
 
-LIMIT, RANK, PLACED, WEIGHT, HELD, FORMER, COUNTED, SPARE = range(8)
-SEAT_FIELDS = 8
+LIMIT, RANK, PLACED, WEIGHT, HELD, FORMER, COUNTED, SPARE, SEAT_FIELDS = range(9)
