@@ -16,6 +16,12 @@ def test_with_nothing_to_count_it_follows_the_fleet_as_replication_does():
     assert scene.placed() == {"a": 0, "b": 0}
 
 
+def test_a_count_that_is_not_known_never_becomes_an_override_of_zero():
+    adopted = running(replicated([scenario.feed()], on=[where(zone="x")]), a=3)
+    fleet = Scenario(scenario.cluster("a", zone="y"), scenario.cluster("b", 0, zone="x"), adopted)
+    assert (fleet["web"].binding_clusters, list(fleet["web"].replicas.values())) == (["fleet/b"], [[]])
+
+
 def test_a_rejection_goes_back_one_revision_while_another_cluster_is_avoided():
     scene = Scene(cluster("a"), cluster("b"), subscription(feed(1)))
     scene.send(rejection("a", 1))

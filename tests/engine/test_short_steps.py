@@ -4,9 +4,9 @@ import pytest
 
 from subsched.engine import Engine, preempting, state
 from subsched.engine.intake import events as intake
+from subsched.model.config import Config
 from subsched.model.decision import decode_decision
-from subsched.placement.strategies import planner
-from tests.scenario import Scenario, cluster, deleted, events, feed, spread, where
+from tests.scenario import cluster, deleted, events, feed, spread, where
 
 ZONES = {"topologySpreadConstraints": [{"topologyKey": "zone"}]}
 
@@ -14,9 +14,9 @@ ZONES = {"topologySpreadConstraints": [{"topologyKey": "zone"}]}
 class Stepped:
     """An engine that is settled and drained in turns, as the service does."""
 
-    def __init__(self, *documents):
+    def __init__(self, *documents, **settings):
         self.now, self.last = 0.0, {}
-        self.engine = Engine(clock=lambda: self.now, short_steps=True)
+        self.engine = Engine(Config(**settings), lambda: self.now, short_steps=True)
         self.send(*documents)
         self.rest()
 
@@ -89,6 +89,58 @@ def test_a_search_follows_the_fleet_as_it_changes(full, turns):
     assert (full.last["web"].phase, full.last["rival"].phase) == ("Scheduled", "Scheduled")
 
 
+def tenants(count, cpu, on, first=0):
+    return [spread(1, f"s{first + at}", cpu=cpu, on=[where(name=on)]) for at in range(count)]
+
+
+def test_instalments_empty_whole_places_so_that_nobody_is_evicted_twice(monkeypatch):
+    monkeypatch.setattr(preempting, "VICTIMS_AT_ONCE", 7)
+    fleet = Stepped(*(it for at in range(12) for it in (cluster(f"c{at}", 10), *tenants(5, 2, f"c{at}", 5 * at))))
+    fleet.send(spread(12, cpu=10, priority=5))
+    fleet.rest()
+    assert (fleet.engine.stats.preemptions, len(fleet.last["web"].nomination.room[0].clusters)) == (60, 12)
+
+
+def test_a_replica_that_needs_more_victims_than_an_instalment_has_gets_its_room(monkeypatch):
+    monkeypatch.setattr(preempting, "VICTIMS_AT_ONCE", 2)
+    fleet = Stepped(cluster("a", 10), *tenants(10, 1, "a"))
+    fleet.send(spread(1, cpu=10, priority=5))
+    fleet.rest()
+    assert fleet.last["web"].nomination.room[0].clusters == {"fleet/a": 1}
+
+
+def test_with_no_grace_period_the_instalments_still_come_to_an_end(monkeypatch):
+    monkeypatch.setattr(preempting, "VICTIMS_AT_ONCE", 2)
+    fleet = Stepped(cluster("a", 10), *tenants(10, 1, "a"), preemption_grace_seconds=0)
+    fleet.send(spread(9, priority=5))
+    fleet.rest()
+    assert (fleet.last["web"].phase, fleet.engine.stats.preemptions) == ("Scheduled", 9)
+
+
+def test_an_update_between_instalments_keeps_the_held_room_and_takes_none_early(monkeypatch):
+    monkeypatch.setattr(preempting, "VICTIMS_AT_ONCE", 2)
+    fleet = Stepped(cluster("a", 10), spread(1, priority=5), *tenants(9, 1, "a"))
+    fleet.send(spread(8, priority=5))
+    fleet.turn()
+    assert 0 < fleet.engine.stats.preemptions < 7
+    fleet.send(spread(9, priority=5))
+    fleet.rest()
+    web = fleet.last["web"]
+    assert (web.reason, list(web.replicas.values()), fleet.engine.stats.preemptions) == ("Nominated", [[1]], 8)
+
+
+def test_while_it_searches_it_takes_no_free_room_that_would_spoil_the_whole():
+    fleet = Stepped(cluster("a", 1), spread(1, priority=5, limits={"maxClusters": 2}))
+    fleet.send(cluster("c", 10), *tenants(10, 1, "c"))
+    fleet.rest()
+    fleet.engine.state.slice_work = 1
+    fleet.send(cluster("b", 1), spread(9, priority=5, limits={"maxClusters": 2}))
+    fleet.rest()
+    fleet.now = 30.0
+    fleet.rest()
+    assert (fleet.last["web"].phase, fleet.last["web"].binding_clusters) == ("Scheduled", ["fleet/a", "fleet/c"])
+
+
 def test_deleting_it_ends_its_search(full):
     full.send(spread(60, priority=5, limits=ZONES))
     full.turn()
@@ -102,12 +154,3 @@ def test_the_readers_of_a_manifest_are_queued_a_few_at_a_time(monkeypatch):
     fleet.send({"kind": "Deployment", "metadata": {"namespace": "shop", "name": "web"}, "spec": {"replicas": 2}})
     assert max(map(len, fleet.rest())) <= 3 * 4
     assert {decision.phase for decision in fleet.last.values()} == {"Scheduled"}
-
-
-def test_a_plan_that_runs_out_of_work_says_so_and_keeps_what_runs(monkeypatch):
-    fleet = Scenario(*(cluster(f"c{at}", 10**6, zone=f"z{at % 3}") for at in range(9)), spread(3, limits=ZONES))
-    before = fleet.placed()
-    monkeypatch.setattr(planner, "MAX_WORK", planner.CALL_WORK + 5000)
-    fleet.send(spread(1000, limits=ZONES))
-    assert (fleet.state(), fleet.placed()) == (("Partial", "ConstraintUnsatisfiable"), before)
-    assert "reached its limit of work" in fleet["web"].message

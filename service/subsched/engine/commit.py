@@ -160,9 +160,10 @@ class Commit:
             self.enqueue(subscription)
 
     def enqueue_nominees(self, now: float) -> None:
-        """Those whose grace period is over."""
+        """Those whose grace period is over. One that is still evicting gets another with its last victims."""
         while (end := self.next_grace_end()) is not None and end <= now:
-            self.enqueue(self.state.subscriptions[heapq.heappop(self._grace_ends)[1]])
+            if (nominee := self.state.subscriptions[heapq.heappop(self._grace_ends)[1]]).stage is not SEARCHING:
+                self.enqueue(nominee)
 
     def next_grace_end(self) -> float | None:
         while self._grace_ends:

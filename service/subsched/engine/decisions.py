@@ -1,6 +1,6 @@
 """Writing a placement, which holds rows, as a decision, which holds names."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from subsched.engine.subscription import Subscription
 from subsched.fleet.fleet import Fleet
@@ -50,14 +50,15 @@ def keep_zeros(
     assert subscription.spec is not None
     if last is not None:
         before = decode_decision(last)
-        stated = {feed: before.requests[feed] for feed, counts in before.replicas.items() if counts}
+        lists: Mapping[str, Sequence[int]] = before.replicas
+        stated = {feed: before.requests[feed] for feed, counts in lists.items() if counts}
     else:
-        adopted = subscription.spec.adopted.replicas if subscription.spec.adopted else {}
+        lists = subscription.spec.adopted.replicas if subscription.spec.adopted else {}
         shown = fleet.request(DEFAULT_NEEDS).shown
-        stated = {feed: shown for feed in decision.replicas if adopted.get(feed) or feed in decision.requests}
+        stated = {feed: shown for feed in decision.replicas if lists.get(feed) or feed in decision.requests}
     feed = next(iter(stated), "")
     is_first = feed == next((one for one in decision.replicas if one == feed or one in decision.requests), None)
-    is_unlisted = feed in subscription.uncounted and feed not in decision.requests
+    is_unlisted = feed in subscription.uncounted and feed not in decision.requests and not any(lists.get(feed, ()))
     if is_unlisted and is_first and IDLE in placement.cells[POD_SET]:
         decision.replicas[feed] = [0] * len(decision.binding_clusters)
         decision.requests = {feed: stated[feed]} | decision.requests

@@ -33,16 +33,10 @@ class Engine:
     SECTIONS = SECTIONS
 
     def __init__(
-        self,
-        config: Config | None = None,
-        clock: Callable[[], float] = lambda: 0.0,
-        *,
-        following: bool = False,
-        max_decision_bytes: int = 1_000_000,
-        keeps: Keeps = Keeps.CHANGES,
-        short_steps: bool = False,
+        self, config: Config | None = None, clock: Callable[[], float] = lambda: 0.0, *, following: bool = False,
+        max_decision_bytes: int = 1_000_000, keeps: Keeps = Keeps.CHANGES, short_steps: bool = False,
         start: Start = at_once,
-    ) -> None:
+    ) -> None:  # fmt: skip
         self.state = state = State(config or Config(), clock, following, keeps, short_steps)
         self.queue, self.stats = state.queue, state.stats
         self.decisions: Mapping[str, bytes] = state.store.decisions.entries  # the last of each, encoded

@@ -26,10 +26,12 @@ def preempt(commit: Commit, subscription: Subscription, problem: Problem, short:
     state = commit.state
     search = state.searches.get(subscription)
     try:
-        while fits_by_preempting(problem, short.shortfall):
-            search = search or VictimSearch()
+        while fits_by_preempting(problem, lack := short.shortfall):
+            search = search or VictimSearch(has_evicted=_is_in_grace(state, subscription))
             if not search.advance(problem, state.slice_work):
-                if not search.has_evicted:  # it is answered meanwhile
+                # It is answered meanwhile, unless what it would take was freed for it, or would spoil the whole.
+                after = problem.holding(short.placement, short.divided_by)
+                if not search.has_evicted and (after.held is problem.held or fits_by_preempting(after, lack)):
                     commit_outcome(commit, subscription, short)
                 commit.search_on(subscription, search)
                 return None
@@ -48,7 +50,7 @@ def preempt(commit: Commit, subscription: Subscription, problem: Problem, short:
 def keep_waiting(commit: Commit, subscription: Subscription, problem: Problem, whole: Outcome) -> bool:
     """A nominee that is tried during its grace period gives up what it must, and takes nothing yet."""
     until = subscription.nominated_until
-    if until is None or commit.state.clock() >= until or whole.reason is not SCHEDULED:
+    if until is None or not _is_in_grace(commit.state, subscription) or whole.reason is not SCHEDULED:
         return False
     running = Outcome(running_meanwhile(problem, whole.placement), problem.divided_by)
     room = additions(commit.state.fleet, whole.placement, running.placement)
@@ -58,11 +60,16 @@ def keep_waiting(commit: Commit, subscription: Subscription, problem: Problem, w
     return True
 
 
+def _is_in_grace(state: State, subscription: Subscription) -> bool:
+    return subscription.nominated_until is not None and state.clock() < subscription.nominated_until
+
+
 def _victims(state: State, search: VictimSearch) -> Victims:
-    """Those of the evictions that were found, highest priority first."""
+    """Those of the evictions that were found, or of their next instalment, highest priority first."""
     numbers, victims = search.evictions[HELD_BY] // 2, {}
     order = numbers.argsort(kind="stable")
-    for number in list(dict.fromkeys(numbers.tolist()))[: VICTIMS_AT_ONCE if state.short_steps else None]:
+    is_due = search.instalment(state.fleet, VICTIMS_AT_ONCE) if state.short_steps else slice(None)
+    for number in dict.fromkeys(numbers[is_due].tolist()):
         victim, (first, end) = state.by_number[number], np.searchsorted(numbers, (number, number + 1), sorter=order)
         assert victim is not None
         victims[victim] = without_evicted(state.fleet, victim.placement, search.evictions[:, order[first:end]])
@@ -87,6 +94,7 @@ def _evict(
     if not is_last:
         edits = [it for one, kept in victims.items() for it in ((one.placement, -1), (one.nominated, -1), (kept, 1))]
         room = fitting_part(state.fleet, problem.holding(running.placement, "").edited(*edits).table, room)
+        search.idle_instalments += sum(room.totals().values()) <= sum(subscription.nominated.totals().values())
     until = state.clock() + state.config.preemption_grace_seconds
     if not _nominate(commit, subscription, running, room, until, victims):
         return short

@@ -20,15 +20,9 @@ OnProgress = Callable[[int, int], None]  # attempts made, and those plus the one
 
 class Simulation:
     def __init__(
-        self,
-        config: Config | None = None,
-        *,
-        trace: bool = False,
-        snapshot: Snapshot | None = None,
-        now: float = 0.0,
-        keeps: Keeps = Keeps.SNAPSHOT,
-        start: Start = at_once,
-    ) -> None:
+        self, config: Config | None = None, *, trace: bool = False, snapshot: Snapshot | None = None, now: float = 0.0,
+        keeps: Keeps = Keeps.SNAPSHOT, start: Start = at_once,
+    ) -> None:  # fmt: skip
         self.now = now
         self.engine = Engine(config, lambda: self.now, following=snapshot is not None, keeps=keeps, start=start)
         self._trace = trace
@@ -88,8 +82,7 @@ class Simulation:
         engine.settle()
         engine.queue.flush_backoff()
         while True:
-            lines = self._traced_batch() if self._trace else self._batch()
-            if lines:
+            if lines := self._traced_batch() if self._trace else self._batch():
                 yield lines
             if not engine.queue.active_count:
                 return

@@ -18,7 +18,7 @@ from subsched.placement.filters.taints import tolerance
 from subsched.placement.preemption.search import fits_by_preempting
 from subsched.placement.problem import SCHEDULED, Problem, Shortfall
 from subsched.placement.solve import solve
-from subsched.placement.strategies.planner import MAX_WORK
+from subsched.placement.strategies.planner import OPTIONAL_WORK
 from subsched.placement.tables.standing import OPEN
 
 MAX_FIXES = 5
@@ -37,13 +37,13 @@ def fixes(problem: Problem, shortfall: Shortfall, avoided: frozenset[int]) -> li
 
 
 class _Trials:
-    """All of them together have the budget of one attempt."""
+    """All of them together have one budget of work."""
 
     def __init__(self, problem: Problem, shortfall: Shortfall, avoided: frozenset[int]) -> None:
         self._problem, self._shortfall, self._avoided = problem, shortfall, avoided
         self._fleet, self._cache = problem.profile.fleet, problem.profile.candidates
         self._policy, self._refused = problem.candidates.policy, dict(self._cache.refused(problem.candidates))
-        self._end = problem.profile.planner.work_done + MAX_WORK
+        self._end = problem.profile.planner.work_done + OPTIONAL_WORK
 
     def __iter__(self) -> Iterator[str]:
         problem = self._problem

@@ -82,9 +82,6 @@ class Ledger:
     def holds_below(self, priority: int) -> bool:
         return bool(self.priorities) and self.priorities[0] < priority
 
-    def priorities_below(self, priority: int) -> list[int]:
-        return self.priorities[: bisect_left(self.priorities, priority)]
-
     def without_lower(self, priority: int) -> Ints:
         """The accounts as they would be with everything of lower priority evicted. Valid until the next call."""
         if not self.holds_below(priority):
@@ -130,9 +127,8 @@ class Ledger:
             self.tables, self.floors, self.freed_at = (np.concatenate((each, each[:1])) for each in by_view)
             self.table = self.tables[0]
         self.tables[view], self.floors[view], self.freed_at[view] = self.table, floor, self.freed_at[0]
-        reservations.release_below(
-            self.tables[view], self._requests.amounts, self.first_node, self.slots, self.owners, floor
-        )
+        amounts = self._requests.amounts
+        reservations.release_below(self.tables[view], amounts, self.first_node, self.slots, self.owners, floor)
         return view
 
     def _grow(self, owner: int, cells: int) -> None:

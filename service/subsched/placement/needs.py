@@ -66,8 +66,9 @@ def _with_own_room(problem: Problem, needs: Needs) -> Needs:
     given_back = sum(1 << number for number, does in enumerate(moves) if does)
     for each in needs.free, needs.by_preempting:
         each[:] = [structs.replace(need, given_back=given_back) for need in each]
-    # Where it can have no new replicas, those that are there may yet grow in place.
-    if len(closed := cells[CLUSTER, problem.candidates.standing[cells[CLUSTER]] != OPEN].astype(np.int64)):
+    # Where it may have no new replicas, for the cluster's sake or a constraint's, those there may yet grow in place.
+    is_closed = (problem.candidates.standing[cells[CLUSTER]] != OPEN) | problem.candidates.constrained
+    if len(closed := cells[CLUSTER, is_closed].astype(np.int64)):
         needs.free.append(Need(problem.profile.fleet.requests.nothing, 0, closed, 0))
     return needs
 
@@ -75,7 +76,8 @@ def _with_own_room(problem: Problem, needs: Needs) -> Needs:
 def _grows_in_full(problem: Problem) -> bool:
     """Whether its larger requests are met only once it is whole. Few enough pod sets have a bit each."""
     held = problem.held.totals()
-    is_whole = problem.candidates.replicates or all(held.get(one.feed, 0) >= one.replicas for one in problem.pod_sets)
+    copies = len(set(problem.held.cells[CLUSTER].tolist())) if problem.candidates.replicates else 1
+    is_whole = all(held.get(one.feed, 0) >= copies * one.replicas for one in problem.pod_sets)
     return is_whole and len(held) < MAX_NEEDS and list(held) == [one.feed for one in problem.pod_sets]
 
 

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 ADOPTED = "adopted"  # another scheduler's, to be taken as it stands
 UNMET = "unmet"  # it breaks its limits, and is divided afresh until they hold
 
-
 SCHEDULED = Reason.SCHEDULED  # for the hot path: looking up a member of an enum is slow
 HELPED_BY_ROOM = frozenset((Reason.CAPACITY, Reason.CONSTRAINT, Reason.REJECTED))
 GAVE_UP = "the search for a placement reached its limit of work: use fewer feeds, replicas or topology constraints"

@@ -27,11 +27,9 @@ class Notes:
 
     def write(self) -> None:
         """Bring the store's notes up to date."""
-        state = self._state
+        state, vacated = self._state, set[int]()
         if self._departed and not state.queue.active_count:
             vacated = self._departed - state.fleet.ledger.bound_clusters(state.fleet.clusters.mask([*self._departed]))
-        else:
-            vacated = set()
         for row in state.clusters_to_note:
             (self._departed.add if state.fleet.clusters.deleted[row] else self._departed.discard)(row)
             self._put(CLUSTER_PREFIX + state.fleet.clusters.names[row], self._cluster_note(row))

@@ -56,8 +56,7 @@ class CandidateSet(Struct, eq=False, gc=False):
 
     def narrowed(self, keep: Mask, refusal: Refusal, standing: int = STAY) -> "CandidateSet":
         """A copy without some of its columns."""
-        rows = self.columns[ROW, ~keep]
-        if not len(rows):
+        if not len(rows := self.columns[ROW, ~keep]):
             return self
         standings = self.standing.copy()
         standings[rows] = standing

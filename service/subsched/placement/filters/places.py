@@ -39,7 +39,10 @@ def places_of(problem: Problem, columns: Ints) -> Places:
         rows, nodes = np.r_[rows[plain], fleet.nodes.cluster[members]], np.r_[nodes[plain], members]
         columns = column_of[rows]
     accounts, requests = _accounts(fleet, rows, nodes), [pod_set.request for pod_set in problem.pod_sets]
-    usable = np.array([_usable(fleet, request, nodes) for request in requests], np.bool_).reshape(len(requests), -1)
+    usable = np.empty((len(requests), len(nodes)), np.bool_)
+    for line, request in zip(usable, requests, strict=True):
+        takes = fleet.nodes.verdicts(request.needs.nodes)[0, nodes] == TAKES
+        line[:] = np.where(nodes == NO_NODE, not request.only_on_nodes, takes)
     return Places(columns, nodes, accounts, usable, usable * rooms_in(fleet, problem.table, requests, accounts))
 
 
@@ -69,8 +72,3 @@ def fitting_part(fleet: Fleet, table: Ints, placement: Placement) -> Placement:
 
 def _accounts(fleet: Fleet, rows: Ints, nodes: Ints) -> Ints:
     return np.where(nodes == NO_NODE, rows, fleet.ledger.first_node + nodes)
-
-
-def _usable(fleet: Fleet, request: Request, nodes: Ints) -> Mask:
-    takes = fleet.nodes.verdicts(request.needs.nodes)[0, nodes] == TAKES
-    return np.where(nodes == NO_NODE, not request.only_on_nodes, takes)

@@ -20,17 +20,21 @@ def set_taken(
     table: Ints, amounts: Ints, first_node: int, slots: Rows, owners: Rows, taken: Rows, chosen: Ints, counts: Ints
 ) -> None:
     """Let so many replicas be `taken` from each chosen slot, and with them all that must go at the same time."""
+    marks = np.empty(first_node, np.int64)  # by cluster: twice the owner that leaves it or not, and 1 more if it does
+    for cluster in range(first_node):
+        marks[cluster] = -1
     for at in range(len(chosen)):
-        owner, cluster = slots[chosen[at], OWNER], slots[chosen[at], CLUSTER]
-        unit = owners[owner, reservations.EVICTED_BY]
+        owner, unit = slots[chosen[at], OWNER], owners[slots[chosen[at], OWNER], reservations.EVICTED_BY]
+        marks[slots[chosen[at], CLUSTER]] = 2 * owner + (counts[at] > 0)
+        if unit == BY_CLUSTER and at + 1 < len(chosen) and slots[chosen[at + 1], OWNER] == owner:
+            continue  # one walk serves all its clusters
         slot = chosen[at] if unit == BY_REPLICA else owners[owner, reservations.FIRST_SLOT]
         while slot != END:
-            count = counts[at] if unit == BY_REPLICA or not counts[at] else slots[slot, COUNT]
-            if unit != BY_CLUSTER or slots[slot, CLUSTER] == cluster:
-                request, change = slots[slot, REQUEST], taken[slot] - count
-                reservations.reserve_cell(
-                    table, amounts, first_node, request, slots[slot, CLUSTER], slots[slot, NODE], change
-                )
+            cluster, node, request = slots[slot, CLUSTER], slots[slot, NODE], slots[slot, REQUEST]
+            if unit != BY_CLUSTER or marks[cluster] >> 1 == owner:
+                goes = marks[cluster] & 1 if unit == BY_CLUSTER else counts[at]
+                count = goes if unit == BY_REPLICA or not goes else slots[slot, COUNT]
+                reservations.reserve_cell(table, amounts, first_node, request, cluster, node, taken[slot] - count)
                 taken[slot] = count
             slot = END if unit == BY_REPLICA else slots[slot, NEXT]
 

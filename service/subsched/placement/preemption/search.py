@@ -11,7 +11,8 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct, structs
 
-from subsched.fleet.compiled import Ints, Rows
+from subsched.fleet.compiled import Ints, Mask, Rows
+from subsched.fleet.fleet import Fleet
 from subsched.fleet.nodes import TAKES
 from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, NODE, POD_SET, PodSet
 from subsched.fleet.reservations import BOOKINGS, BY_REPLICA, EVICTED_BY, OWNER, PRIORITY, SEED
@@ -47,12 +48,13 @@ class VictimSearch(Struct):
     appetite: int = 1
     stride: int = 1  # how many evictions the next trial gives back
     has_evicted: bool = False  # some victims are gone already, and their room is held
+    idle_instalments: int = 0  # those that freed room for no further replica; each doubles the next
     found: tuple[Problem, Outcome] | None = None  # once it has enough: the problem without the victims, and its plan
 
     def advance(self, problem: Problem, work: float) -> bool:
         """Search on for about so much work, and say whether it has ended. Raises PluginFailed."""
         planner, self.found = problem.profile.planner, None
-        trial, end = _Trial(problem, self.evictions), planner.work_done + work
+        trial, end = _Trial(problem, self.evictions), planner.work_done + work + SLOT_WORK * self.evictions.shape[1]
         outcome = try_whole(trial.problem)
         while outcome.shortfall is not None and outcome.reason is not SCHEDULED:
             if not trial.take_more(outcome, self.appetite):
@@ -75,6 +77,17 @@ class VictimSearch(Struct):
         self.evictions, self.found = self.evictions[:, self.evictions[TAKEN] > 0], (trial.problem, outcome)
         return True
 
+    def instalment(self, fleet: Fleet, victims: int) -> Mask:
+        """The evictions of about so many victims. It empties whole places, since only room for a replica is held."""
+        cells, victims = fleet.ledger.slots[self.evictions[SLOT]].T, victims << self.idle_instalments
+        nodes = fleet.nodes.hashes[cells[NODE]] * (cells[NODE] != NO_NODE)
+        places = (fleet.clusters.name_rank[cells[CLUSTER]].astype(np.int64) << 32) + nodes % (1 << 32)
+        order, numbers = places.argsort(kind="stable"), self.evictions[HELD_BY] // 2
+        firsts, end = np.sort(np.unique(numbers[order], return_index=True)[1]), None
+        if len(firsts) > victims:
+            end = np.searchsorted(places[order], places[order[firsts[victims]]]) or firsts[victims]
+        return np.isin(numbers, numbers[order[:end]])
+
     def drop_evictions_of(self, numbers: set[int]) -> bool:
         """These subscriptions have been evicted. Says whether others are still to be."""
         is_left = [owner // 2 not in numbers for owner in self.evictions[HELD_BY].tolist()]
@@ -90,7 +103,7 @@ class _Trial:
         self.problem = structs.replace(problem, table=problem.table.copy())
         self._taken: Rows = np.zeros(len(self._ledger.slots), np.int32)
         # No priority is hit unless those below it are not enough.
-        levels = self._ledger.priorities_below(problem.spec.priority)
+        levels = self._ledger.priorities[: bisect_left(self._ledger.priorities, problem.spec.priority)]
         self._levels = levels[: 1 + bisect_left(levels[1:], True, key=lambda level: _fits(problem, level))]
         self.evictions = earlier
         if earlier.size:

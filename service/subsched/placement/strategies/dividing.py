@@ -3,6 +3,7 @@
 import numpy as np
 
 from subsched.fleet.compiled import Codes, Ints, section, subroutine, wide
+from subsched.fleet.nodes import END_MEMBER, FIRST_MEMBER
 from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, NODE, POD_SET
 from subsched.placement.filters.resources import fill_ranks, fill_rooms, fill_used, room_at
 from subsched.placement.strategies.cells import add_on_nodes, append, has_nodes, resize, take_cell, trim
@@ -38,7 +39,9 @@ def _survey(plan: Plan, columns: Ints, rules: Ints, position: Ints, pod_set: int
         roomiest = max(roomiest, limit if limit < MAX_ROOM else 0)
     for at in range(size):
         seats[WEIGHT, at] = columns[STATIC_WEIGHT, at] if rules[STRATEGY] == STATIC else min(seats[LIMIT, at], roomiest)
-    plan.status[WORK_LEFT] -= 12 * size + 4 * plan.node_verdicts.shape[1]
+    plan.status[WORK_LEFT] -= 12 * size
+    for row in columns[ROW, : size if plan.node_verdicts.shape[1] else 0]:
+        plan.status[WORK_LEFT] -= 4 * (plan.layout[END_MEMBER, row] - plan.layout[FIRST_MEMBER, row])
     return seats, room
 
 

@@ -14,7 +14,8 @@ from subsched.placement.strategies.jobs import Buffers, Jobs, lines_of, verdicts
 from subsched.placement.tables.flags import HAS_EMPTY_POD_SET, HOMELESS, OUTGROWN, SHAPED_BY_LOAD, STUCK, TOO_MANY_CELLS
 from subsched.placement.tables.status import CONSTRAINED, FLAGS, INELIGIBLE, NO_QUOTA, SIZE, WORK_LEFT
 
-MAX_WORK = 1 << 27  # for one call of `solve`. A unit is about one step of an inner loop.
+MAX_WORK = 1 << 29  # for one call of `solve`. A unit is about one step of an inner loop.
+OPTIONAL_WORK = 1 << 27  # the part of it that may go to the exact solver; also the budget for `explain`'s fixes
 CALL_WORK = 1 << 15  # the interpreter's part in a call
 REASONS = {NO_QUOTA: Reason.QUOTA, CONSTRAINED: Reason.CONSTRAINT, INELIGIBLE: Reason.NO_ELIGIBLE}
 
@@ -41,8 +42,8 @@ class Planner:
         self._work_limit = self.work_done + MAX_WORK
 
     def spend(self, work: int) -> bool:
-        """Take work that is done elsewhere from the budget, if that leaves some."""
-        is_affordable = self.work_done + work < self._work_limit
+        """Take optional work that is done elsewhere from the budget, if that allows it."""
+        is_affordable = self.work_done + work < self._work_limit - MAX_WORK + OPTIONAL_WORK
         self.work_done += work * is_affordable
         return is_affordable
 
@@ -89,7 +90,8 @@ def read_outcome(problem: Problem, status: list[int], cells: bytes) -> Outcome:
     if candidates.constrained:
         outcome.broken_limit = _broken_limit(problem, clusters, replicas)
     if short >= 0 or flags & (STUCK | HOMELESS):
-        reason = SCHEDULED if short < 0 else REASONS.get(why) or shortage(problem)
+        lack = Reason.CAPACITY if flags & OUTGROWN and candidates.replicates else None
+        reason = SCHEDULED if short < 0 else REASONS.get(why) or lack or shortage(problem)
         detail = "" if candidates.replicates else _misplaced(flags)
         pod_set = problem.pod_sets[short] if short >= 0 else None
         outcome.shortfall = Shortfall(problem, reason, pod_set, detail, flags & HOMELESS > 0, flags & OUTGROWN > 0)
