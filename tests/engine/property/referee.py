@@ -124,7 +124,9 @@ class Referee:
         if victims and not shrunk:
             checks.check_preemption(world, key, victims)
             self.seen["preemptions"] += 1
-        if due is not None and not shrunk:
+        if waits and own.nomination:
+            assert after.total() <= view.held.total(), "a nominee took room while its victims were stopping"
+        elif due is not None and not shrunk:
             assert (after.counts(), after.bound, own.phase == "Scheduled") == due, f"the reference gives {due}"
             self.seen[f"compared {view.policy.strategy}"] += 1
         self._note_division(view, after)
