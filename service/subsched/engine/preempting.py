@@ -84,8 +84,8 @@ def _evict(
     running = short
     if short.placement is not problem.held or short.divided_by != problem.divided_by:
         # It takes at once what is free, unless that would spoil the whole or was freed for it.
-        onward = try_whole(cleared.holding(short.placement, short.divided_by))
-        if onward.reason is SCHEDULED and not search.has_evicted:
+        onward = None if search.has_evicted else try_whole(cleared.holding(short.placement, short.divided_by))
+        if onward is not None and onward.reason is SCHEDULED:
             whole = onward
         else:
             running = Outcome(running_meanwhile(problem, whole.placement), problem.divided_by)

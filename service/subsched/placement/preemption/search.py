@@ -41,6 +41,10 @@ def _fits(problem: Problem, below_priority: int) -> bool:
     return try_whole(problem.without_lower(below_priority)).reason is SCHEDULED
 
 
+def _nodes(fleet: Fleet, cells: Rows) -> Ints:  # as hashes, which sort alike whatever the fleet's history
+    return np.where(cells[NODE] == NO_NODE, 0, fleet.nodes.hashes[cells[NODE]])
+
+
 class VictimSearch(Struct):
     """How far a search has got. It goes on in slices, each of which starts from the fleet as it is then."""
 
@@ -80,8 +84,7 @@ class VictimSearch(Struct):
     def instalment(self, fleet: Fleet, victims: int) -> Mask:
         """The evictions of about so many victims. It empties whole places, since only room for a replica is held."""
         cells, victims = fleet.ledger.slots[self.evictions[SLOT]].T, victims << self.idle_instalments
-        nodes = fleet.nodes.hashes[cells[NODE]] * (cells[NODE] != NO_NODE)
-        places = (fleet.clusters.name_rank[cells[CLUSTER]].astype(np.int64) << 32) + nodes % (1 << 32)
+        places = (fleet.clusters.name_rank[cells[CLUSTER]].astype(np.int64) << 32) + _nodes(fleet, cells) % (1 << 32)
         order, numbers = places.argsort(kind="stable"), self.evictions[HELD_BY] // 2
         firsts, end = np.sort(np.unique(numbers[order], return_index=True)[1]), None
         if len(firsts) > victims:
@@ -145,9 +148,8 @@ class _Trial:
         if evictions.shape[1] < 2:
             return evictions
         cells, owners = self._ledger.slots[evictions[SLOT]].T, self._ledger.owners[evictions[HELD_BY]].T
-        nodes = fleet.nodes.hashes[cells[NODE]] * (cells[NODE] != NO_NODE)
-        within_owner = evictions[HELD_BY] % 2, cells[POD_SET], nodes, fleet.clusters.hashes[cells[CLUSTER]]
-        return evictions[:, np.lexsort((*within_owner, owners[SEED], -1 - owners[PRIORITY], -evictions[NEEDED]))]
+        in_owner = evictions[HELD_BY] % 2, cells[POD_SET], _nodes(fleet, cells), fleet.clusters.hashes[cells[CLUSTER]]
+        return evictions[:, np.lexsort((*in_owner, owners[SEED], -1 - owners[PRIORITY], -evictions[NEEDED]))]
 
     @cached_property
     def _evictable(self) -> Ints:
@@ -209,8 +211,7 @@ class _Trial:
         added[AS_BOOKED], units = ledger.owners[cells[OWNER]].T[[BOOKINGS, EVICTED_BY]]
         if len(slots) > 1 and units.any():
             unit = np.choose(units, (slots, cells[CLUSTER], 0 * slots)) + (added[HELD_BY] << 32)
-            nodes = fleet.nodes.hashes[cells[NODE]] * (cells[NODE] != NO_NODE)
-            order = np.lexsort((cells[POD_SET], nodes, fleet.clusters.hashes[cells[CLUSTER]]))
+            order = np.lexsort((cells[POD_SET], _nodes(fleet, cells), fleet.clusters.hashes[cells[CLUSTER]]))
             added = added[:, order[np.unique(unit[order], return_index=True)[1]]]
         self._set(added[SLOT], added[TAKEN])
         if self.evictions.size:
