@@ -98,6 +98,9 @@ components:
             - $ref: '#/components/schemas/Node'
             - $ref: '#/components/schemas/Task'
             - $ref: '#/components/schemas/Rejection'
+            - $ref: '#/components/schemas/Cordon'
+            - $ref: '#/components/schemas/Rebalance'
+            - $ref: '#/components/schemas/KnownCapacity'
             - $ref: '#/components/schemas/List'
           time:
             type: number
@@ -156,6 +159,25 @@ components:
                     - Rejection
                 required:
                 - kind
+            - allOf:
+              - $ref: '#/components/schemas/ClusterName'
+              - type: object
+                properties:
+                  kind:
+                    enum:
+                    - Cordon
+                    - KnownCapacity
+                required:
+                - kind
+            - allOf:
+              - $ref: '#/components/schemas/RequestName'
+              - type: object
+                properties:
+                  kind:
+                    enum:
+                    - Rebalance
+                required:
+                - kind
           time:
             type: number
             minimum: 0
@@ -174,6 +196,9 @@ components:
       - $ref: '#/components/schemas/Node'
       - $ref: '#/components/schemas/Task'
       - $ref: '#/components/schemas/Rejection'
+      - $ref: '#/components/schemas/Cordon'
+      - $ref: '#/components/schemas/Rebalance'
+      - $ref: '#/components/schemas/KnownCapacity'
       - $ref: '#/components/schemas/List'
     Decision:
       title: Decision
@@ -242,6 +267,20 @@ components:
           anyOf:
           - type: string
           - type: 'null'
+        cause:
+          anyOf:
+          - $ref: '#/components/schemas/Cause'
+          - type: 'null'
+        move:
+          anyOf:
+          - $ref: '#/components/schemas/MoveStep'
+          - type: 'null'
+        owed:
+          anyOf:
+          - type: object
+            additionalProperties:
+              type: string
+          - type: 'null'
       required:
       - format
       - kind
@@ -304,7 +343,7 @@ components:
           enum:
           - Subscription
         metadata:
-          $ref: '#/components/schemas/Metadata'
+          $ref: '#/components/schemas/SubscriptionMetadata'
         spec:
           $ref: '#/components/schemas/SubscriptionSpec'
         status:
@@ -615,6 +654,78 @@ components:
       - subscription
       - cluster
       - revision
+    Cordon:
+      title: Cordon
+      description: No new replicas go to a cluster. With `drain`, those that are there leave by steps.
+      type: object
+      properties:
+        kind:
+          enum:
+          - Cordon
+        cluster:
+          type: string
+        drain:
+          anyOf:
+          - type: boolean
+          - type: string
+          - type: 'null'
+        reason:
+          type:
+          - string
+          - number
+          - boolean
+          - 'null'
+      required:
+      - kind
+      - cluster
+    Rebalance:
+      title: Rebalance
+      description: 'Rebalance these subscriptions once: those that are named, those of a namespace, or all.'
+      type: object
+      properties:
+        kind:
+          enum:
+          - Rebalance
+        name:
+          type: string
+          maxLength: 253
+        subscriptions:
+          anyOf:
+          - type: array
+            items:
+              type: string
+            maxItems: 10000
+          - type: 'null'
+        namespace:
+          anyOf:
+          - type: string
+            maxLength: 253
+          - type: 'null'
+      required:
+      - kind
+      - name
+    KnownCapacity:
+      title: KnownCapacity
+      description: The scheduler's own record of the capacity that a cluster's reports no longer list.
+      type: object
+      properties:
+        kind:
+          enum:
+          - KnownCapacity
+        cluster:
+          type: string
+        allocatable:
+          anyOf:
+          - type: object
+            additionalProperties:
+              type:
+              - string
+              - number
+              - 'null'
+          - type: 'null'
+      required:
+      - kind
+      - cluster
     List:
       type: object
       properties:
@@ -635,6 +746,9 @@ components:
             - $ref: '#/components/schemas/Node'
             - $ref: '#/components/schemas/Task'
             - $ref: '#/components/schemas/Rejection'
+            - $ref: '#/components/schemas/Cordon'
+            - $ref: '#/components/schemas/Rebalance'
+            - $ref: '#/components/schemas/KnownCapacity'
       required:
       - kind
       - items
@@ -718,6 +832,23 @@ components:
       required:
       - subscription
       - cluster
+    ClusterName:
+      title: ClusterName
+      type: object
+      properties:
+        cluster:
+          type: string
+      required:
+      - cluster
+    RequestName:
+      title: RequestName
+      type: object
+      properties:
+        name:
+          type: string
+          maxLength: 253
+      required:
+      - name
     Nomination:
       title: Nomination
       description: Room that is held for a preemptor while its victims stop.
@@ -732,6 +863,89 @@ components:
       required:
       - until
       - room
+    Cause:
+      title: Cause
+      description: Why a placement changed, and the cluster, the subscription or the name of the Rebalance behind that.
+      type: object
+      properties:
+        what:
+          type: string
+        cluster:
+          anyOf:
+          - type: string
+          - type: 'null'
+        subscription:
+          anyOf:
+          - type: string
+          - type: 'null'
+        request:
+          anyOf:
+          - type: string
+          - type: 'null'
+      required:
+      - what
+    MoveStep:
+      title: MoveStep
+      description: The step of a voluntary move that is under way. The placement includes both the added and the leaving.
+      type: object
+      properties:
+        cause:
+          $ref: '#/components/schemas/Cause'
+        since:
+          type: number
+        added:
+          type: array
+          items:
+            $ref: '#/components/schemas/HeldRoom'
+        leaving:
+          type: array
+          items:
+            $ref: '#/components/schemas/HeldRoom'
+        gained:
+          type: array
+          items:
+            type: string
+      required:
+      - cause
+      - since
+      - added
+      - leaving
+      - gained
+    SubscriptionMetadata:
+      title: SubscriptionMetadata
+      type: object
+      properties:
+        name:
+          type: string
+          maxLength: 253
+        namespace:
+          anyOf:
+          - type: string
+            maxLength: 253
+          - type: 'null'
+        annotations:
+          anyOf:
+          - $ref: '#/components/schemas/Annotations'
+          - type: 'null'
+        uid:
+          anyOf:
+          - type: string
+            maxLength: 253
+          - type: 'null'
+        generation:
+          anyOf:
+          - type: integer
+            minimum: 0
+            maximum: 9223372036854775807
+          - type: 'null'
+        deletionTimestamp:
+          type:
+          - string
+          - number
+          - boolean
+          - 'null'
+      required:
+      - name
     SubscriptionSpec:
       title: SubscriptionSpec
       type: object
@@ -791,11 +1005,21 @@ components:
               $ref: '#/components/schemas/Feed'
             maxItems: 1000
           - type: 'null'
+        policy:
+          anyOf:
+          - $ref: '#/components/schemas/SubscriptionPolicy'
+          - type: 'null'
       required: []
     SubscriptionStatus:
       title: SubscriptionStatus
       type: object
       properties:
+        aggregatedStatuses:
+          anyOf:
+          - type: array
+            items:
+              $ref: '#/components/schemas/AggregatedStatus'
+          - type: 'null'
         bindingClusters:
           anyOf:
           - type: array
@@ -860,6 +1084,12 @@ components:
       title: ClusterSpec
       type: object
       properties:
+        clusterId:
+          type:
+          - string
+          - number
+          - boolean
+          - 'null'
         taints:
           anyOf:
           - type: array
@@ -958,6 +1188,13 @@ components:
       - feed
       - requests
       - clusters
+    Annotations:
+      title: Annotations
+      type: object
+      properties:
+        subsched/policy:
+          description: As `spec.policy`, in JSON.
+      required: []
     DividingScheduling:
       title: DividingScheduling
       type: object
@@ -1060,6 +1297,67 @@ components:
       - apiVersion
       - kind
       - name
+    SubscriptionPolicy:
+      title: SubscriptionPolicy
+      description: This scheduler's own settings. The annotation `subsched/policy` takes the same, as JSON.
+      type: object
+      properties:
+        moves:
+          anyOf:
+          - enum:
+            - Auto
+            - Never
+            - WhenNeeded
+          - type: 'null'
+        surgePercent:
+          anyOf:
+          - type: integer
+            minimum: 0
+            maximum: 100
+          - type: 'null'
+        replicasPerCluster:
+          anyOf:
+          - $ref: '#/components/schemas/ReplicasPerCluster'
+          - type: 'null'
+        apartGroup:
+          anyOf:
+          - type: string
+            maxLength: 253
+          - type: 'null'
+        togetherGroup:
+          anyOf:
+          - type: string
+            maxLength: 253
+          - type: 'null'
+      required: []
+      additionalProperties: false
+    AggregatedStatus:
+      title: AggregatedStatus
+      type: object
+      properties:
+        apiVersion:
+          anyOf:
+          - type: string
+          - type: 'null'
+        kind:
+          anyOf:
+          - type: string
+          - type: 'null'
+        namespace:
+          anyOf:
+          - type: string
+          - type: 'null'
+        name:
+          anyOf:
+          - type: string
+          - type: 'null'
+        feedStatusDetails:
+          anyOf:
+          - type: array
+            items:
+              $ref: '#/components/schemas/FeedStatusDetail'
+          - type: 'null'
+      required: []
     Taint:
       title: Taint
       type: object
@@ -1229,6 +1527,41 @@ components:
         topologySpreadConstraints:
           description: Has no effect on placement. The decision's message names it.
       required: []
+    ReplicasPerCluster:
+      title: ReplicasPerCluster
+      type: object
+      properties:
+        min:
+          anyOf:
+          - type: integer
+            minimum: 0
+            maximum: 1000000
+          - type: 'null'
+        max:
+          anyOf:
+          - type: integer
+            minimum: 1
+            maximum: 1000000
+          - type: 'null'
+      required: []
+      additionalProperties: false
+    FeedStatusDetail:
+      title: FeedStatusDetail
+      type: object
+      properties:
+        clusterId:
+          anyOf:
+          - type: string
+          - type: 'null'
+        clusterName:
+          anyOf:
+          - type: string
+          - type: 'null'
+        replicaStatus:
+          anyOf:
+          - $ref: '#/components/schemas/ReplicaStatus'
+          - type: 'null'
+      required: []
     PodSpec:
       title: PodSpec
       type: object
@@ -1385,6 +1718,17 @@ components:
           - type: 'null'
         claims:
           description: Has no effect on placement. The decision's message names it.
+      required: []
+    ReplicaStatus:
+      title: ReplicaStatus
+      type: object
+      properties:
+        readyReplicas:
+          anyOf:
+          - type: integer
+            minimum: 0
+            maximum: 2147483647
+          - type: 'null'
       required: []
     Container:
       title: Container

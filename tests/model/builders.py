@@ -101,4 +101,8 @@ EVERY_KIND = [
     node(labels={"disk": "ssd"}, unschedulable=True, allocatableResource={"milliCPU": 4000}),
     {"kind": "Task", "name": "job", "nodeSelectors": ["ssd"], "requestedResource": {"memory": 1024}},
     {"kind": "Rejection", "subscription": "shop/web", "cluster": "fleet/a", "revision": 2, "accepted": {"f": 1}},
+    subscription(policy={"moves": "Auto", "surgePercent": 10, "apartGroup": "db"}),
+    {"kind": "Cordon", "cluster": "fleet/a", "drain": True, "reason": "upgrade"},
+    {"kind": "Rebalance", "name": "once", "subscriptions": ["shop/web"]},
+    {"kind": "KnownCapacity", "cluster": "fleet/a", "allocatable": {"cpu": "8"}},
 ]

@@ -14,7 +14,10 @@ each_kind = pytest.mark.parametrize("document", EVERY_KIND, ids=lambda document:
 
 def test_keys():
     assert {event(document).key for document in EVERY_KIND} == {
-        *(f"{kind}/shop/web" for kind in KINDS if kind not in ("Node", "Task", "Rejection")),
+        *(f"{kind}/shop/web" for kind, known in KINDS.items() if "metadata" in known.shape.__struct_fields__),
+        "Cordon/fleet/a",
+        "Rebalance/once",
+        "KnownCapacity/fleet/a",
         "Node/fleet/a/n1",
         "Task/default/job",
         "Rejection/shop/web/fleet/a",

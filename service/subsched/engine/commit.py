@@ -14,7 +14,7 @@ from subsched.engine.waking.watchers import Watchers
 from subsched.fleet.placements import NOWHERE, Placement
 from subsched.fleet.reservations import AS_A_WHOLE, BY_CLUSTER, BY_REPLICA
 from subsched.model import objects
-from subsched.model.decision import DECISION_FORMAT, Decision, Reason, adds_to, encode_decision
+from subsched.model.decision import DECISION_FORMAT, Cause, Decision, Reason, What, adds_to, encode_decision
 from subsched.model.objects import Event, Policy, Strategy
 from subsched.placement.preemption.search import VictimSearch
 from subsched.placement.problem import SCHEDULED, Shortfall
@@ -22,13 +22,16 @@ from subsched.queue import QueueState
 
 SIZE_MARGIN_BYTES = 4096  # a placement that was published once must still fit with another reason and message
 REPLICATION, REJECTED = Strategy.REPLICATION, Reason.REJECTED
+DELETED = Cause(What.DELETED)
 
 
 class Commit:
-    def __init__(self, state: State, max_decision_bytes: int) -> None:
+    def __init__(self, state: State, max_decision_bytes: int, keeps_history: bool) -> None:
         self.state, self.wakeups, self.watchers = state, WakeUps(state), Watchers(state)
         self.max_placement_bytes = max(max_decision_bytes - SIZE_MARGIN_BYTES, max_decision_bytes // 2)
         self.outbox: list[tuple[str, bytes | None]] = []
+        self.history: list[tuple[bytes | None, bytes]] = []  # decisions that have a cause, each after the one before
+        self._keeps_history = keeps_history
         self.phase_counts = {"Scheduled": 0, "Partial": 0, "Unschedulable": 0}
         self._ledger, self._queue, self._store = state.fleet.ledger, state.queue, state.store
         self._spare_numbers: list[int] = []
@@ -99,9 +102,14 @@ class Commit:
 
     def publish(self, subscription: Subscription, decision: Decision, encoded: bytes | None = None) -> None:
         encoded = encoded or encode_decision(decision)
+        self._send(subscription, decision, encoded)
+        self.remember(subscription, decision, encoded)
+
+    def _send(self, subscription: Subscription, decision: Decision, encoded: bytes) -> None:
         self.state.stats.decisions += 1
         self.outbox.append((subscription.key, encoded))
-        self.remember(subscription, decision, encoded)
+        if self._keeps_history and decision.cause is not None:
+            self.history.append((self._store.decisions.entries.get(subscription.key), encoded))
 
     def remember(self, subscription: Subscription, decision: Decision, encoded: bytes) -> None:
         """Take a decision as the subscription's last."""
@@ -127,8 +135,9 @@ class Commit:
             kind, _, name = subscription.key.partition("/")
             about = kind, name, subscription.decided_uid, subscription.decided_generation, subscription.revision + 1
             decision = Decision(DECISION_FORMAT, *about, self.state.clock(), "Deleted", Reason.DELETED, "", [], {}, {})
-            self.state.stats.decisions += 1
-            self.outbox += (subscription.key, encode_decision(decision)), (subscription.key, None)
+            decision.cause = DELETED
+            self._send(subscription, decision, encode_decision(decision))
+            self.outbox.append((subscription.key, None))
         self.forget(subscription)
 
     def forget(self, subscription: Subscription) -> None:

@@ -35,12 +35,12 @@ class Engine:
     def __init__(
         self, config: Config | None = None, clock: Callable[[], float] = lambda: 0.0, *, following: bool = False,
         max_decision_bytes: int = 1_000_000, keeps: Keeps = Keeps.CHANGES, short_steps: bool = False,
-        start: Start = at_once,
+        start: Start = at_once, history: bool = False,
     ) -> None:  # fmt: skip
         self.state = state = State(config or Config(), clock, following, keeps, short_steps)
         self.queue, self.stats = state.queue, state.stats
         self.decisions: Mapping[str, bytes] = state.store.decisions.entries  # the last of each, encoded
-        self._commit = commit = Commit(state, max_decision_bytes)
+        self._commit = commit = Commit(state, max_decision_bytes, history)
         self._wakeups, self._watchers = commit.wakeups, commit.watchers
         self._intake = Intake(commit)
         self._notes = Notes(commit, self._intake)
@@ -107,6 +107,16 @@ class Engine:
             self.settle()
         decisions, self._commit.outbox = self._commit.outbox, []
         return decisions
+
+    def take_history(self) -> list[tuple[bytes | None, bytes]]:
+        """With `history`: of the decisions taken so far, those that have a cause, each after the one before it."""
+        history, self._commit.history = self._commit.history, []
+        return history
+
+    def take_events(self) -> list[tuple[str, bytes | None]]:
+        """Keys with values or tombstones for the events topic: what a rebuild must know, and compaction would lose."""
+        events, self.state.own_events = self.state.own_events, {}
+        return list(events.items())
 
     @property
     def notes_due(self) -> int:

@@ -5,7 +5,7 @@ from subsched.engine.decisions import keep_zeros, render, with_ignored_fields
 from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
 from subsched.fleet.placements import CELL_BYTES, CLUSTER, NOWHERE, Placement
-from subsched.model.decision import Decision, Reason, encode_decision, same_content
+from subsched.model.decision import Cause, Decision, Reason, What, encode_decision, same_content
 from subsched.placement.diagnosis import diagnose
 from subsched.placement.problem import SCHEDULED, Outcome, Shortfall
 
@@ -22,6 +22,8 @@ def commit_outcome(commit: Commit, subscription: Subscription, outcome: Outcome)
     if not subscription.revision or is_news(state, subscription, decision) or needs_basis(subscription, outcome):
         message = diagnose(shortfall) if shortfall else ""
         decision.message = with_ignored_fields(state.fleet, subscription, placement, message)
+        if placement is not subscription.placement or not subscription.revision:
+            decision.cause = Cause(What.UPDATED if subscription.revision else What.CREATED)
         encoded = encode_decision(decision)
         if len(encoded) > commit.max_placement_bytes:
             return _too_large(commit, subscription)

@@ -46,6 +46,7 @@ class State:
         self.subscriptions: dict[str, Subscription] = {}
         self.by_number: list[Subscription | None] = []
         self.events: dict[str, Event] = {}  # the last good one of each object that is not a subscription's `spec`
+        self.own_events: dict[str, bytes | None] = {}  # see `Engine.take_events`
         self.orphans: set[str] = set()
         self.searches: dict[Subscription, VictimSearch] = {}  # of those that are SEARCHING, the next to go on first
         self.to_note: set[str] = set()  # subscriptions whose note is out of date

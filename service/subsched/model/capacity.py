@@ -1,10 +1,10 @@
-"""Reads the kinds that say where there is room: ManagedCluster, Node, FleetQuota and Rejection."""
+"""Reads the kinds that say where there is room: ManagedCluster, Node, KnownCapacity, FleetQuota and Rejection."""
 
 from subsched.model import wire
 from subsched.model.errors import InvalidInput
 from subsched.model.limits import MAX_MESSAGE_CHARACTERS
 from subsched.model.names import DEFAULT_NAMESPACE, printable, qualified_name, quoted
-from subsched.model.objects import CPU, MEMORY, Cluster, Node, Quota, Rejection, Taint
+from subsched.model.objects import CPU, MEMORY, Cluster, KnownCapacity, Node, Quota, Rejection, Taint
 from subsched.model.values import (
     read_amounts,
     read_flag,
@@ -37,6 +37,7 @@ def read_cluster(cluster: wire.ManagedCluster) -> Cluster:
         ready=_read_ready(status.conditions or []),
         allocatable=read_amounts(status.allocatable, "status.allocatable", round_up=False),
         usage=tuple(usage),
+        id=read_text(cluster.spec and cluster.spec.cluster_id, "spec.clusterId"),
     )
 
 
@@ -63,6 +64,11 @@ def read_node(node: wire.Node) -> Node:
         allocatable=read_amounts(node.allocatable_resource, "allocatableResource", round_up=False),
         requested=read_amounts(node.requested_resource, "requestedResource"),
     )
+
+
+def read_known_capacity(known: wire.KnownCapacity) -> KnownCapacity:
+    allocatable = read_amounts(known.allocatable, "allocatable", round_up=False)
+    return KnownCapacity(qualified_name(known.cluster, "cluster"), allocatable)
 
 
 def read_quota(quota: wire.FleetQuota) -> Quota:

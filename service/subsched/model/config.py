@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
+from subsched.model.objects import Moves
+
 OrderName = Literal["priority", "fifo", "greed", "affinity", "toleration", "fair"]
 Seconds = Annotated[float, Meta(ge=0, le=1e9)]
 PositiveSeconds = Annotated[float, Meta(gt=0, le=1e9)]
@@ -24,8 +26,22 @@ class ProfileConfig(Section, frozen=True):
     plugins: dict[str, dict[str, Any] | None] = {}  # each plugin checks its own settings
 
 
+class PolicyConfig(Section, frozen=True):
+    """The defaults of each subscription's `policy`."""
+
+    moves: Moves = "WhenNeeded"
+    surge_percent: Annotated[int, Meta(ge=0, le=100)] = 25
+
+
 class Config(Section, frozen=True):
     queue: QueueConfig = QueueConfig()
     failover_seconds: Seconds = 300.0
     preemption_grace_seconds: Seconds = 30.0
     profiles: list[ProfileConfig] = field(default_factory=lambda: [ProfileConfig()])
+    startup_seconds: Seconds = 300.0
+    stable_seconds: Seconds = 300.0
+    settle_seconds: Seconds = 60.0
+    concurrent_moves: Annotated[int, Meta(ge=1, le=1_000_000)] = 100
+    stale_seconds: Seconds = 0.0
+    unreported_capacity: Literal["Unlimited", "None"] = "Unlimited"
+    policy: PolicyConfig = PolicyConfig()

@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 import msgspec
 
 from subsched.model.brackets import find_end
-from subsched.model.config import Config, ProfileConfig, QueueConfig, Section
+from subsched.model.config import Config, PolicyConfig, ProfileConfig, QueueConfig, Section
 from subsched.model.errors import InvalidInput
 from subsched.model.limits import MAX_RECORD_BYTES
 from subsched.model.names import quoted
@@ -37,6 +37,7 @@ def _decode(json: bytes) -> Config:
         settings = msgspec.json.decode(json)
         if _drop_empty(settings, Config):
             _drop_empty(settings.get("queue"), QueueConfig)
+            _drop_empty(settings.get("policy"), PolicyConfig)
             profiles = settings.get("profiles")
             for profile in profiles if isinstance(profiles, list) else ():
                 _drop_empty(profile, ProfileConfig)

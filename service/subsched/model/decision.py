@@ -30,6 +30,38 @@ class Reason(StrEnum):
     TOO_LARGE = "DecisionTooLarge"
 
 
+class What(StrEnum):
+    """The kinds of cause. A reader must expect more."""
+
+    CREATED = "Created"
+    ADOPTED = "Adopted"
+    UPDATED = "Updated"
+    DELETED = "Deleted"
+    ROOM_FREED = "RoomFreed"
+    CLUSTERS_CHANGED = "ClustersChanged"
+    CLUSTER_LOST = "ClusterLost"
+    NODES_CHANGED = "NodesChanged"
+    FAILOVER = "Failover"
+    SHRUNK = "Shrunk"
+    OUTGROWN = "Outgrown"
+    GROUP = "Group"
+    DRAIN = "Drain"
+    REBALANCE = "Rebalance"
+    STEP_UNDONE = "StepUndone"
+    PREEMPTED = "Preempted"
+    PREEMPTING = "Preempting"
+    REJECTED = "Rejected"
+
+
+class Cause(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Why a placement changed, and the cluster, the subscription or the name of the Rebalance behind that."""
+
+    what: str
+    cluster: str | None = None
+    subscription: str | None = None
+    request: str | None = None
+
+
 class HeldRoom(Struct, rename="camel", omit_defaults=True, gc=False):
     """Room for a number of equal replicas, by cluster and by node."""
 
@@ -44,6 +76,16 @@ class Nomination(Struct, rename="camel", gc=False):
 
     until: float
     room: list[HeldRoom]
+
+
+class MoveStep(Struct, rename="camel", gc=False):
+    """The step of a voluntary move that is under way. The placement includes both the added and the leaving."""
+
+    cause: Cause
+    since: float
+    added: list[HeldRoom]
+    leaving: list[HeldRoom]
+    gained: list[str]  # the clusters that this move has added to so far
 
 
 class Decision(Struct, rename="camel", omit_defaults=True, gc=False):
@@ -65,6 +107,9 @@ class Decision(Struct, rename="camel", omit_defaults=True, gc=False):
     nodes: dict[str, list[dict[str, int]]] | None = None
     nomination: Nomination | None = None
     basis: str | None = None  # a digest of the weights or limits that the replicas were divided by
+    cause: Cause | None = None  # where the placement differs from the one before
+    move: MoveStep | None = None
+    owed: dict[str, str] | None = None  # by resource: what it has lost, and may take back whatever its quota says
 
     @property
     def key(self) -> str:
@@ -102,6 +147,7 @@ def same_content(new: Decision, encoded: bytes) -> bool:
     """Whether a decision says nothing that a published one did not."""
     old = decode_decision(encoded)
     old.revision, old.time, old.message, old.basis = new.revision, new.time, new.message, new.basis
+    old.cause, old.owed = new.cause, new.owed
     return old == new
 
 

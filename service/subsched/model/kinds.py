@@ -6,10 +6,11 @@ from typing import Any
 from msgspec import Struct
 
 from subsched.model import wire
-from subsched.model.capacity import read_cluster, read_node, read_quota, read_rejection
+from subsched.model.capacity import read_cluster, read_known_capacity, read_node, read_quota, read_rejection
 from subsched.model.errors import InvalidInput
 from subsched.model.names import DEFAULT_NAMESPACE, checked_name, qualified_name, quoted
 from subsched.model.objects import Object
+from subsched.model.operations import read_cordon, read_rebalance
 from subsched.model.subscriptions import read_inventory, read_subscription, read_task, read_workload
 
 _UNVERSIONED = wire.Version()
@@ -57,6 +58,14 @@ def _locate_rejection(rejection: wire.RejectionName) -> tuple[str, wire.Version]
     return f"{subscription}/{qualified_name(rejection.cluster, 'cluster')}", _UNVERSIONED
 
 
+def _locate_cluster(named: wire.ClusterName) -> tuple[str, wire.Version]:
+    return qualified_name(named.cluster, "cluster"), _UNVERSIONED
+
+
+def _locate_request(request: wire.RequestName) -> tuple[str, wire.Version]:
+    return checked_name(request.name, "name"), _UNVERSIONED
+
+
 _FLAT = Naming(wire.Metadata, "NAMESPACE/NAME", _locate_flat, lambda parts: {"namespace": parts[0], "name": parts[1]})
 _MANIFEST = Naming(wire.Manifest, _FLAT.form, _locate_manifest, lambda parts: {"metadata": _FLAT.spell(parts)})
 _NODE = Naming(
@@ -71,6 +80,8 @@ _REJECTION = Naming(
     _locate_rejection,
     lambda parts: {"subscription": "/".join(parts[:2]), "cluster": "/".join(parts[2:])},
 )
+_OF_CLUSTER = Naming(wire.ClusterName, "NAMESPACE/CLUSTER", _locate_cluster, lambda parts: {"cluster": "/".join(parts)})
+_REQUEST = Naming(wire.RequestName, "NAME", _locate_request, lambda parts: {"name": parts[0]})
 
 KINDS = {
     kind.name: kind
@@ -85,6 +96,9 @@ KINDS = {
         Kind(wire.Node, _NODE, read_node),
         Kind(wire.Task, _FLAT, read_task),
         Kind(wire.Rejection, _REJECTION, read_rejection),
+        Kind(wire.Cordon, _OF_CLUSTER, read_cordon),
+        Kind(wire.Rebalance, _REQUEST, read_rebalance),
+        Kind(wire.KnownCapacity, _OF_CLUSTER, read_known_capacity),
     )
 }
 _NAMES_BY_WORD = {

@@ -14,6 +14,9 @@ CPU, MEMORY, STORAGE, PODS = "cpu", "memory", "storage", "pods"
 Amounts = tuple[tuple[str, int], ...]
 Labels = dict[str, str]
 Effect = Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+Moves = Literal["WhenNeeded", "Auto", "Never"]
+
+DRAIN_TAINT = "subsched/drain"
 
 
 class Strategy(StrEnum):
@@ -83,6 +86,12 @@ class Policy(Struct, frozen=True, gc=False, cache_hash=True):
     preferences: tuple[Preference, ...] = ()
     topology: tuple[TopologySpread, ...] = ()
     ignored: tuple[str, ...] = ()  # fields that were set and have no effect; each decision names them
+    # None stands for the configuration's default.
+    moves: Moves | None = None
+    surge_percent: int | None = None
+    # The replicas of each feed on one cluster, under a dividing strategy. 0 is no bound.
+    min_per_cluster: int = 0
+    max_per_cluster: int = 0
 
 
 class NodeRules(Struct, frozen=True, gc=False, cache_hash=True):
@@ -119,6 +128,10 @@ class Adopted(Struct, frozen=True, gc=False):
     replicas: dict[str, tuple[int, ...]]
 
 
+# By feed, and then by a cluster's bare name or by "id/" and its id: the replicas that are reported ready.
+ReadyReplicas = dict[str, dict[str, int]]
+
+
 class Subscription(Struct, frozen=True, gc=False):
     """A Task is one of these too: one replica, Spread over every cluster."""
 
@@ -128,6 +141,9 @@ class Subscription(Struct, frozen=True, gc=False):
     priority: int = 0
     preempts: bool = True
     adopted: Adopted | None = None
+    ready: ReadyReplicas | None = None  # None: readiness is not reported
+    apart_group: str = ""
+    together_group: str = ""
 
 
 class Cluster(Struct, frozen=True, gc=False):
@@ -137,6 +153,7 @@ class Cluster(Struct, frozen=True, gc=False):
     ready: bool = True
     allocatable: Amounts = ()
     usage: Amounts = ()
+    id: str = ""
 
 
 class Node(Struct, frozen=True, gc=False):
@@ -174,13 +191,36 @@ class Rejection(Struct, frozen=True, gc=False):
     accepted: dict[str, int] | None = None  # by feed: the replicas that the agent runs, if it says
 
 
-Object = Subscription | Cluster | Node | FeedInventory | Workload | Quota | Rejection
+class Cordon(Struct, frozen=True, gc=False):
+    cluster: str  # namespace/name
+    drain: bool = False
+    reason: str = ""
+
+
+class Rebalance(Struct, frozen=True, gc=False):
+    """With neither subscriptions nor a namespace, it is for all."""
+
+    name: str
+    subscriptions: tuple[str, ...] | None = None  # namespace/name
+    namespace: str | None = None
+
+
+class KnownCapacity(Struct, frozen=True, gc=False):
+    """What a cluster had before its reports stopped saying so. No amounts: it had nodes, and has lost the last."""
+
+    cluster: str
+    allocatable: Amounts = ()
+
+
+Object = (Subscription | Cluster | Node | FeedInventory | Workload | Quota) | (
+    Rejection | Cordon | Rebalance | KnownCapacity
+)
 
 
 class Event(Struct, gc=False):
     """One object as it is now, or its deletion."""
 
-    key: str  # Kind/namespace/name; Node/<cluster>/name; Rejection/<subscription>/<cluster>
+    key: str  # Kind/namespace/name; Node/<cluster>/name; Rejection/<subscription>/<cluster>; Rebalance/name
     object: Object | None  # None: deleted
     uid: str | None = None
     generation: int | None = None

@@ -7,7 +7,18 @@ from subsched.model import wire
 from subsched.model.errors import InvalidInput
 from subsched.model.names import DEFAULT_NAMESPACE, checked_name, printable, qualified_name, quoted
 from subsched.model.needs import read_task_needs, shared_pod_needs, shared_requirements
-from subsched.model.objects import Adopted, Feed, FeedInventory, Policy, Strategy, Subscriber, Subscription, Workload
+from subsched.model.objects import (
+    Adopted,
+    Feed,
+    FeedInventory,
+    Policy,
+    ReadyReplicas,
+    Strategy,
+    Subscriber,
+    Subscription,
+    Workload,
+)
+from subsched.model.own_policy import with_own_policy
 from subsched.model.policy import PART_SEPARATOR, shared_policies
 
 _WORKLOAD_KINDS = frozenset(kind.__name__ for kind in wire.Workload.__subclasses__())
@@ -19,14 +30,19 @@ def read_subscription(subscription: wire.Subscription) -> Subscription:
     spec = subscription.spec
     feeds = spec.feeds
     parts = PART_SEPARATOR.join((spec.dividing_scheduling, spec.subscribers, spec.cluster_tolerations))
-    return Subscription(
+    status, annotations = subscription.status, subscription.metadata.annotations
+    read = Subscription(
         sys.intern(subscription.metadata.namespace or DEFAULT_NAMESPACE),
         shared_policies[spec.scheduler_name, spec.scheduling_strategy, spec.scheduling_by_sub_group, parts],
         (_read_feed(feeds[0], 0),) if feeds and len(feeds) == 1 else _read_feeds(feeds),
         spec.priority or 0,
         spec.preemption_policy not in _NEVER_PREEMPTS,
-        None if subscription.status is None else _read_status(subscription.status),
+        None if status is None else _read_status(status),
+        None if status is None else _read_ready(status),
     )
+    if spec.policy or (annotations and annotations.policy):
+        return with_own_policy(read, bytes(spec.policy), annotations and annotations.policy)
+    return read
 
 
 def read_task(task: wire.Task) -> Subscription:
@@ -74,6 +90,20 @@ def _refuse_feed_names(feed: wire.Feed) -> None:
     checked_name(feed.kind, "kind")
     checked_name(feed.namespace or DEFAULT_NAMESPACE, "namespace")
     checked_name(feed.name, "name")
+
+
+def _read_ready(status: wire.SubscriptionStatus) -> ReadyReplicas | None:
+    ready: ReadyReplicas = {}
+    for feed in status.aggregated_statuses or ():
+        key = "/".join(filter(None, (feed.api_version, feed.kind, feed.namespace, feed.name)))
+        by_cluster = ready.setdefault(key, {})
+        for detail in feed.feed_status_details or ():
+            replicas = (detail.replica_status and detail.replica_status.ready_replicas) or 0
+            if detail.cluster_id:
+                by_cluster[f"id/{detail.cluster_id}"] = replicas
+            if name := detail.cluster_name:  # clusters of two namespaces may share it
+                by_cluster[name] = min(replicas, by_cluster.get(name, replicas))
+    return ready or None
 
 
 def _read_status(status: wire.SubscriptionStatus) -> Adopted | None:

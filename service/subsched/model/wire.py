@@ -12,11 +12,12 @@ from subsched.model.limits import (
     MAX_AMOUNT,
     MAX_FEEDS,
     MAX_NAME_CHARACTERS,
+    MAX_REBALANCED,
     MAX_REPLICAS,
     MAX_SUBSCRIBERS,
     MAX_TOPOLOGY_CONSTRAINTS,
 )
-from subsched.model.objects import Effect
+from subsched.model.objects import Effect, Moves
 
 # These two are untyped so that a number arrives as it was spelled: the label 1.10 is not 1.1.
 Text = Annotated[Any, Meta(extra_json_schema={"type": ["string", "number", "boolean", "null"]})]
@@ -148,6 +149,21 @@ Subscribers = Annotated[list[Subscriber], Meta(max_length=MAX_SUBSCRIBERS)] | No
 Tolerations = list[Toleration] | None
 
 
+class ReplicasPerCluster(Wire, forbid_unknown_fields=True):
+    min: Replicas | None = None
+    max: Annotated[int, Meta(ge=1, le=MAX_REPLICAS)] | None = None
+
+
+class SubscriptionPolicy(Wire, forbid_unknown_fields=True):
+    """This scheduler's own settings. The annotation `subsched/policy` takes the same, as JSON."""
+
+    moves: Moves | None = None
+    surge_percent: Annotated[int, Meta(ge=0, le=100)] | None = None
+    replicas_per_cluster: ReplicasPerCluster | None = None
+    apart_group: Name | None = None
+    together_group: Name | None = None
+
+
 class SubscriptionSpec(Wire):
     scheduler_name: Name | None = None
     priority: Priority | None = None
@@ -158,9 +174,29 @@ class SubscriptionSpec(Wire):
     subscribers: Annotated[Raw, Subscribers] = ABSENT
     cluster_tolerations: Annotated[Raw, Tolerations] = ABSENT
     feeds: Feeds = None
+    policy: Annotated[Raw, SubscriptionPolicy | None] = ABSENT
+
+
+class ReplicaStatus(Wire):
+    ready_replicas: Count | None = None
+
+
+class FeedStatusDetail(Wire):
+    cluster_id: str | None = None
+    cluster_name: str | None = None
+    replica_status: ReplicaStatus | None = None
+
+
+class AggregatedStatus(Wire):
+    api_version: str | None = None
+    kind: str | None = None
+    namespace: str | None = None
+    name: str | None = None
+    feed_status_details: list[FeedStatusDetail] | None = None
 
 
 class SubscriptionStatus(Wire):
+    aggregated_statuses: list[AggregatedStatus] | None = None
     binding_clusters: list[str] | None = None
     replicas: dict[str, list[Replicas] | None] | None = None
 
@@ -172,6 +208,7 @@ class Taint(Wire):
 
 
 class ClusterSpec(Wire):
+    cluster_id: Text = None
     taints: list[Taint] | None = None
 
 
@@ -223,6 +260,14 @@ class ClusterMetadata(Metadata):
     labels: Labels = None
 
 
+class Annotations(Wire, rename={"policy": "subsched/policy"}):
+    policy: Annotated[Any, Meta(description="As `spec.policy`, in JSON.")] = None
+
+
+class SubscriptionMetadata(Metadata):
+    annotations: Annotations | None = None
+
+
 class Manifest(Wire):
     """What names an object that has `metadata`. A delete needs no more."""
 
@@ -234,6 +279,14 @@ class NodeName(Version):
     name: Name
 
 
+class ClusterName(Wire):
+    cluster: str
+
+
+class RequestName(Wire):
+    name: Name
+
+
 class RejectionName(Wire):
     subscription: str
     cluster: str
@@ -242,6 +295,7 @@ class RejectionName(Wire):
 class Subscription(Manifest, tag_field="kind", tag=True):
     """What to run, and on which clusters."""
 
+    metadata: SubscriptionMetadata
     spec: SubscriptionSpec
     status: SubscriptionStatus | None = None
 
@@ -313,8 +367,28 @@ class Rejection(RejectionName, tag_field="kind", tag=True):
     accepted: dict[str, Replicas] | None = None
 
 
+class Cordon(ClusterName, tag_field="kind", tag=True):
+    """No new replicas go to a cluster. With `drain`, those that are there leave by steps."""
+
+    drain: Flag = None
+    reason: Text = None
+
+
+class Rebalance(RequestName, tag_field="kind", tag=True):
+    """Rebalance these subscriptions once: those that are named, those of a namespace, or all."""
+
+    subscriptions: Annotated[list[str], Meta(max_length=MAX_REBALANCED)] | None = None
+    namespace: Name | None = None
+
+
+class KnownCapacity(ClusterName, tag_field="kind", tag=True):
+    """The scheduler's own record of the capacity that a cluster's reports no longer list."""
+
+    allocatable: Resources = None
+
+
 Object = (Subscription | ManagedCluster | FeedInventory | Deployment | StatefulSet | ReplicaSet | FleetQuota) | (
-    Node | Task | Rejection
+    Node | Task | Rejection | Cordon | Rebalance | KnownCapacity
 )
 
 
