@@ -124,7 +124,12 @@ def test_a_key_that_is_not_the_objects_is_refused():
 
 
 def test_a_rejection_may_have_any_key_of_its_kind():
-    assert len(decode_record(b"Rejection/shop/web", encoded(EVERY_KIND[-1]))) == 1
+    assert (
+        len(
+            decode_record(b"Rejection/shop/web", encoded(next(one for one in EVERY_KIND if one["kind"] == "Rejection")))
+        )
+        == 1
+    )
     assert "must be the object's" in refusal(EVERY_KIND[-1], b"Subscription/shop/web")
 
 
