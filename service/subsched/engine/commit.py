@@ -1,8 +1,6 @@
 """The one writer. Nothing else changes a subscription, its reservations, its place in the queue or its decisions."""
 
 import heapq
-from collections.abc import Iterable
-from operator import attrgetter
 from zlib import crc32
 
 from subsched.engine import stages
@@ -154,10 +152,6 @@ class Commit:
         elif subscription.spec is not None:
             self._enter(subscription, QUEUED)
             self._queue.add(subscription)
-
-    def enqueue_all(self, subscriptions: Iterable[Subscription]) -> None:
-        for subscription in sorted(subscriptions, key=attrgetter("key")):  # their arrival must not depend on history
-            self.enqueue(subscription)
 
     def enqueue_nominees(self, now: float) -> None:
         """Those whose grace period is over. One that is still evicting gets another with its last victims."""

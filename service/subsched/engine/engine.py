@@ -115,12 +115,12 @@ class Engine:
 
     def take_changes(self) -> Changes:
         """What a checkpoint must add to hold the state that the decisions taken so far led to."""
-        self._write_notes()
+        self._notes.write()
         return self.state.store.take_changes()
 
     def snapshot(self) -> Snapshot:
         assert self.state.keeps, "this engine keeps only its decisions"
-        self._write_notes()
+        self._notes.write()
         return self.state.store.snapshot()
 
     def restore(self, section: str, entries: Mapping[str, bytes]) -> None:
@@ -200,9 +200,5 @@ class Engine:
                 self._wakeups.waiting.candidates_changed(is_concerned)
         if watchers.has_suspects:
             concerned.update(watchers.concerned())
-        if concerned:
-            commit.enqueue_all(concerned)
-
-    def _write_notes(self) -> None:
-        if not self.state.following:
-            self._notes.write()
+        for subscription in sorted(concerned, key=lambda one: one.key):  # their arrival must not depend on history
+            commit.enqueue(subscription)

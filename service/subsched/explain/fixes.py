@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, takewhile
 
 import numpy as np
 from msgspec.structs import replace
@@ -23,6 +23,7 @@ from subsched.placement.tables.standing import OPEN
 
 MAX_FIXES = 5
 MAX_TRIALS = 16  # of each kind
+TRIAL_WORK = 12  # for each resource of a pod set in a place
 UNTIL_IT_CHANGES = "so it is avoided until that cluster or one of its nodes changes"
 ENOUGH = ", and it would then fit"
 
@@ -43,7 +44,8 @@ class _Trials:
         self._problem, self._shortfall, self._avoided = problem, shortfall, avoided
         self._fleet, self._cache = problem.profile.fleet, problem.profile.candidates
         self._policy, self._refused = problem.candidates.policy, dict(self._cache.refused(problem.candidates))
-        self._end = problem.profile.planner.work_done + OPTIONAL_WORK
+        # A trial is never interrupted, so none begins unless the budget has room for it.
+        self._end = problem.profile.planner.work_done + OPTIONAL_WORK - _trial_work(problem)
 
     def __iter__(self) -> Iterator[str]:
         problem = self._problem
@@ -65,7 +67,7 @@ class _Trials:
         return self._fits(replace(self._problem, candidates=avoiding(candidates, avoided)))
 
     def _more_room(self) -> Iterator[str]:
-        if fix := room_fix(self._problem, self._fits, self._has_time):
+        if self._has_time() and (fix := room_fix(self._problem, self._fits, self._has_time)):
             yield fix
 
     def _other_policies(self) -> Iterator[str]:
@@ -95,6 +97,8 @@ class _Trials:
     def _unschedulable_nodes(self) -> Iterator[str]:
         """Each is tried by tolerating all such nodes, and leaving the others no room."""
         problem, fleet, nodes = self._problem, self._fleet, self._fleet.nodes
+        if not self._has_time():
+            return
         keeps = np.any([nodes.verdicts(one.request.needs.nodes)[0] == KEEPS for one in problem.pod_sets], axis=0)
         rows = np.flatnonzero(keeps & (problem.candidates.standing[nodes.cluster] == OPEN))
         needs = (
@@ -105,7 +109,7 @@ class _Trials:
             replace(one, request=fleet.request(own)) for one, own in zip(problem.pod_sets, needs, strict=True)
         )
         named = sorted((fleet.clusters.names[nodes.cluster[row]], nodes.names[row], row) for row in rows.tolist())
-        for cluster, name, row in named[:MAX_TRIALS]:
+        for cluster, name, row in takewhile(lambda _: self._has_time(), named[:MAX_TRIALS]):
             trial = replace(problem.edited(), pod_sets=pod_sets)
             for plane in CAPACITY, FREE:
                 trial.table[plane, PODS_ID, fleet.ledger.first_node + rows[rows != row]] = 0
@@ -122,6 +126,12 @@ class _Trials:
         for name, row in sorted((names[row], row) for row in self._avoided)[:MAX_TRIALS]:
             if self._fits_on(self._cache[policy], self._avoided - {row}):
                 yield f"the agent of {name} rejected it, {UNTIL_IT_CHANGES}"
+
+
+def _trial_work(problem: Problem) -> int:
+    """About what one trial takes: each pod set may be planned, and then booked, in every place."""
+    places = problem.candidates.size + len(problem.profile.fleet.nodes.members)
+    return TRIAL_WORK * places * sum(len(pod_set.request.amounts) + 4 for pod_set in problem.pod_sets)
 
 
 def _advice(problem: Problem) -> str:

@@ -44,12 +44,14 @@ def room_fix(problem: Problem, fits: Callable[[Problem], bool], has_time: Callab
     if partial.shortfall is not None and partial.shortfall.outgrown:
         starts.reverse()
     for start in starts:
-        for alternatives in _places_to_open(start, partial):
+        for alternatives in _places_to_open(start, partial) if has_time() else ():
             plans = [try_whole(_unlimited(start, one)) for one in alternatives if has_time()]
             found = [_lacks(problem, plan.placement) for plan in plans if plan.reason is SCHEDULED]
             for lacks in sorted(found, key=lambda lacks: _size(problem, lacks)):
                 if 0 < len(lacks) <= MAX_NAMED_PLACES and fits(_with_more(problem, lacks)):
                     return "; ".join(map(str, lacks))
+            if not has_time():
+                break
     return None
 
 
@@ -120,9 +122,10 @@ def _short(fleet: Fleet, old: Ints, new: Ints, account: int) -> dict[str, int]:
 
 def _size(problem: Problem, lacks: list[Lack]) -> tuple[int, float]:
     """The places, and then the replicas' worth."""
-    largest = [pod_set.request.amounts for pod_set in problem.pod_sets]
+    requests = problem.profile.fleet.requests
+    largest = requests.amounts[[pod_set.request.id for pod_set in problem.pod_sets]].max(axis=0, initial=1).tolist()
     shorts = (item for lack in lacks for item in lack.amounts.items())
-    return len(lacks), sum(amount / max(1, *(one.get(name, 0) for one in largest)) for name, amount in shorts)
+    return len(lacks), sum(amount / largest[requests.resource_ids[name]] for name, amount in shorts)
 
 
 def _with_more(problem: Problem, lacks: list[Lack]) -> Problem:

@@ -1,12 +1,14 @@
 """Why a subscription is where it is. The real plugins judge each cluster, and nothing is reserved."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from subsched.engine.decisions import with_ignored_fields
 from subsched.engine.engine import Engine
 from subsched.explain.fixes import fixes
 from subsched.explain.listings import subscription_report
 from subsched.fleet.accounts import FREE, UNLIMITED
+from subsched.fleet.compiled import Ints
 from subsched.fleet.placements import CLUSTER, COUNT, PodSet
 from subsched.model.quantity import readable_quantity
 from subsched.model.reports import ClusterVerdict, Explanation
@@ -18,7 +20,8 @@ from subsched.placement.problem import SCHEDULED, Outcome, Problem
 from subsched.placement.profile import PluginFailed
 from subsched.placement.solve import solve
 from subsched.placement.tables import MAX_ROOM
-from subsched.placement.tables.rules import MOST_ALLOCATED
+from subsched.placement.tables.columns import BONUS
+from subsched.placement.tables.rules import FIT_WEIGHT
 
 UNSEEN = Refusal("Readiness", "has not reported", "have not reported")
 UNMATCHED, INELIGIBLE, WITHOUT_ROOM = range(-3, 0)  # in place of a score, so that these are listed last
@@ -55,14 +58,22 @@ def explain(engine: Engine, key: str, *, limit: int | None = None) -> Explanatio
     return Explanation(report, summary, found, clusters, verdicts)
 
 
+def _fit_scores(problem: Problem, pod_set: PodSet) -> Ints:
+    """ResourcesFit's own, before its weight, which may be zero."""
+    rules = problem.candidates.rules.copy()
+    rules[FIT_WEIGHT] = 1
+    unweighted = replace(problem, candidates=replace(problem.candidates, rules=rules))
+    scores: Ints = (problem.profile.planner.ranks(unweighted, pod_set) >> HASH_BITS) - problem.candidates.columns[BONUS]
+    return scores
+
+
 def _verdicts(problem: Problem, outcome: Outcome, limit: int | None) -> list[ClusterVerdict]:
     profile, fleet, candidates = problem.profile, problem.profile.fleet, problem.candidates
     short = outcome.shortfall.pod_set if outcome.shortfall else None
     pod_set = short or next(iter(problem.pod_sets), PodSet("", fleet.requests.nothing))
-    ranks, used = profile.planner.ranks(problem, pod_set)
-    scores = ranks >> HASH_BITS
+    scores = profile.planner.ranks(problem, pod_set) >> HASH_BITS
     by_plugin = {
-        "ResourcesFit": used if candidates.rules[MOST_ALLOCATED] else 100 - used,
+        "ResourcesFit": _fit_scores(problem, pod_set),
         "TaintToleration": profile.candidates.taint_scores(candidates.policy)[candidates.rows],
         **dict(candidates.plugin_scores),
     }

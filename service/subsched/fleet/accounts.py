@@ -31,19 +31,16 @@ def _derive(table: Ints, resource: int, account: int) -> None:
 
 
 @inlined
-def reserve(table: Ints, amounts: Ints, request: int, account: int, count: int) -> None:
-    """Charge so many replicas to an account, or release them if the count is negative."""
-    for resource in range(amounts.shape[1]):
-        amount = amounts[request, resource]
-        if amount:
-            before = table[RESERVED, resource, account]
-            after = np.int64(np.uint64(before) + np.uint64(count) * np.uint64(amount))
-            # Floats are far too coarse for the amount, and far finer than the 2^64 steps in which it wraps.
-            lost = float(before) + float(count) * float(amount) - float(after)
-            if abs(lost) > 2.0**63:
-                table[CARRY, resource, account] += round(lost / 2.0**64)
-            table[RESERVED, resource, account] = after
-            _derive(table, resource, account)
+def reserve(table: Ints, resource: int, account: int, amount: int, count: int) -> None:
+    """Charge so many times an amount to an account, or release it if the count is negative."""
+    before = table[RESERVED, resource, account]
+    after = np.int64(np.uint64(before) + np.uint64(count) * np.uint64(amount))
+    # Floats are far too coarse for the amount, and far finer than the 2^64 steps in which it wraps.
+    lost = float(before) + float(count) * float(amount) - float(after)
+    if abs(lost) > 2.0**63:
+        table[CARRY, resource, account] += round(lost / 2.0**64)
+    table[RESERVED, resource, account] = after
+    _derive(table, resource, account)
 
 
 @kernel("i8(i8[:, :, :, ::1], i8, i8[:, ::1])")

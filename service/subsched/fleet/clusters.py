@@ -1,6 +1,7 @@
 """The clusters' labels, taints and readiness, as columns. A cluster keeps its row for the life of the process."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -24,8 +25,6 @@ class Clusters:
         self.deleted: Mask = np.zeros(8, np.bool_)  # neither present nor deleted: named in a placement, never seen
         self.down_since: Floats = np.zeros(8)
         self.hashes: Ints = np.zeros(8, np.int64)
-        self._by_name: Ints | None = None
-        self._name_rank: Ints | None = None
 
     def add_row(self, name: str, now: float) -> int:
         row = self.rows[name] = len(self.names)
@@ -35,7 +34,8 @@ class Clusters:
             self.present, self.deleted = longer(self.present), longer(self.deleted)
             self.down_since, self.hashes = longer(self.down_since), longer(self.hashes)
         self.down_since[row], self.hashes[row] = now, stable_hash(name)
-        self._by_name = self._name_rank = None
+        vars(self).pop("by_name", None)
+        vars(self).pop("name_rank", None)
         return row
 
     def put(self, row: int, new: Cluster | None, now: float) -> bool:
@@ -57,18 +57,14 @@ class Clusters:
         cluster = self.objects[row]
         return cluster.labels if cluster else None
 
-    @property
+    @cached_property
     def by_name(self) -> Ints:
         """All rows, in the order of their names."""
-        if self._by_name is None:
-            self._by_name = np.array(sorted(range(len(self.names)), key=self.names.__getitem__), np.int64)
-        return self._by_name
+        return np.array(sorted(range(len(self.names)), key=self.names.__getitem__), np.int64)
 
-    @property
+    @cached_property
     def name_rank(self) -> Ints:
-        if self._name_rank is None:
-            self._name_rank = np.argsort(self.by_name)
-        return self._name_rank
+        return np.argsort(self.by_name)
 
     def rows_by_name(self, among: Mask) -> Ints:
         return self.by_name[among[self.by_name]]

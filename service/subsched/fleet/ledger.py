@@ -6,7 +6,7 @@ import numpy as np
 
 from subsched.fleet import reservations
 from subsched.fleet.accounts import BIND_IF_LISTED, CAPACITY, FREE, GAINED, UNLIMITED, set_limits, unlimited_table
-from subsched.fleet.compiled import Ints, Mask, Rows
+from subsched.fleet.compiled import Ints, Rows
 from subsched.fleet.placements import CELL_BYTES, Placement
 from subsched.fleet.quotas import Quotas
 from subsched.fleet.requests import Requests
@@ -23,9 +23,7 @@ class Ledger:
 
     def __init__(self, requests: Requests) -> None:
         self.first_node = 8  # the place of node row 0
-        self.tables: Ints = unlimited_table(BIND_IF_LISTED, 16)[None]
-        self.table: Ints = self.tables[0]
-        self.floors: Ints = np.array([NO_FLOOR])
+        self._lay_out(unlimited_table(BIND_IF_LISTED, 16))
         self.quotas = Quotas(requests)
         self.slots: Rows = np.empty((0, SLOT_FIELDS), np.int32)  # these two are resized in place: keep no view of them
         self.owners: Rows = np.empty((0, 5), np.int32)
@@ -34,10 +32,9 @@ class Ledger:
         self.freed_at: Ints = np.zeros((1, self.first_node), np.int64)  # by view and cluster: when it last gained room
         self.last_freed_at = 0
         self._requests = requests
-        self._request_ids: Ints = np.zeros(2 * MAX_FEEDS, np.int64)  # a nomination has up to two pod sets for a feed
+        self._request_ids: Ints = np.zeros(4 * MAX_FEEDS + 2, np.int64)  # new and old; a nomination has two for a feed
         self._id_items = self._request_ids.data  # far quicker to write to
         self._holders: dict[int, int] = {}  # by priority
-        self._views: dict[int, int] = {}  # by floor, the one used longest ago first
         self._vacant = self._vacancies = 0
 
     def book(
@@ -60,8 +57,8 @@ class Ledger:
         self.version = version = self.version + 1
         quota, ids, amounts = self.quotas[namespace], self._ids(new), self._requests.amounts
         result = reservations.rebook(
-            self.tables, self.floors, self.freed_at, quota, amounts, self.slots, self.owners, ids, new.packed,
-            owner, priority, seed, evicted_by, self._vacant, version,
+            self.tables, self.floors, self.freed_at, quota, amounts, self.slots, self.owners, ids, old.packed,
+            new.packed, owner, priority, seed, evicted_by, self._vacant, version,
         )  # fmt: skip
         self._vacant = result >> 1
         if result & 1:
@@ -75,9 +72,10 @@ class Ledger:
         """Add a placement to copies of the accounts, or take it off. The ledger itself stays as it is."""
         charge(table, quota, self._requests.amounts, self.first_node, self._ids(placement), placement.packed, sign)
 
-    def bound_clusters(self, among: Mask) -> set[int]:
-        """Those of some clusters on which anything is reserved or bound."""
-        return set(np.flatnonzero(reservations.find_bound(self.slots, among)).tolist())
+    def bound_clusters(self) -> set[int]:
+        """Those on which anything is reserved or bound."""
+        reservations.mark_bound(self.slots, bound := np.zeros(self.first_node, np.bool_))
+        return set(np.flatnonzero(bound).tolist())
 
     def holds_below(self, priority: int) -> bool:
         return bool(self.priorities) and self.priorities[0] < priority
@@ -110,8 +108,14 @@ class Ledger:
         limited = moved[(old[CAPACITY] != UNLIMITED).any(axis=0)]
         table[CAPACITY, resources:, limited] = table[FREE, resources:, limited] = 0
         self.freed_at = np.pad(self.freed_at[:1], ((0, 0), (0, cluster_rows - self.first_node)))
-        self.table, self.tables, self.floors, self.first_node = table, table[None], self.floors[:1], cluster_rows
-        self._views.clear()
+        self.first_node = cluster_rows
+        self._lay_out(table)
+
+    def _lay_out(self, table: Ints) -> None:
+        self._room = np.empty((1 + MAX_VIEWS, *table.shape), np.int64)  # a view takes memory only once it is opened
+        self.table: Ints = self._room[0]
+        self.table[:], self.tables, self.floors = table, self._room[:1], np.array([NO_FLOOR])
+        self._views: dict[int, int] = {}  # by floor, the one used longest ago first
 
     def _ids(self, placement: Placement) -> Ints:
         for number, pod_set in enumerate(placement.pod_sets):
@@ -123,9 +127,8 @@ class Ledger:
             view = self._views.pop(next(iter(self._views)))
         else:
             view = len(self.tables)
-            by_view = self.tables, self.floors, self.freed_at
-            self.tables, self.floors, self.freed_at = (np.concatenate((each, each[:1])) for each in by_view)
-            self.table = self.tables[0]
+            self.tables = self._room[: view + 1]
+            self.floors, self.freed_at = (np.concatenate((each, each[:1])) for each in (self.floors, self.freed_at))
         self.tables[view], self.floors[view], self.freed_at[view] = self.table, floor, self.freed_at[0]
         amounts = self._requests.amounts
         reservations.release_below(self.tables[view], amounts, self.first_node, self.slots, self.owners, floor)

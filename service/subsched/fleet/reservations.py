@@ -6,8 +6,8 @@ An owner is one placement. Its cells are a chain of slots in the table, and so a
 import numpy as np
 
 from subsched.fleet.accounts import reserve
-from subsched.fleet.compiled import BYTES, Codes, Ints, Mask, Rows, inlined, kernel, wide
-from subsched.fleet.placements import CLUSTER, COUNT, IDLE, NO_NODE, NODE, POD_SET
+from subsched.fleet.compiled import BYTES, Codes, Ints, Mask, Rows, inlined, kernel, subroutine, wide
+from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, NODE, POD_SET
 
 OWNER, REQUEST, NEXT = range(4, 7)  # a slot's fields, after those of its cell
 SLOT_FIELDS = 7
@@ -24,57 +24,70 @@ LOOKAHEAD = 8  # how far among the new cells an old one is looked for; one that 
 def reserve_cell(
     table: Ints, amounts: Ints, first_node: int, request: int, cluster: int, node: int, count: int
 ) -> None:
-    for place in range(1 + (node != NO_NODE)):
-        reserve(table, amounts, wide(request), first_node + node if place else cluster, wide(count))
+    for resource in range(amounts.shape[1]):
+        for place in range(1 + (node != NO_NODE) if amounts[request, resource] else 0):
+            reserve(table, resource, first_node + node if place else cluster, amounts[request, resource], wide(count))
+
+
+@subroutine
+def reserve_cells(
+    table: Ints, quota: Ints, amounts: Ints, first_node: int, requests: Ints, cells: Rows, sign: int, paid: int
+) -> None:
+    """Charge flat cells `sign` times to their places, and `paid` times to a quota."""
+    first = wide(0)
+    while first < len(cells):
+        pod_set, end, replicas = cells[first + POD_SET], first, 0
+        while end < len(cells) and cells[end + POD_SET] == pod_set:
+            end, replicas = end + 4, replicas + cells[end + COUNT]
+        for resource in range(amounts.shape[1] if replicas else 0):  # one at a time, so that writes are close together
+            amount = amounts[requests[pod_set], resource]
+            for at in range(first, end if amount else 0, 4):
+                reserve(table, resource, wide(cells[at + CLUSTER]), amount, sign * cells[at + COUNT])
+                if cells[at + NODE] != NO_NODE:
+                    reserve(table, resource, first_node + cells[at + NODE], amount, sign * cells[at + COUNT])
+            reserve(quota, resource, wide(0), amount, paid * replicas)
+        first = end
 
 
 @kernel(f"void(i8[:, :, ::1], i8[:, :, ::1], i8[:, ::1], i8, i8[::1], {BYTES}, i8)")
 def charge(table: Ints, quota: Ints, amounts: Ints, first_node: int, requests: Ints, packed: bytes, sign: int) -> None:
     """Add a placement to copies of the fleet's and a namespace's accounts, or take it off."""
-    cells = np.frombuffer(packed, np.int32)
-    for at in range(0, len(cells), 4):
-        if cells[at + POD_SET] != IDLE:
-            request, count = requests[cells[at + POD_SET]], sign * cells[at + COUNT]
-            reserve_cell(table, amounts, first_node, request, cells[at + CLUSTER], cells[at + NODE], count)
-            reserve(quota, amounts, request, wide(0), count)
+    reserve_cells(table, quota, amounts, first_node, requests, np.frombuffer(packed, np.int32), sign, sign)
 
 
 @kernel(
     "i8(i8[:, :, :, ::1], i8[::1], i8[:, ::1], i8[:, :, ::1], i8[:, ::1], i4[:, ::1], i4[:, ::1], i8[::1], "
-    f"{BYTES}, i8, i8, i8, i8, i8, i8)"
+    f"{BYTES}, {BYTES}, i8, i8, i8, i8, i8, i8)"
 )
 def rebook(
     tables: Ints, floors: Ints, freed_at: Ints, quota: Ints, amounts: Ints, slots: Rows, owners: Rows, requests: Ints,
-    packed: bytes, owner: int, priority: int, seed: int, evicted_by: int, vacant: int, version: int,
+    held: bytes, packed: bytes, owner: int, priority: int, seed: int, evicted_by: int, vacant: int, version: int,
 ) -> int:  # fmt: skip
-    """Replace an owner's cells. Returns twice the first vacant slot, and 1 more if any room was freed."""
-    cells, first_node = np.frombuffer(packed, np.int32), freed_at.shape[1]
+    """Replace the cells that an owner `held`. Returns twice the first vacant slot, and 1 more if any room was freed."""
+    cells, first_node, old_requests = np.frombuffer(packed, np.int32), freed_at.shape[1], requests[len(requests) // 2 :]
     slot, old_priority, twin, freed = owners[owner, FIRST_SLOT], owners[owner, PRIORITY], 0, 0
     while slot != END:
         pod_set, cluster, node = slots[slot, POD_SET], slots[slot, CLUSTER], slots[slot, NODE]
-        count = slots[slot, COUNT]
-        request, is_kept = slots[slot, REQUEST], not count
+        count, request, following = slots[slot, COUNT], slots[slot, REQUEST], slots[slot, NEXT]
+        old_requests[pod_set], is_kept = request, not count
         for at in range(twin, min(len(cells), twin + 4 * LOOKAHEAD), 4):
             if count and cells[at + POD_SET] == pod_set and cells[at + CLUSTER] == cluster and cells[at + NODE] == node:
                 is_kept = cells[at + COUNT] >= count and requests[pod_set] == request and priority >= old_priority
                 twin = at + 4
                 break
-        for view in range(len(tables)):
-            if count and old_priority >= floors[view]:
-                reserve_cell(tables[view], amounts, first_node, request, cluster, node, -count)
-                if not is_kept:
-                    freed_at[view, cluster], freed = version, 1
-        reserve(quota, amounts, wide(request), wide(0), -wide(count))
-        following = slots[slot, NEXT]
+        for view in range(0 if is_kept else len(tables)):
+            if old_priority >= floors[view]:
+                freed_at[view, cluster], freed = version, 1
         slots[slot, OWNER], slots[slot, NEXT] = VACANT, vacant
         vacant, slot = slot, following
+    for view in range(len(tables)):
+        table, paid, old_cells = tables[view], wide(view == 0), np.frombuffer(held, np.int32)
+        if old_priority >= floors[view]:
+            reserve_cells(table, quota, amounts, first_node, old_requests, old_cells, wide(-1), -paid)
+        if priority >= floors[view]:
+            reserve_cells(table, quota, amounts, first_node, requests, cells, wide(1), paid)
     for at in range(len(cells) - 4, -1, -4):
-        cluster, node, count = cells[at + CLUSTER], cells[at + NODE], cells[at + COUNT]
-        request = requests[max(0, cells[at + POD_SET])] if count else 0
-        for view in range(len(tables)):
-            if priority >= floors[view]:
-                reserve_cell(tables[view], amounts, first_node, request, cluster, node, count)
-        reserve(quota, amounts, request, wide(0), wide(count))
+        request = requests[cells[at + POD_SET]] if cells[at + COUNT] else 0
         following, slot, vacant = slot, vacant, slots[vacant, NEXT]
         for field in range(4):
             slots[slot, field] = cells[at + field]
@@ -104,12 +117,8 @@ def mark_owners(slots: Rows, by_cluster: Codes, without_node: Codes, by_node: Co
                 marks[owner] = max(marks[owner], mark)
 
 
-@kernel("b1[::1](i4[:, ::1], b1[::1])")
-def find_bound(slots: Rows, among: Mask) -> Mask:
-    bound = np.empty(len(among), np.bool_)
-    for cluster in range(len(among)):
-        bound[cluster] = False
+@kernel("void(i4[:, ::1], b1[::1])")
+def mark_bound(slots: Rows, bound: Mask) -> None:
     for at in range(len(slots)):
-        if slots[at, OWNER] != VACANT and among[slots[at, CLUSTER]]:
+        if slots[at, OWNER] != VACANT:
             bound[slots[at, CLUSTER]] = True
-    return bound

@@ -12,7 +12,7 @@ from subsched.fleet.requests import Request
 from subsched.model.decode import decode_record
 from subsched.model.errors import InvalidInput
 from subsched.model.objects import DEFAULT_NEEDS, Node, Subscription
-from subsched.placement.filters.places import by_resource
+from subsched.placement.filters.places import resources_met
 
 __all__ = ["check_conflicts", "node_shortage"]
 
@@ -46,7 +46,9 @@ def node_shortage(fleet: Fleet, request: Request, replicas: Mapping[int, int]) -
     rows = sorted(replicas)
     if unknown := [row for row in rows if not fleet.nodes.present[row]]:
         return f"node {fleet.nodes.names[unknown[0]]} does not exist"
-    enough = by_resource(fleet, fleet.ledger.table, request, fleet.ledger.first_node + np.array(rows, np.int64))
-    for at, item in np.argwhere(np.array([replicas[row] for row in rows])[:, None] > enough.T).tolist():
-        return f"node {fleet.nodes.names[rows[at]]} lacks {list(request.amounts)[item]}"
+    accounts = fleet.ledger.first_node + np.array(rows, np.int64)
+    counts = np.array([replicas[row] for row in rows], np.int64)
+    for row, met in zip(rows, resources_met(fleet, fleet.ledger.table, request, accounts, counts), strict=True):
+        if met < len(request.amounts):
+            return f"node {fleet.nodes.names[row]} lacks {list(request.amounts)[met]}"
     return None

@@ -11,7 +11,7 @@ from subsched.fleet.placements import PodSet
 from subsched.model.decision import Reason
 from subsched.model.quantity import readable_quantity
 from subsched.placement.filters.candidates import ACCEPTED, Refusal
-from subsched.placement.filters.places import by_resource
+from subsched.placement.filters.places import resources_met
 from subsched.placement.problem import Problem, Shortfall
 from subsched.placement.profile import PluginFailed
 
@@ -39,13 +39,12 @@ def fit_verdicts(problem: Problem, pod_set: PodSet) -> tuple[Ints, Ints, tuple[R
     """For each candidate, a pod set's room and an index into the refusals, of which the last accepts."""
     candidates, request = problem.candidates, pod_set.request
     [rooms] = problem.profile.planner.rooms(structs.replace(problem, pod_sets=(pod_set,)))
-    needed: Ints | int = pod_set.replicas if candidates.replicates else min(1, pod_set.replicas)
+    needed = most = np.full(candidates.size, pod_set.replicas if candidates.replicates else min(1, pod_set.replicas))
     if candidates.replicates and (pod_set.feed, request) in [(one.feed, one.request) for one in problem.held.pod_sets]:
         needed = needed - problem.held.by_cluster([pod_set], len(candidates.standing))[0, candidates.rows]
-    verdicts, lacking = np.full(candidates.size, len(request.amounts) + 1), np.flatnonzero(rooms < needed)
-    if len(lacking):
-        enough = by_resource(problem.profile.fleet, problem.table, request, candidates.rows[lacking]) >= np.max(needed)
-        verdicts[lacking] = enough.cumprod(axis=0).sum(axis=0)  # the first that is not
+        most[:] = needed.max(initial=0)
+    verdicts = resources_met(problem.profile.fleet, problem.table, request, candidates.rows, most)
+    verdicts[rooms >= needed] = len(request.amounts) + 1
     return rooms, verdicts, _lacks(*request.amounts)
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct, structs
 
 from subsched.fleet.compiled import Ints
-from subsched.fleet.placements import Placement, PodSet
+from subsched.fleet.placements import CELL_BYTES, Placement, PodSet
 from subsched.model.decision import Reason
 from subsched.model.objects import Subscription
 from subsched.placement.filters.candidates import CandidateSet
@@ -45,6 +45,8 @@ class Problem(Struct, eq=False, gc=False):
     def edited(self, *edits: tuple[Placement, int]) -> "Problem":
         """The same problem on copies of its accounts."""
         problem = structs.replace(self, table=self.table.copy(), quota=self.quota.copy(), edits=self.edits + edits)
+        cells = sum([len(placement.packed) for placement, _ in edits]) // CELL_BYTES
+        self.profile.planner.work_done += self.table.size + 4 * cells * self.table.shape[1]
         for placement, sign in edits:
             self.profile.fleet.ledger.charge(problem.table, problem.quota, placement, sign)
         return problem

@@ -12,7 +12,7 @@ from subsched.fleet import accounts
 from subsched.fleet.reservations import charge
 from subsched.model.limits import MAX_AMOUNT, MAX_REPLICAS
 from subsched.placement.strategies.limits import fill_within_limits
-from subsched.placement.strategies.topology import ONE_BY_ONE
+from subsched.placement.strategies.topology import GROUP_SIZE, ONE_BY_ONE
 from subsched.placement.tables import MAX_ROOM
 from subsched.placement.tables.columns import BY_DOMAIN, DOMAINS, TIER
 from subsched.placement.tables.rules import BINPACK, SPREAD, STATIC
@@ -31,8 +31,8 @@ def fill(columns, rules, seats, replicas, status):
 class Division:
     """Random clusters, numbered from 0, both as the kernels read them and as dictionaries."""
 
-    def __init__(self, rng, replicas, *, tiers=3, most_clusters=9):
-        self.names, self.seed = range(rng.randint(1, most_clusters)), rng.getrandbits(32)
+    def __init__(self, rng, replicas, *, tiers=3, most_clusters=9, least_clusters=1):
+        self.names, self.seed = range(rng.randint(least_clusters, most_clusters)), rng.getrandbits(32)
         heaviest = rng.choice((1, 4, 1000, MAX_WEIGHT))
         self.weights = {name: rng.randint(1, heaviest) for name in self.names}
         self.limits = {name: rng.choice((rng.randint(0, replicas), MAX_ROOM)) for name in self.names}
@@ -138,6 +138,42 @@ def test_topology_takes_the_best_seat_that_keeps_the_skew():
         domain = {name: rng.randrange(3) for name in one.names}
         expected = across_one_at_a_time(one, replicas, domain, max_skew)
         assert one.add_across(replicas, [domain], [max_skew], False) == expected
+
+
+def across_many_one_at_a_time(one, replicas, domains, skews):
+    """A negative skew is ScheduleAnyway."""
+    placed = Counter(one.held)
+    for _ in range(replicas):
+        over, barred = Counter(), set()
+        for domain, most in zip(domains, skews, strict=True):
+            totals = Counter()
+            for name in one.names:
+                totals[domain[name]] += placed[name]
+            allowed = min(totals.values()) + abs(most)
+            broken = +Counter({name: totals[domain[name]] + 1 - allowed for name in one.names})
+            over += broken
+            barred |= broken.keys() if most > 0 else set()
+        merits = {
+            name: (placed[name] < one.former[name], -over[name], one.tiers[name], worth, one.ties[name])
+            for name in one.names
+            if placed[name] < one.limits[name] and name not in barred
+            for worth in [Fraction(one.weights[name], 2 * placed[name] + 1)]
+        }
+        if merits:
+            placed[max(merits, key=merits.get)] += 1
+    return +placed
+
+
+def test_constraints_with_many_domains_take_the_best_seat_too():
+    for rng in generators(60):
+        one = Division(rng, 2, least_clusters=GROUP_SIZE + 10, most_clusters=2 * GROUP_SIZE + 10)
+        one.limits = {name: limit + rng.choice((0, 2, 2, 2)) for name, limit in one.limits.items()}
+        one.former = Counter({name: rng.randint(1, 4) for name in one.names if rng.random() < 0.3})
+        counts = [rng.choice((GROUP_SIZE + 5, len(one.names))), *rng.sample((2, 3, GROUP_SIZE + 2), rng.randint(0, 2))]
+        rng.shuffle(counts)
+        domains = [{name: name % count for name in one.names} for count in counts]
+        skews = [rng.choice((1, 2, 3, -1, -2)) for _ in counts]
+        assert one.add_across(200, domains, skews, False) == across_many_one_at_a_time(one, 200, domains, skews)
 
 
 @pytest.mark.parametrize("packs", [False, True])

@@ -26,10 +26,12 @@ class Notes:
         self._departed: set[int] = set()  # deleted clusters that have a note
 
     def write(self) -> None:
-        """Bring the store's notes up to date."""
+        """Bring the store's notes up to date. A follower has none of its own."""
         state, vacated = self._state, set[int]()
+        if state.following:
+            return
         if self._departed and not state.queue.active_count:
-            vacated = self._departed - state.fleet.ledger.bound_clusters(state.fleet.clusters.mask([*self._departed]))
+            vacated = self._departed - state.fleet.ledger.bound_clusters()
         for row in state.clusters_to_note:
             (self._departed.add if state.fleet.clusters.deleted[row] else self._departed.discard)(row)
             self._put(CLUSTER_PREFIX + state.fleet.clusters.names[row], self._cluster_note(row))
@@ -47,13 +49,9 @@ class Notes:
         for name, row in fleet.clusters.rows.items():
             note = decode_note(notes.get(CLUSTER_PREFIX + name), ClusterNote)
             current = note is not None and note.digest == self._digest(CLUSTER_PREFIX + name)
-            if (
-                note
-                and current
-                and note.foreign is not None
-                and note.foreign.keys() <= fleet.requests.resource_ids.keys()
-            ):
-                fleet.set_foreign(row, fleet.requests.vector(note.foreign.items()))
+            foreign = note.foreign if note and current else None
+            if foreign is not None and foreign.keys() <= fleet.requests.resource_ids.keys():
+                fleet.set_foreign(row, fleet.requests.vector(foreign.items()))
             elif row in self._intake.clusters_restored and (cluster := fleet.clusters.objects[row]) and cluster.usage:
                 fleet.put_cluster(name, cluster)  # it was read before the reservations that its usage includes
             if note and (current or row not in self._intake.clusters_seen_changing):

@@ -63,9 +63,7 @@ def first_hopeful(
     for cluster in range(first_node):
         freed[count] = cluster
         count += freed_at[0, cluster] > since
-    views = np.empty(len(screens), np.int64)  # by screen: where to measure its room
-    for at in range(len(screens)):
-        views[at] = NOT_ASKED
+    views = np.full(len(screens), NOT_ASKED)  # by screen: where to measure its room
 
     first, first_turn = -1, (VACANT, 0)
     for need in range(needs.shape[1]):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
-from itertools import count
+from itertools import accumulate, count
 from math import inf
 
 # HiGHS asks whether to go on at fixed points of its search, and the time between two grows with the variables.
@@ -49,9 +49,7 @@ def _solve(
     kinds = highspy.HighsVarType
     model.integrality_ = [kinds.kInteger if whole else kinds.kContinuous for _, _, whole in variables]
     model.row_lower_, model.row_upper_ = [least for least, _, _ in rows], [most for _, most, _ in rows]
-    matrix, starts = model.a_matrix_, [0]
-    for _, _, terms in rows:
-        starts.append(starts[-1] + len(terms))
+    matrix, starts = model.a_matrix_, [0, *accumulate(len(terms) for _, _, terms in rows)]
     matrix.format_, matrix.start_ = highspy.MatrixFormat.kRowwise, starts
     matrix.index_ = [variable for _, _, terms in rows for variable, _ in terms]
     matrix.value_ = [coefficient for _, _, terms in rows for _, coefficient in terms]

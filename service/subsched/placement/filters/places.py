@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct, structs
 
-from subsched.fleet.accounts import FREE, UNLIMITED
 from subsched.fleet.compiled import Ints, Mask
 from subsched.fleet.fleet import Fleet
 from subsched.fleet.nodes import TAKES
 from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, NODE, POD_SET, Placement, packed
 from subsched.fleet.requests import Request
+from subsched.placement.filters.resources import first_lacking, survey_rooms
 from subsched.placement.problem import Problem
-from subsched.placement.tables import MAX_ROOM
+from subsched.placement.strategies.jobs import NO_NODES
 
 
 class Places(Struct):
@@ -48,14 +48,14 @@ def places_of(problem: Problem, columns: Ints) -> Places:
 
 def rooms_in(fleet: Fleet, table: Ints, requests: Sequence[Request], accounts: Ints) -> Ints:
     """By request and account, how many replicas fit."""
-    return np.array([by_resource(fleet, table, one, accounts).min(axis=0, initial=MAX_ROOM) for one in requests])
+    lines = np.array([(request.id, 0, 0, 0) for request in requests], np.int64).ravel()
+    return survey_rooms(table, fleet.requests.amounts, fleet.layout, NO_NODES, 0, lines, accounts.astype(np.int64))
 
 
-def by_resource(fleet: Fleet, table: Ints, request: Request, accounts: Ints) -> Ints:
-    """By requested resource and account, how many replicas there is enough for."""
-    ids = [fleet.requests.resource_ids[name] for name in request.amounts]
-    free, amounts = table[FREE, ids].take(accounts, axis=1), fleet.requests.amounts[request.id, ids, None]
-    return np.where(free == UNLIMITED, MAX_ROOM, np.maximum(0, free) // amounts)
+def resources_met(fleet: Fleet, table: Ints, request: Request, accounts: Ints, replicas: Ints) -> Ints:
+    """By account, how many of the requested resources come before the first that is too little."""
+    ids = np.array([fleet.requests.resource_ids[name] for name in request.amounts], np.int64)
+    return first_lacking(table, fleet.requests.amounts[request.id], ids, accounts, replicas)
 
 
 def fitting_part(fleet: Fleet, table: Ints, placement: Placement) -> Placement:

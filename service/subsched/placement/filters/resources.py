@@ -125,13 +125,23 @@ def survey_rooms(
     return rooms
 
 
-@kernel("i8[:, ::1](i8[:, :, ::1], i8[:, ::1], i8[::1], i8[:, ::1], i8[::1], i8, i8)")
+@kernel("i8[::1](i8[:, :, ::1], i8[:, ::1], i8[::1], i8[:, ::1], i8[::1], i8, i8)")
 def survey_ranks(
     table: Ints, amounts: Ints, weights: Ints, columns: Ints, rules: Ints, request: int, seed: int
 ) -> Ints:
-    """Each candidate's rank, and below that how used it is."""
-    ranks = np.empty((2, columns.shape[1]), np.int64)
-    for line in range(2):
-        fill_used(table, table[FREE], amounts, weights, request, columns[ROW], ranks[line])
-    fill_ranks(columns, rules, seed, ranks[0])
+    ranks = np.empty(columns.shape[1], np.int64)
+    fill_used(table, table[FREE], amounts, weights, request, columns[ROW], ranks)
+    fill_ranks(columns, rules, seed, ranks)
     return ranks
+
+
+@kernel("i8[::1](i8[:, :, ::1], i8[::1], i8[::1], i8[::1], i8[::1])")
+def first_lacking(table: Ints, amounts: Ints, resources: Ints, accounts: Ints, replicas: Ints) -> Ints:
+    """By account: how many of these resources come before the first that is too little for so many replicas."""
+    found = np.zeros(len(accounts), np.int64)
+    for at, account in enumerate(accounts):
+        for resource in resources:
+            if fitting(table[FREE, resource, account], amounts[resource]) < replicas[at]:
+                break
+            found[at] += 1
+    return found

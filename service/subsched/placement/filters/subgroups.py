@@ -31,7 +31,7 @@ def subgroup_choices(problem: Problem) -> Iterator[tuple[CandidateSet, str]]:
     for pod_set, own in zip(problem.pod_sets, rooms, strict=True):
         if pod_set.replicas:
             room = np.minimum(room, own // (pod_set.replicas if candidates.replicates else 1))
-    ties, seen = (-planner.ranks(problem)[0], candidates.columns[TIER]), set()
+    ties, seen = (-planner.ranks(problem), candidates.columns[TIER]), set()
     by_score, by_room = (rows[np.lexsort((*ties, key, -held[rows]))] for key in (room == 0, -room))
     roomiest = rows[np.lexsort((*ties, -rooms.sum(axis=0), -held[rows]))]
     for order in chain((by_score, by_room), _other_orders(candidates, roomiest, int(np.count_nonzero(held[rows])))):

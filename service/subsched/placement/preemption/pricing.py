@@ -20,9 +20,7 @@ def set_taken(
     table: Ints, amounts: Ints, first_node: int, slots: Rows, owners: Rows, taken: Rows, chosen: Ints, counts: Ints
 ) -> None:
     """Let so many replicas be `taken` from each chosen slot, and with them all that must go at the same time."""
-    marks = np.empty(first_node, np.int64)  # by cluster: twice the owner that leaves it or not, and 1 more if it does
-    for cluster in range(first_node):
-        marks[cluster] = -1
+    marks = np.full(first_node, -1)  # by cluster: twice the owner that leaves it or not, and 1 more if it does
     for at in range(len(chosen)):
         owner, unit = slots[chosen[at], OWNER], owners[slots[chosen[at], OWNER], reservations.EVICTED_BY]
         marks[slots[chosen[at], CLUSTER]] = 2 * owner + (counts[at] > 0)
@@ -42,9 +40,7 @@ def set_taken(
 @kernel("i8[:, ::1](i4[:, ::1], i4[:, ::1], b1[::1], i8, i8)")
 def find_evictable(slots: Rows, owners: Rows, usable: Mask, first_node: int, below_priority: int) -> Ints:
     """The slots of lower priority on the usable places, and under each its place. They are in order of place."""
-    found, starts, size = np.empty((2, len(slots)), np.int64), np.empty(len(usable) + 1, np.int64), 0
-    for place in range(len(starts)):
-        starts[place] = 0
+    found, starts, size = np.empty((2, len(slots)), np.int64), np.zeros(len(usable) + 1, np.int64), 0
     for slot in range(len(slots)):
         if slots[slot, OWNER] != reservations.VACANT and usable[np.uint64(slots[slot, CLUSTER])] and slots[slot, COUNT]:
             place = slots[slot, CLUSTER] if slots[slot, NODE] == NO_NODE else first_node + slots[slot, NODE]

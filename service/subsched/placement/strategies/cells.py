@@ -9,7 +9,7 @@ from subsched.placement.filters.resources import HASH_BITS, fill_used, fitting, 
 from subsched.placement.strategies.methods import sift
 from subsched.placement.tables import MAX_ROOM
 from subsched.placement.tables.flags import TOO_MANY_CELLS
-from subsched.placement.tables.jobs import END_CELL, FIRST_CELL, OLD_REQUEST, REQUEST, VERDICTS
+from subsched.placement.tables.jobs import END_CELL, FIRST_CELL, KINDS, OLD_REQUEST, REQUEST, VERDICTS
 from subsched.placement.tables.plan import Plan
 from subsched.placement.tables.status import FLAGS, SIZE, WORK_LEFT
 
@@ -65,8 +65,8 @@ def add_on_nodes(plan: Plan, pod_set: int, request: int, cluster: int, left: int
         fill_used(table, free, amounts, weights, request, places[at : at + 1], used)
         worths[0] = sign * used[0] if step < room else MAX_ROOM
         sift(worths, heap, size, 0)
-        plan.status[WORK_LEFT] -= 128
-    plan.status[WORK_LEFT] -= 16 * len(members)
+        plan.status[WORK_LEFT] -= 128 + 8 * plan.pod_sets[pod_set, KINDS]
+    plan.status[WORK_LEFT] -= (8 + 4 * plan.pod_sets[pod_set, KINDS]) * len(members)
     for at in range(-1, size):
         node, count = (NO_NODE, left) if at < 0 else (places[at] - plan.first_node, added[at])
         if count:
@@ -93,10 +93,10 @@ def trim(plan: Plan, request: int, first: int, end: int, keep: int) -> None:
 
 
 @subroutine
-def resize(plan: Plan, pod_set: int) -> bool:
-    """Give a pod set's cells its new request, keeping those for which that fits in place. Says whether it grew."""
+def resize(plan: Plan, pod_set: int) -> tuple[bool, int]:
+    """Give a pod set's cells its new request, where that fits in place. Says whether it grew, and how many are lost."""
     cells, free, amounts, line = plan.cells, plan.free, plan.amounts, plan.pod_sets[pod_set]
-    old, new, grew = line[OLD_REQUEST], line[REQUEST], False
+    old, new, grew, lost = line[OLD_REQUEST], line[REQUEST], False, 0
     for at in range(line[FIRST_CELL], line[END_CELL] if old != new else 0):
         take_cell(free, amounts, plan.first_node, old, cells[at, CLUSTER], cells[at, NODE], -cells[at, COUNT])
     for at in range(line[FIRST_CELL], line[END_CELL] if old != new else 0):
@@ -108,17 +108,15 @@ def resize(plan: Plan, pod_set: int) -> bool:
                 count = min(count, fitting(free[resource, place], amounts[new, resource]))
                 count = min(count, fitting(free[resource, -1], amounts[new, resource]))
                 count *= node != NO_NODE or not has_nodes(plan.layout, cluster)
-        cells[at, COUNT] = count
+        cells[at, COUNT], lost = count, lost + cells[at, COUNT] - count
         take_cell(free, amounts, plan.first_node, new, cluster, node, count)
-    return grew
+    return grew, lost
 
 
 @subroutine
 def sorting_order(keys: Ints) -> Ints:
     """A Shell sort: NumPy's own would take longer to compile than any other part of the planner."""
-    order, gap = np.empty(len(keys), np.int64), 1
-    for at in range(len(keys)):
-        order[at] = at
+    order, gap = np.arange(len(keys)), 1
     while 3 * gap + 1 < len(keys):
         gap = 3 * gap + 1
     while gap:

@@ -11,7 +11,7 @@ from subsched.placement.strategies.limits import fill_within_limits
 from subsched.placement.tables import MAX_ROOM
 from subsched.placement.tables.columns import ROW, STATIC_WEIGHT
 from subsched.placement.tables.flags import AFRESH, COUNT_OVERDUE, FROZEN, OUTGROWN, SHAPED_BY_LOAD
-from subsched.placement.tables.jobs import END_CELL, FIRST_CELL, REPLICAS, REQUEST, SURVIVORS, TURN
+from subsched.placement.tables.jobs import END_CELL, FIRST_CELL, KINDS, REPLICAS, REQUEST, SURVIVORS, TURN
 from subsched.placement.tables.plan import Plan
 from subsched.placement.tables.rules import MAX_CLUSTERS, MIN_CLUSTERS, STATIC, STRATEGY
 from subsched.placement.tables.seats import COUNTED, FORMER, HELD, LIMIT, PLACED, RANK, SEAT_FIELDS, WEIGHT
@@ -27,8 +27,7 @@ def _survey(plan: Plan, columns: Ints, rules: Ints, position: Ints, pod_set: int
     fill_rooms(table, free, amounts, plan.layout, plan.node_verdicts, plan.first_node, line, columns[ROW], seats[LIMIT])
     fill_used(table, free, amounts, weights, line[REQUEST], columns[ROW], seats[RANK])
     fill_ranks(columns, rules, plan.seed, seats[RANK])
-    for at in range(size):
-        seats[HELD, at] = 0
+    seats[HELD] = 0
     for at in range(line[FIRST_CELL], line[END_CELL]):
         if position[cells[at, CLUSTER]] >= 0:
             seats[HELD, position[cells[at, CLUSTER]]] += cells[at, COUNT]
@@ -39,18 +38,16 @@ def _survey(plan: Plan, columns: Ints, rules: Ints, position: Ints, pod_set: int
         roomiest = max(roomiest, limit if limit < MAX_ROOM else 0)
     for at in range(size):
         seats[WEIGHT, at] = columns[STATIC_WEIGHT, at] if rules[STRATEGY] == STATIC else min(seats[LIMIT, at], roomiest)
-    plan.status[WORK_LEFT] -= 12 * size
+    plan.status[WORK_LEFT] -= (8 + 2 * line[KINDS]) * size
     for row in columns[ROW, : size if plan.node_verdicts.shape[1] else 0]:
-        plan.status[WORK_LEFT] -= 4 * (plan.layout[END_MEMBER, row] - plan.layout[FIRST_MEMBER, row])
+        plan.status[WORK_LEFT] -= 2 * line[KINDS] * (plan.layout[END_MEMBER, row] - plan.layout[FIRST_MEMBER, row])
     return seats, room
 
 
 @subroutine
 def _count_clusters(plan: Plan, columns: Ints, standing: Codes, seats: Ints, pod_set: int, options: int) -> int:
     """Set COUNTED, and say how many clusters count toward the limits whatever this pod set is given."""
-    counts, cells, total = np.empty(len(standing), np.int8), plan.cells, 0
-    for row in range(len(counts)):
-        counts[row] = 0
+    counts, cells, total = np.zeros(len(standing), np.int8), plan.cells, 0
     for at in range(plan.status[SIZE]):
         row, is_divided = cells[at, CLUSTER], plan.pod_sets[cells[at, POD_SET], TURN] < plan.pod_sets[pod_set, TURN]
         if cells[at, COUNT] and standing[row] >= (OVERDUE if options & COUNT_OVERDUE else STAY):
@@ -102,7 +99,7 @@ def _apply(plan: Plan, columns: Ints, position: Ints, seats: Ints, pod_set: int)
 @section
 def divide(plan: Plan, columns: Ints, rules: Ints, standing: Codes, position: Ints, pod_set: int, options: int) -> None:
     cells, line, status, afresh = plan.cells, plan.pod_sets[pod_set], plan.status, options & AFRESH > 0
-    grew, held, eligible, overdue = resize(plan, pod_set), 0, 0, 0
+    grew, held, eligible, overdue = resize(plan, pod_set)[0], 0, 0, 0
     for at in range(line[FIRST_CELL], line[END_CELL]):
         held += cells[at, COUNT]
         eligible += cells[at, COUNT] if standing[cells[at, CLUSTER]] == OPEN else 0

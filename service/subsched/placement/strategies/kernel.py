@@ -1,12 +1,12 @@
 """The one kernel that plans a subscription. It reads the fleet, and writes only the cells and the status."""
 
 import numpy as np
+from numba import carray
 
-from subsched.fleet.accounts import reserve
-from subsched.fleet.compiled import BYTES, Codes, Ints, Rows, kernel, subroutine, wide
+from subsched.fleet.compiled import BYTES, Codes, Ints, Rows, kernel, pointer, subroutine, wide
 from subsched.fleet.nodes import NAME_RANK
 from subsched.fleet.placements import CLUSTER, COUNT, IDLE, NO_NODE, NODE, POD_SET
-from subsched.fleet.reservations import reserve_cell
+from subsched.fleet.reservations import reserve_cells
 from subsched.placement.strategies.cells import has_nodes, sorting_order
 from subsched.placement.strategies.dividing import divide
 from subsched.placement.strategies.replication import replicate
@@ -49,27 +49,14 @@ def _finish(cells: Ints, status: Ints, layout: Ints, standing: Codes, marks: Int
     status[FLAGS] |= HAS_EMPTY_POD_SET if with_cells < count else 0
 
 
-@subroutine
-def _reserve(plan: Plan, quota: Ints, held: Rows, held_lines: Ints, cells: Rows) -> None:
-    """Put a plan's cells in the place of those that were held."""
-    for at in range(0, len(held) + cells.size, 4):
-        is_held = at < len(held)
-        number, cluster, node, count = held[at : at + 4] if is_held else cells[(at - len(held)) // 4]
-        if count:
-            request = held_lines[2 * number + 1] if is_held else plan.pod_sets[number, fields.REQUEST]
-            change = wide(-count if is_held else count)
-            reserve_cell(plan.table, plan.amounts, plan.first_node, request, cluster, node, change)
-            reserve(quota, plan.amounts, request, wide(0), change)
-
-
 @kernel(
-    "void(i8[:, :, ::1], i8[:, :, :, ::1], i8[:, ::1], i8[:, ::1], i1[:, ::1], i8[::1], i8[::1], i8, i8[::1], "
+    "void(i8[:, :, ::1], i8[:, :, :, ::1], i8[:, ::1], i8[:, ::1], i1[:, ::1], i8[::1], i8, i8[::1], "
     f"{BYTES}, i8, i8, i8[:, ::1], i4[:, ::1], i8[:, ::1])",
     in_parallel=True,
 )
 def plan_jobs(
-    table: Ints, quotas: Ints, amounts: Ints, layout: Ints, verdicts: Codes, weights: Ints, blocks: Ints,
-    first_node: int, jobs: Ints, packed: bytes, options: int, work: int, cells: Ints, out: Rows, statuses: Ints,
+    table: Ints, quotas: Ints, amounts: Ints, layout: Ints, verdicts: Codes, weights: Ints, first_node: int,
+    jobs: Ints, packed: bytes, options: int, work: int, cells: Ints, out: Rows, statuses: Ints,
 ) -> None:  # fmt: skip
     """Plan each job with so much work, and append its cells to `out`. A plan with no WORK_LEFT is void."""
     rest, position = np.frombuffer(packed, np.int32), np.empty(first_node, np.int64)
@@ -77,7 +64,8 @@ def plan_jobs(
         job, held, size, wanted = jobs, rest[: jobs[fields.HELD_NUMBERS]], jobs[fields.CANDIDATES], jobs[fields.WANTED]
         held_lines = job[fields.HEADER + fields.GIVEN_FIELDS * wanted :]
         jobs, rest = held_lines[2 * job[fields.HELD_POD_SETS] :], rest[len(held) :]
-        columns, rules, standing = unpack_block(blocks[job[fields.BLOCK] :], size, job[fields.CONSTRAINTS], first_node)
+        block = carray(pointer(job[fields.BLOCK]), job[fields.BLOCK_SIZE])
+        columns, rules, standing = unpack_block(block, size, job[fields.CONSTRAINTS], first_node)
         status[SIZE] = status[FLAGS] = status[WHY] = status[BOUND_CLUSTERS] = status[TOTAL_REPLICAS] = 0
         status[SHORT], status[WORK_LEFT] = -1, work - 16 * len(held) - 4 * size - wanted * wanted
         for at in range(0, len(held), 4):
@@ -96,9 +84,11 @@ def plan_jobs(
             for pod_set in turns:
                 if status[WORK_LEFT] > 0:
                     divide(plan, columns, rules, standing, position, pod_set, options)
-        status[WORK_LEFT] -= 64 * status[SIZE]
+        status[WORK_LEFT] -= (56 + 2 * len(weights)) * status[SIZE]
         status[SIZE] *= status[WORK_LEFT] > 0
         _finish(cells, status, layout, standing, position, wanted, out)
         if options & IN_TURN and status[WORK_LEFT] > 0 and status[SHORT] < 0:
-            _reserve(plan, quota, held, held_lines, out[: status[SIZE]])
+            placed = out[: status[SIZE]].reshape(-1)
+            reserve_cells(table, quota, amounts, first_node, held_lines[1::2], held, wide(-1), wide(-1))
+            reserve_cells(table, quota, amounts, first_node, lines[:, fields.REQUEST], placed, wide(1), wide(1))
         out = out[status[SIZE] :]

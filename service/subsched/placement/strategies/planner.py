@@ -61,12 +61,13 @@ class Planner:
         fleet, rows = self.fleet, problem.candidates.rows
         rules: dict[NodeRules, int] | None = {} if fleet.nodes.names else None
         lines, verdicts = np.array(lines_of(problem.pod_sets, rules), np.int64), verdicts_on(fleet, rules)
-        self.work_done += CALL_WORK + 4 * len(problem.pod_sets) * (len(rows) + verdicts.shape[1])
+        kinds = sum([len(pod_set.request.amounts) for pod_set in problem.pod_sets])
+        self.work_done += CALL_WORK + 2 * kinds * (len(rows) + verdicts.shape[1])
         tables = problem.table, fleet.requests.amounts, fleet.layout, verdicts
         return survey_rooms(*tables, fleet.ledger.first_node, lines, rows)
 
     def ranks(self, problem: Problem, pod_set: PodSet | None = None) -> Ints:
-        """Each candidate's rank, and how used it is in percent, for a pod set or else the first."""
+        """Each candidate's rank for a pod set or else the first."""
         requests, candidates = self.fleet.requests, problem.candidates
         pod_set = pod_set or next(iter(problem.pod_sets), PodSet("", requests.nothing))
         tables = problem.table, requests.amounts, self.weights()

@@ -6,6 +6,7 @@ from subsched.fleet.compiled import Codes, Ints, Rows, section, wide
 from subsched.fleet.placements import CLUSTER, COUNT, IDLE, NO_NODE, NODE, POD_SET
 from subsched.placement.filters.resources import fill_ranks, fill_used, room_at, room_on_nodes
 from subsched.placement.strategies.cells import add_on_nodes, append, has_nodes, resize, sorting_order, take_cell, trim
+from subsched.placement.tables import jobs
 from subsched.placement.tables.columns import ROW
 from subsched.placement.tables.flags import OUTGROWN
 from subsched.placement.tables.jobs import END_CELL, FIRST_CELL, OLD_REQUEST, ONLY_ON_NODES, REPLICAS, REQUEST, VERDICTS
@@ -28,13 +29,8 @@ def _retain(plan: Plan, turns: Ints) -> None:
                     trim(plan, line[OLD_REQUEST], first, end, line[REPLICAS])
                 first, count = end, 0
     for pod_set in turns:
-        line, lost = plan.pod_sets[pod_set], 0
-        for at in range(line[FIRST_CELL], line[END_CELL]):
-            lost += cells[at, COUNT]
-        resize(plan, pod_set)
-        for at in range(line[FIRST_CELL], line[END_CELL]):
-            lost -= cells[at, COUNT]
-        if lost and not status[FLAGS] & OUTGROWN:
+        line = plan.pod_sets[pod_set]
+        if resize(plan, pod_set)[1] and not status[FLAGS] & OUTGROWN:
             is_affordable = room_at(plan.free, plan.amounts, line[REQUEST], plan.free.shape[1] - 1) > 0
             status[FLAGS] |= OUTGROWN
             status[SHORT], status[WHY] = pod_set, NO_ROOM if is_affordable else NO_QUOTA
@@ -79,8 +75,10 @@ def replicate(
 ) -> None:
     """`held` is the cells that it came with, flat."""
     _retain(plan, turns)
-    cells, status, size = plan.cells, plan.status, columns.shape[1]
-    status[WORK_LEFT] -= 8 * size * len(turns)
+    cells, status, size, replicas = plan.cells, plan.status, columns.shape[1], 0
+    for pod_set in turns:
+        replicas += plan.pod_sets[pod_set, REPLICAS]
+        status[WORK_LEFT] -= size * (4 + 2 * plan.pod_sets[pod_set, jobs.KINDS])
     if status[FLAGS] & OUTGROWN or status[WORK_LEFT] <= 0:
         return
     gaps, keys, staying = np.empty((size, len(turns)), np.int64), np.empty(size, np.int64), 0
@@ -100,9 +98,6 @@ def replicate(
         keys[at] = -(keys[at] >> 30)
         for pod_set in range(len(turns)):
             keys[at] += gaps[at, pod_set] << 32
-    replicas = 0
-    for pod_set in turns:
-        replicas += plan.pod_sets[pod_set, REPLICAS]
     for at in sorting_order(keys):
         if status[WORK_LEFT] > 0 and _complete(plan, turns, columns[ROW, at], gaps[at], frozen) and not replicas:
             append(cells, status, IDLE, columns[ROW, at], NO_NODE, 0)

@@ -75,7 +75,7 @@ def _bind_only(problem: Problem) -> Outcome:
         if not candidates.size:
             shortfall = Shortfall(problem, shortage(problem), problem.pod_sets[0], rearranges=True)
             return Outcome(NOWHERE, candidates.divides_by, shortfall)
-        rows = candidates.rows[np.lexsort((-problem.profile.planner.ranks(problem)[0], candidates.columns[TIER]))[:1]]
+        rows = candidates.rows[np.lexsort((-problem.profile.planner.ranks(problem), candidates.columns[TIER]))[:1]]
     placement = packed((), make_cells([(IDLE, row, NO_NODE, 0) for row in rows.tolist()]))
     return Outcome(problem.held if placement.same_as(problem.held) else placement, candidates.divides_by)
 

@@ -73,7 +73,7 @@ def take_turns(pod_sets: Ints, amounts: Ints) -> Ints:
         for resource in range(amounts.shape[1]):
             gives_up |= amounts[old, resource] > amounts[new, resource]
             kinds += amounts[new, resource] > 0
-        pod_sets[pod_set, TURN] = kinds + amounts.shape[1] * gives_up
+        pod_sets[pod_set, TURN], pod_sets[pod_set, jobs.KINDS] = kinds + amounts.shape[1] * gives_up, kinds
         size, turn = (pod_sets[pod_set, TURN], amounts[new, CPU_ID], amounts[new, MEMORY_ID]), pod_set
         while turn:
             other = turns[turn - 1]

@@ -14,37 +14,45 @@ ONE_BY_ONE = 1024  # replicas; while more are left, a run of steps that keeps th
 LONGEST_RUN = 4096  # steps, or two for each cluster if that is more: a run may have to visit them all
 GROUP_SIZE = 64
 
-# Clusters that share all their domains form groups, so that a step compares only the best of each.
-# A group's BEST is worked out again once no more than STALE_AT replicas are left. GROUP_OF is by candidate.
-START, BEST, STALE_AT, GROUP_OF = range(4)
+# Clusters that share their domains form groups, so that a step compares only the best of each. A *fine* constraint has
+# too many domains for that, and splits no group. A group's BEST is worked out again once no more than STALE_AT replicas
+# are left, or its STAMP differs: until then, the others can only fall behind it. GROUP_OF is by candidate.
+START, BEST, STALE_AT, STAMP, GROUP_OF = range(5)
+DOMAIN_COUNT, IS_FINE, CURSOR, LOWEST = range(-4, 0)  # the totals end in these; no domain before CURSOR has the LOWEST
 
 
 @subroutine
 def domain_totals(columns: Ints, counts: Ints) -> Ints:
-    """By constraint and domain, and the lowest of them in the last column. One without a cluster has MAX_ROOM."""
+    """By constraint and domain. One without a cluster has MAX_ROOM."""
     constraints, width = len(columns) - DOMAINS, 0
     for constraint in range(constraints):
         for at in range(columns.shape[1]):
             width = max(width, columns[DOMAINS + constraint, at] + 1)
-    totals = np.empty((constraints, width + 1), np.int64)
+    totals = np.full((constraints, width + 4), MAX_ROOM)
     for constraint in range(constraints):
-        for domain in range(width):
-            totals[constraint, domain] = MAX_ROOM
         for at in range(columns.shape[1]):
             totals[constraint, columns[DOMAINS + constraint, at]] = 0
+        count = 0
         for at in range(columns.shape[1]):
             totals[constraint, columns[DOMAINS + constraint, at]] += counts[at]
-    _find_lowest(totals)
+            count = max(count, columns[DOMAINS + constraint, at] + 1)
+        is_fine = count > GROUP_SIZE and (constraints > 1 or 8 * count > columns.shape[1])
+        totals[constraint, DOMAIN_COUNT], totals[constraint, IS_FINE] = count, is_fine
+    _find_lowest(totals, True)
     return totals
 
 
 @inlined
-def _find_lowest(totals: Ints) -> None:
-    for constraint in range(len(totals)):
-        least = MAX_ROOM
-        for domain in range(totals.shape[1] - 1):
-            least = min(least, totals[constraint, domain])
-        totals[constraint, -1] = least
+def _find_lowest(totals: Ints, may_have_fallen: bool) -> None:
+    for line in range(len(totals)):
+        cursor, end, least = totals[line, CURSOR], totals[line, DOMAIN_COUNT], totals[line, LOWEST]
+        while cursor < end and totals[line, cursor] > least:
+            cursor += 1
+        if cursor == end or may_have_fallen:
+            cursor, least = 0, MAX_ROOM
+            for domain in range(end):
+                least = min(least, totals[line, domain])
+        totals[line, CURSOR], totals[line, LOWEST] = cursor, least
 
 
 @inlined
@@ -54,37 +62,39 @@ def _count(columns: Ints, totals: Ints, at: int, replicas: int) -> None:
 
 
 @inlined
-def excess(columns: Ints, rules: Ints, totals: Ints, at: int, added: int) -> tuple[int, int]:
-    """By how much the required constraints, and all, would be broken at a cluster with `added` more replicas."""
-    required = every = 0
+def excess(columns: Ints, rules: Ints, totals: Ints, at: int, added: int) -> tuple[int, int, int]:
+    """By how much the required constraints, and all, would be broken at a cluster with `added` more replicas.
+
+    Third is a stamp that grows with every change of its skew under a fine constraint.
+    """
+    required = every = stamp = 0
     for constraint in range(len(totals)):
-        skew = totals[constraint, np.uint64(columns[DOMAINS + constraint, at])] + added - totals[constraint, -1]
-        over = max(0, skew - abs(rules[SKEWS + constraint]))
+        total, lowest = totals[constraint, np.uint64(columns[DOMAINS + constraint, at])], totals[constraint, LOWEST]
+        over = max(0, total + added - lowest - abs(rules[SKEWS + constraint]))
         required += over if rules[SKEWS + constraint] > 0 else 0
-        every += over
-    return required, every
+        every, stamp = every + over, stamp + (total + lowest) * totals[constraint, IS_FINE]
+    return required, every, stamp
 
 
 @inlined
-def _merit(columns: Ints, seats: Ints, at: int, packs: bool, left: int) -> tuple[int, int, float, int]:
+def _merit(columns: Ints, seats: Ints, at: int, packs: bool, left: int, over: int) -> tuple[int, int, float, int]:
     placed = seats[PLACED, at]
     packed = min(seats[LIMIT, at] - placed, left) + MAX_ROOM * (placed > 0)
     worth = float(packed) if packs else seats[WEIGHT, at] / (2 * placed + 1)
-    # Excess goes between the first two, so they are spaced out for it.
-    return int(placed < seats[FORMER, at]) << 61, -columns[TIER, at], worth, seats[RANK, at]
+    return (int(placed < seats[FORMER, at]) << 61) - over, -columns[TIER, at], worth, seats[RANK, at]
 
 
 @subroutine
 def _fill_to_certain_level(columns: Ints, rules: Ints, seats: Ints, replicas: int, strict: bool, status: Ints) -> int:
     """Under one constraint, give each domain the replicas that it gets in whatever order they are added."""
     totals, limits = domain_totals(columns, seats[PLACED])[0], domain_totals(columns, seats[LIMIT])[0]
-    order, low, high = columns[BY_DOMAIN], 0, limits[-1] if strict and rules[SKEWS] > 0 else totals[-1] + replicas
+    low, high = 0, limits[LOWEST] if strict and rules[SKEWS] > 0 else totals[LOWEST] + replicas
     while low < high:
         level, room = (low + high) // 2, 0
-        for domain in range(len(totals) - 1):
+        for domain in range(totals[DOMAIN_COUNT]):
             room += min(replicas, max(0, min(limits[domain], level + abs(rules[SKEWS])) - totals[domain]))
         low, high = (level + 1, high) if room < replicas else (low, level)
-    added = start = 0
+    order, added, start = columns[BY_DOMAIN], 0, 0
     for end in range(1, len(order) + 1):
         domain = columns[DOMAINS, order[start]]
         if end == len(order) or columns[DOMAINS, order[end]] != domain:
@@ -107,13 +117,14 @@ def _repeat_run(
         repeats = min(repeats, room // run[at])
     for at in visited:
         _count(columns, totals, at, repeats * run[at])
-    _find_lowest(totals)
+    _find_lowest(totals, False)
     broken = 0
     for at in visited:
-        required, every = excess(columns, rules, totals, at, 0)
+        required, every, _ = excess(columns, rules, totals, at, 0)
         broken += (required if strict else 0) if loosely else every
     for at in visited[: len(visited) if broken else 0]:
         _count(columns, totals, at, -repeats * run[at])
+    _find_lowest(totals, broken > 0)
     return -1 if broken else repeats
 
 
@@ -121,42 +132,49 @@ def _repeat_run(
 def add_across_domains(columns: Ints, rules: Ints, seats: Ints, replicas: int, strict: bool, status: Ints) -> int:
     """As `add_replicas`. Unless it is `strict`, every constraint is taken as ScheduleAnyway."""
     size, order, packs, left = columns.shape[1], columns[BY_DOMAIN], rules[STRATEGY] == BINPACK, replicas
-    groups, count, prefers_former = np.empty((4, size + 1), np.int64), 0, False
+    groups, count, prefers_former = np.empty((5, size + 1), np.int64), 0, False
     run, visits = np.empty(size, np.int64), np.empty(size, np.int64)  # the run's replicas, and the clusters with any
-    for index in range(size):
-        is_new = not index or index - groups[START, count - 1] == GROUP_SIZE
-        for line in range(DOMAINS, len(columns)):
-            is_new |= columns[line, order[index]] != columns[line, order[index - 1]]
-        if is_new:
-            groups[START, count], groups[STALE_AT, count] = index, MAX_ROOM
-            count += 1
-        run[index], groups[GROUP_OF, order[index]] = 0, count - 1
-        prefers_former |= 0 < seats[FORMER, index] < seats[LIMIT, index]
-    groups[START, count] = size
+    for at in range(size):
+        prefers_former |= 0 < seats[FORMER, at] < seats[LIMIT, at]
     if left > ONE_BY_ONE and len(columns) == DOMAINS + 1 and (not prefers_former or (strict and rules[SKEWS] > 0)):
         left -= _fill_to_certain_level(columns, rules, seats, left, strict, status)
-    totals, run_length, run_clusters = domain_totals(columns, seats[PLACED]), 0, 0
+    totals, run_length, run_clusters, has_fine = domain_totals(columns, seats[PLACED]), 0, 0, False
+    for index in range(size):
+        is_new = not index or index - groups[START, count - 1] == GROUP_SIZE
+        for line in range(len(totals)):
+            differs = columns[DOMAINS + line, order[index]] != columns[DOMAINS + line, order[index - 1]]
+            is_new |= differs and not totals[line, IS_FINE]
+            has_fine |= totals[line, IS_FINE] > 0
+        if is_new:
+            groups[START, count], groups[BEST, count], groups[STALE_AT, count] = index, order[index], MAX_ROOM
+            count += 1
+        run[index], groups[GROUP_OF, order[index]] = 0, count - 1
+    groups[START, count], most_domains = size, totals.shape[1] + DOMAIN_COUNT
     while left > 0 and status[WORK_LEFT] > 0:
-        status[WORK_LEFT] -= (2 * count + run_clusters) * (1 + len(totals)) + GROUP_SIZE
-        _find_lowest(totals)
+        status[WORK_LEFT] -= 4 * count * (1 + len(totals))
+        _find_lowest(totals, False)
         chosen, best_merit, best_excess = -1, (0, 0, 0.0, 0), 0
         for group in range(count):
-            required, every = excess(columns, rules, totals, order[groups[START, group]], 1)
-            if required and strict:
-                continue
-            if left <= groups[STALE_AT, group]:
-                head, head_merit, stale_at = -1, (0, 0, 0.0, 0), 0
+            head = groups[BEST, group]
+            required, every, stamp = excess(columns, rules, totals, head, 1)
+            is_stale = left <= groups[STALE_AT, group] or stamp != groups[STAMP, group]
+            if is_stale and (has_fine or not (required and strict)):
+                least, head_merit, stale_at = MAX_ROOM, (0, 0, 0.0, 0), 0
                 for index in range(groups[START, group], groups[START, group + 1]):
                     at = order[index]
                     room = seats[LIMIT, at] - seats[PLACED, at]
                     stale_at = max(stale_at, room) if packs and room < left else stale_at
-                    if room > 0 and (head < 0 or _merit(columns, seats, at, packs, left) > head_merit):
-                        head, head_merit = at, _merit(columns, seats, at, packs, left)
-                groups[BEST, group], groups[STALE_AT, group] = head, stale_at
-            if groups[BEST, group] >= 0:
-                former, tier, worth, rank = _merit(columns, seats, groups[BEST, group], packs, left)
-                if chosen < 0 or (former - every, tier, worth, rank) > best_merit:
-                    chosen, best_merit, best_excess = group, (former - every, tier, worth, rank), every
+                    barred, over, _ = excess(columns, rules, totals, at, 1) if has_fine else (0, 0, 0)
+                    barred, merit = barred * strict, _merit(columns, seats, at, packs, left, over)
+                    if room > 0 and (barred < least or (barred == least and merit > head_merit)):
+                        head, least, head_merit = at, barred, merit
+                required, every, stamp = excess(columns, rules, totals, head, 1)
+                groups[BEST, group], groups[STALE_AT, group], groups[STAMP, group] = head, stale_at, stamp
+                status[WORK_LEFT] -= 4 * (groups[START, group + 1] - groups[START, group]) * (1 + has_fine)
+            if seats[PLACED, head] < seats[LIMIT, head] and not (required and strict):
+                merit = _merit(columns, seats, head, packs, left, every)
+                if chosen < 0 or merit > best_merit:
+                    chosen, best_merit, best_excess = group, merit, every
         if chosen < 0:
             break
         best, groups[STALE_AT, chosen] = groups[BEST, chosen], MAX_ROOM
@@ -171,8 +189,11 @@ def add_across_domains(columns: Ints, rules: Ints, seats: Ints, replicas: int, s
             run_clusters += 1
         run[best] += 1
         run_length += 1
-        most, visited = left // (2 * (size + run_length)), visits[:run_clusters]
-        repeats = _repeat_run(columns, rules, seats, totals, run, visited, most, best_excess > 0, strict)
+        most, visited, repeats = left // (2 * (size + run_length)), visits[:run_clusters], -1
+        # Once a short run has failed, a longer one is likely to until it has been to every domain.
+        if best_excess or not GROUP_SIZE < run_clusters < most_domains:
+            repeats = _repeat_run(columns, rules, seats, totals, run, visited, most, best_excess > 0, strict)
+            status[WORK_LEFT] -= 4 * run_clusters * (1 + len(totals)) + most_domains
         if repeats >= 0 or run_length == max(LONGEST_RUN, 2 * size):
             for at in visited:
                 seats[PLACED, at] += max(0, repeats) * run[at]

@@ -7,11 +7,6 @@ from subsched.placement.tables.columns import DOMAINS
 from subsched.placement.tables.rules import SKEWS
 
 
-def pack_block(columns: Ints, rules: Ints, standing: Codes) -> Ints:
-    """The fleet's rows come in eights, so the standings fill whole numbers."""
-    return np.concatenate((columns.ravel(), rules, standing.view(np.int64)))
-
-
 @subroutine
 def unpack_block(block: Ints, candidates: int, constraints: int, rows: int) -> tuple[Ints, Ints, Codes]:
     lines = DOMAINS + constraints
