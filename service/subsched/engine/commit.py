@@ -1,6 +1,6 @@
 """The one writer. Nothing else changes a subscription, its reservations, its place in the queue or its decisions."""
 
-import heapq
+import math
 from zlib import crc32
 
 from subsched.engine import stages
@@ -10,10 +10,13 @@ from subsched.engine.subscription import UNTOUCHABLE, Feeds, Subscription
 from subsched.engine.waking.wakeups import WakeUps
 from subsched.engine.waking.watchers import Watchers
 from subsched.fleet.placements import NOWHERE, Placement
+from subsched.fleet.requests import needs_shown
 from subsched.fleet.reservations import AS_A_WHOLE, BY_CLUSTER, BY_REPLICA
+from subsched.fleet.timers import Timers
 from subsched.model import objects
 from subsched.model.decision import DECISION_FORMAT, Cause, Decision, Reason, What, adds_to, encode_decision
 from subsched.model.objects import Event, Policy, Strategy
+from subsched.placement.moves.steps import Move
 from subsched.placement.preemption.search import VictimSearch
 from subsched.placement.problem import SCHEDULED, Shortfall
 from subsched.queue import QueueState
@@ -32,8 +35,10 @@ class Commit:
         self._keeps_history = keeps_history
         self.phase_counts = {"Scheduled": 0, "Partial": 0, "Unschedulable": 0}
         self._ledger, self._queue, self._store = state.fleet.ledger, state.queue, state.store
+        self._grouped = state.groups.keys
         self._spare_numbers: list[int] = []
-        self._grace_ends: list[tuple[float, str]] = []  # a heap; an item that its subscription disagrees with is dead
+        # When a subscription is next owed an attempt: for its nomination, its step, and a spike in usage.
+        self._grace_ends, self._step_ends, self._spike_ends = self._timers = Timers[str](), Timers[str](), Timers[str]()
 
     # What it asks for.
 
@@ -57,14 +62,36 @@ class Commit:
         is_booked_alike = subscription.priority == spec.priority and subscription.policy.strategy is policy.strategy
         subscription.pod_sets, subscription.uncounted, subscription.updated = pod_sets, uncounted, True
         subscription.priority, subscription.policy = spec.priority, policy
+        defaults, subscription.edited = self.state.config.policy, not self.state.following
+        subscription.moves = policy.moves or defaults.moves
+        subscription.surge_percent = defaults.surge_percent if policy.surge_percent is None else policy.surge_percent
+        if subscription.moves == "Auto":
+            self.state.has_auto = True
+        if spec.apart_group or spec.together_group or subscription in self._grouped:
+            self.state.groups.refile(subscription)
         if not is_booked_alike and (subscription.revision or subscription.placement.packed):
             self._book_again(subscription)
         self.enqueue(subscription)
+
+    def accept_status(self, subscription: Subscription, spec: objects.Subscription) -> None:
+        """Only its status differs. That matters to a move alone."""
+        subscription.spec = spec
+        if subscription.move is not None:
+            self.enqueue(subscription)
+
+    def ask_to_rebalance(self, subscription: Subscription, cause: Cause | None) -> None:
+        """With no cause, that is seen to."""
+        subscription.rebalance = cause
+        self.state.to_note.add(subscription.key)
+        if cause is not None and not subscription.is_stepping:
+            self.state.turns.line_up(subscription)
 
     def disown(self, subscription: Subscription) -> None:
         """Keep its placement, if it has published one, and never move it."""
         self._withdraw(subscription)
         subscription.spec, subscription.pod_sets, subscription.priority = None, (), UNTOUCHABLE
+        if subscription in self._grouped:
+            self.state.groups.refile(subscription)
         if subscription.revision:
             self._book_again(subscription)
             self.enqueue(subscription)
@@ -83,10 +110,15 @@ class Commit:
 
     # What it holds, and what is said of it.
 
-    def hold(self, subscription: Subscription, placement: Placement, divided_by: str) -> None:
+    def hold(
+        self, subscription: Subscription, placement: Placement, divided_by: str, since: float | None = None
+    ) -> None:
+        """The replicas that this adds began to start now, or at the time `since`."""
         if placement is not subscription.placement:
-            self._book(subscription, 0, subscription.placement, placement)
+            self._book(subscription, 0, subscription.placement, placement, since)
             subscription.placement = placement
+            if subscription in self._grouped:
+                self.state.groups.refile(subscription)
         subscription.divided_by = divided_by
 
     def hold_nomination(
@@ -95,8 +127,24 @@ class Commit:
         if room is not subscription.nominated:
             self._book(subscription, 1, subscription.nominated, room)
         subscription.nominated, subscription.nominated_until = room, until
-        if until is not None:
-            heapq.heappush(self._grace_ends, (until, subscription.key))
+        if until is None:
+            self._grace_ends.cancel(subscription.key)
+        else:
+            self._grace_ends.set(subscription.key, until)
+        if subscription in self._grouped:
+            self.state.groups.refile(subscription)
+
+    def hold_move(self, subscription: Subscription, move: Move | None) -> None:
+        state, is_new = self.state, not subscription.is_stepping
+        subscription.move = move
+        (state.turns.under_way.add if subscription.is_stepping else state.turns.under_way.discard)(subscription)
+        waits = state.config.settle_seconds, state.config.startup_seconds
+        now = -math.inf if state.following or (is_new and subscription.is_stepping) else state.clock()
+        ends = [move.since + wait for wait in waits if move.since + wait > now] if move else ()
+        if ends:
+            self._step_ends.set(subscription.key, min(ends))
+        else:
+            self._step_ends.cancel(subscription.key)
 
     def publish(self, subscription: Subscription, decision: Decision, encoded: bytes | None = None) -> None:
         encoded = encoded or encode_decision(decision)
@@ -125,6 +173,10 @@ class Commit:
         subscription.revision, subscription.phase = decision.revision, decision.phase
         subscription.reason, subscription.decided_by = decision.reason, decision.basis or ""
         subscription.decided_uid, subscription.decided_generation = decision.uid, decision.observed_generation
+        if decision.owed or subscription.owed:
+            subscription.owed = needs_shown(decision.owed).requests if decision.owed else ()
+        if subscription.placed_at == math.inf and decision.binding_clusters:
+            subscription.placed_at = -math.inf if self.state.following and decision.revision > 1 else decision.time
 
     def delete(self, subscription: Subscription) -> None:
         """End its placement, and say so."""
@@ -146,6 +198,7 @@ class Commit:
         self._store.decisions.remove(subscription.key)
         self._store.previous.remove(subscription.key)
         subscription.revision, subscription.phase, subscription.reason, subscription.decided_by = 0, "", "", ""
+        subscription.owed, subscription.placed_at = (), math.inf
 
     # Its stage, and its place in the queue.
 
@@ -162,29 +215,39 @@ class Commit:
             self._enter(subscription, QUEUED)
             self._queue.add(subscription)
 
-    def enqueue_nominees(self, now: float) -> None:
-        """Those whose grace period is over. One that is still evicting gets another with its last victims."""
-        while (end := self.next_grace_end()) is not None and end <= now:
-            if (nominee := self.state.subscriptions[heapq.heappop(self._grace_ends)[1]]).stage is not SEARCHING:
-                self.enqueue(nominee)
+    def enqueue_due(self, now: float) -> None:
+        """A nominee that is still evicting gets another grace period with its last victims."""
+        for timers in self._timers:
+            for key, _ in timers.take_due(now):
+                if (subscription := self.state.subscriptions.get(key)) and subscription.stage is not SEARCHING:
+                    self.enqueue(subscription)
 
-    def next_grace_end(self) -> float | None:
-        while self._grace_ends:
-            until, key = self._grace_ends[0]
-            if (nominee := self.state.subscriptions.get(key)) and nominee.nominated_until == until:
-                return until
-            heapq.heappop(self._grace_ends)
-        return None
+    def next_timer(self) -> float:
+        """Infinite if there is none."""
+        return min([timers.next() for timers in self._timers])
+
+    def call_movers(self) -> None:
+        """Those whose turn to move has come."""
+        while self.state.turns.can_call:
+            self.enqueue(self.state.turns.call_next())
+
+    def enqueue_group_members(self) -> None:
+        """Those that wait, or that follow their eligible clusters."""
+        for member in sorted(self.state.groups.take_concerned(), key=lambda member: member.key):
+            if member.stage is WAITING or (member.stage is SETTLED and member.policy.strategy is REPLICATION):
+                self.enqueue(member)
 
     def requeue(self, subscription: Subscription, place: QueueState, updated: bool) -> None:
         """Put it back where a note says that it was."""
         self._enter(subscription, QUEUED)
         self._queue.restore(subscription, place)
-        subscription.updated = updated
+        subscription.updated = subscription.edited = updated
 
     def rest(self, subscription: Subscription) -> None:
         """It leaves the queue, with all that it asks for or with room held for it."""
         self.confirm(subscription)
+        if self.state.put_off:
+            self.end_putting_off(subscription)
         self._enter(subscription, SETTLED if subscription.nominated_until is None else NOMINATED)
         self._queue.done(subscription.key)
 
@@ -200,6 +263,20 @@ class Commit:
         if shortfall is not None:
             self.wakeups.wait(subscription, shortfall)
 
+    def park(self, subscription: Subscription, shortfall: Shortfall) -> None:
+        """It lacks nothing, so it needs no retry; room that lets it move wakes it."""
+        self._queue.done(subscription.key)
+        self.wait(subscription, shortfall, park=True)
+
+    def put_off(self, subscription: Subscription, since: float, until: float) -> None:
+        """It does not preempt for now."""
+        self.state.put_off[subscription] = since
+        self._spike_ends.set(subscription.key, until)
+
+    def end_putting_off(self, subscription: Subscription) -> float | None:
+        self._spike_ends.cancel(subscription.key)
+        return self.state.put_off.pop(subscription, None)
+
     def insist(self, subscription: Subscription) -> None:
         """It backs off, and nothing cuts that short."""
         self._enter(subscription, QUEUED)
@@ -213,7 +290,7 @@ class Commit:
 
     def confirm(self, subscription: Subscription) -> None:
         """What it holds has been judged against the object as it is now."""
-        subscription.updated = False
+        subscription.updated = subscription.edited = False
         if subscription.watched is not subscription.policy:
             subscription.watched = self.watchers.watch(subscription)
 
@@ -239,25 +316,35 @@ class Commit:
         state.doubtful.pop(key, None)
         state.unverified.pop(key, None)
         state.orphans.discard(key)
+        state.turns.leave(subscription)
+        state.turns.under_way.discard(subscription)
+        self.end_putting_off(subscription)
+        subscription.rebalance = None
 
     def _release(self, subscription: Subscription) -> None:
         self.hold(subscription, NOWHERE, "")
         self.hold_nomination(subscription)
+        if subscription.move is not None:
+            self.hold_move(subscription, None)
 
     def _book_again(self, subscription: Subscription) -> None:
         for is_nomination, held in enumerate((subscription.placement, subscription.nominated)):
             if held.packed:
-                self._book(subscription, is_nomination, held, held)
+                self._book(subscription, is_nomination, held, held, -math.inf)
 
-    def _book(self, subscription: Subscription, is_nomination: int, old: Placement, new: Placement) -> None:
+    def _book(
+        self, subscription: Subscription, is_nomination: int, old: Placement, new: Placement, since: float | None = None
+    ) -> None:
         namespace, owner = subscription.namespace, 2 * subscription.number + is_nomination
         unit = BY_CLUSTER if subscription.policy.strategy is REPLICATION else BY_REPLICA
         unit = AS_A_WHOLE if is_nomination else unit
-        self._ledger.book(owner, old, new, namespace, subscription.priority, subscription.seed, unit)
+        time = self.state.clock() if since is None else since
+        self._ledger.book(owner, old, new, namespace, subscription.priority, subscription.seed, unit, time)
         if self.state.ordering.by_namespace:
             self.state.ordering.share_changed(namespace)
 
 
 def _as_replication(policy: Policy) -> Policy:
     """With no countable feed there is nothing to divide."""
-    return Policy(REPLICATION, policy.subscribers, policy.tolerations, policy.scheduler_name, ignored=policy.ignored)
+    kept = policy.subscribers, policy.tolerations, policy.scheduler_name
+    return Policy(REPLICATION, *kept, ignored=policy.ignored, moves=policy.moves)

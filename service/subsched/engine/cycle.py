@@ -1,14 +1,20 @@
-"""One attempt: describe the problem, solve it, preempt if it may, and commit the outcome."""
+"""One attempt: describe the problem, solve it, preempt if it may, commit the outcome, and take a step of any move."""
 
 from subsched.engine.commit import Commit
 from subsched.engine.intake.adoption import learn_requests
+from subsched.engine.moves.in_step import solve_in_step
+from subsched.engine.moves.pacing import is_paced, next_step
+from subsched.engine.moves.readiness import too_slow
 from subsched.engine.preempting import keep_waiting, preempt
 from subsched.engine.publishing import commit_outcome
 from subsched.engine.stages import WAITING
 from subsched.engine.subscription import Subscription
+from subsched.fleet.placements import Placement
 from subsched.model.decision import Reason
-from subsched.placement.problem import ADOPTED, Outcome
+from subsched.placement.problem import ADOPTED, SCHEDULED, Outcome, Shortfall
 from subsched.placement.solve import solve
+
+MAX_PACES = 3  # copies may leave at once before a step starts
 
 
 def attempt(commit: Commit, subscription: Subscription, outcome: Outcome | None = None) -> None:
@@ -21,28 +27,39 @@ def attempt(commit: Commit, subscription: Subscription, outcome: Outcome | None 
         state.stats.attempts["unschedulable"] += 1
         commit.wait(subscription, None)
         return
-    outcome = outcome or _solve(commit, subscription, is_retry)
+    before, move = subscription.placement, subscription.move
+    outcome = outcome or _solve(commit, subscription, is_retry and move is None)
     if outcome is None:
         return
-    is_as_before = is_retry and outcome.placement is subscription.placement and outcome.reason == subscription.reason
-    shortfall = (outcome if is_as_before else commit_outcome(commit, subscription, outcome)).shortfall
-    if shortfall is None:
+    is_as_before = is_retry and move is None and outcome.placement is before and outcome.reason == subscription.reason
+    lack = shortfall = (outcome if is_as_before else commit_outcome(commit, subscription, outcome)).shortfall
+    if is_paced(state, subscription):
+        shortfall = _pace(commit, subscription, lack, before)
+    if shortfall is None or (lack is None and shortfall.reason is SCHEDULED):
         state.stats.attempts["scheduled"] += 1
-        commit.rest(subscription)
+        commit.rest(subscription) if shortfall is None else commit.park(subscription, shortfall)
     elif shortfall.reason is Reason.PLUGIN:
         state.stats.attempts["error"] += 1
         commit.confirm(subscription)
         commit.insist(subscription)
+    elif move is not None and move.added.packed and not subscription.is_stepping:
+        state.stats.attempts["unschedulable"] += 1
+        commit.confirm(subscription)
+        commit.enqueue(subscription)  # with its step over, it may preempt
     else:
         state.stats.attempts["unschedulable"] += 1
-        commit.wait(subscription, None if is_as_before else shortfall)
+        commit.wait(subscription, None if is_as_before and subscription.placement is before else shortfall)
 
 
 def _solve(commit: Commit, subscription: Subscription, is_retry: bool) -> Outcome | None:
     """None if it preempts, which commits for itself."""
+    state = commit.state
     if subscription.divided_by == ADOPTED:
         learn_requests(commit, subscription)
-    problem = commit.state.describe(subscription)
+    if subscription.move is not None and subscription.is_stepping:
+        commit.avoid(subscription, subscription.avoided | too_slow(state, subscription))
+        return solve_in_step(state, subscription, state.describe(subscription), subscription.move)
+    problem = state.describe(subscription)
     if is_retry and commit.wakeups.is_idle:  # no need of its is met, so only its reason can be new
         outcome = solve(problem, options=0)
         if outcome.placement is problem.held and outcome.divided_by == problem.divided_by and outcome.shortfall:
@@ -51,3 +68,23 @@ def _solve(commit: Commit, subscription: Subscription, is_retry: bool) -> Outcom
     if subscription.nominated_until is not None and keep_waiting(commit, subscription, problem, outcome):
         return None
     return preempt(commit, subscription, problem, outcome) if outcome.shortfall and problem.spec.preempts else outcome
+
+
+def _pace(
+    commit: Commit, subscription: Subscription, shortfall: Shortfall | None, before: Placement
+) -> Shortfall | None:
+    """Gives what it then waits for."""
+    state = commit.state
+    for _ in range(0 if subscription.is_stepping else MAX_PACES):
+        held = subscription.placement
+        pace = next_step(state, subscription, state.describe(subscription), shortfall, before)
+        if pace.has_rebalanced and subscription.rebalance is not None:
+            commit.ask_to_rebalance(subscription, None)
+        (state.turns.line_up if pace.awaits_turn else state.turns.leave)(subscription)
+        outcome = pace.outcome
+        if outcome.placement is not held or outcome.move is not None or subscription.move is not None:
+            outcome = commit_outcome(commit, subscription, outcome)
+        shortfall = outcome.shortfall
+        if subscription.placement is held or subscription.is_stepping:
+            break
+    return shortfall

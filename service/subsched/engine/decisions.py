@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from subsched.engine.subscription import Subscription
 from subsched.fleet.fleet import Fleet
 from subsched.fleet.placements import CLUSTER, COUNT, IDLE, NO_NODE, NODE, POD_SET, Placement
-from subsched.model.decision import DECISION_FORMAT, Decision, HeldRoom, Nomination, Phase, decode_decision
+from subsched.model.decision import DECISION_FORMAT, Decision, HeldRoom, MoveStep, Phase, decode_decision
 from subsched.model.names import first_few
 from subsched.model.objects import DEFAULT_NEEDS
+from subsched.placement.moves.steps import Move
 from subsched.placement.problem import SCHEDULED
 
 MAX_NAMED_FIELDS = 8
@@ -66,13 +67,22 @@ def keep_zeros(
             _name_nodes(fleet, decision, placement, [fleet.clusters.rows[name] for name in decision.binding_clusters])
 
 
-def render_nomination(fleet: Fleet, room: Placement, until: float) -> Nomination:
-    held, names = [HeldRoom(one.feed, one.request.shown, {}, {}) for one in room.pod_sets], fleet.clusters.names
+def render_room(fleet: Fleet, room: Placement) -> list[HeldRoom]:
+    """Clusters that are bound with no replicas come last, under no feed."""
+    held = [*(HeldRoom(one.feed, one.request.shown, {}, {}) for one in room.pod_sets), HeldRoom("", {}, {}, {})]
+    names = fleet.clusters.names
     for number, row, _, count in room.cells.T.tolist():
         held[number].clusters[names[row]] = held[number].clusters.get(names[row], 0) + count
     for number, row, node, count in _on_nodes(fleet, room):
         held[number].nodes.setdefault(names[row], {})[node] = count
-    return Nomination(until, held)
+    return held if held[IDLE].clusters else held[:IDLE]
+
+
+def render_move(fleet: Fleet, move: Move) -> MoveStep | None:
+    if not move.added.packed and not move.is_paused:
+        return None
+    gained = sorted(fleet.clusters.names[row] for row in move.gained)
+    return MoveStep(move.cause, move.since, render_room(fleet, move.added), render_room(fleet, move.leaving), gained)
 
 
 def with_ignored_fields(fleet: Fleet, subscription: Subscription, placement: Placement, message: str) -> str:

@@ -9,9 +9,12 @@ from subsched.engine.checkpoint.recovery import Recovery
 from subsched.engine.checkpoint.store import SECTIONS, Changes, Keeps, Snapshot
 from subsched.engine.commit import Commit
 from subsched.engine.intake.adoption import adopt
+from subsched.engine.intake.capacity import record_capacities
 from subsched.engine.intake.events import Intake
 from subsched.engine.intake.rejections import apply_rejections
 from subsched.engine.lookahead import Lookahead, Start, at_once
+from subsched.engine.moves.shedding import Shedding
+from subsched.engine.moves.triggers import Triggers
 from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
 from subsched.model.config import Config
@@ -42,7 +45,8 @@ class Engine:
         self.decisions: Mapping[str, bytes] = state.store.decisions.entries  # the last of each, encoded
         self._commit = commit = Commit(state, max_decision_bytes, history)
         self._wakeups, self._watchers = commit.wakeups, commit.watchers
-        self._intake = Intake(commit)
+        self._triggers, self._shedding = Triggers(commit), Shedding(commit)
+        self._intake = Intake(commit, self._triggers)
         self._notes = Notes(commit, self._intake)
         self._recovery = Recovery(commit, self._intake, self._notes)
         self._lookahead = Lookahead(state, start)
@@ -58,24 +62,27 @@ class Engine:
         self._settle_events()
         state = self.state
         if not state.following:
-            self._commit.enqueue_nominees(state.fleet.now)
+            self._commit.enqueue_due(state.fleet.now)
             if state.unverified:
                 self._recovery.verify(VERIFIED_PER_SETTLE)
             if state.searches:
                 cycle.attempt(self._commit, next(iter(state.searches)))
+            self._triggers.run()
+            if state.fleet.limits.shrunk_since or self._shedding.next_timer() < math.inf:
+                self._shedding.run()
+            self._follow_up()
         self._wakeups.run()
 
     def next_timer(self) -> float | None:
         """When `settle` next has work. Backoff is the queue's own."""
-        state, alarm = self.state, self.state.fleet.next_alarm()
+        state, soonest = self.state, self.state.fleet.next_alarm()
         if self._unsettled or self._is_behind:
             return state.clock()
-        if state.following:
-            return alarm
-        if state.unverified or state.searches or self._wakeups.is_searching:
-            return state.clock()
-        grace_end = self._commit.next_grace_end()
-        return grace_end if alarm is None else alarm if grace_end is None else min(alarm, grace_end)
+        if not state.following:
+            if state.unverified or state.searches or self._wakeups.is_searching or self._triggers.is_behind:
+                return state.clock()
+            soonest = min(soonest, self._commit.next_timer(), self._triggers.next_timer(), self._shedding.next_timer())
+        return None if soonest == math.inf else soonest
 
     def attempt(self, entry: Subscription) -> None:
         """Try a subscription that was just popped from the queue."""
@@ -154,6 +161,10 @@ class Engine:
         self._notes.read_clusters(notes or {})
         self._settle_events()
         self._recovery.take_over(notes or {})
+        fleet = self.state.fleet
+        fleet.end_replay()
+        if self.state.keeps:
+            record_capacities(self.state, fleet.clusters.rows.values())
         self.settle()
 
     def phase_counts(self) -> dict[str, int]:
@@ -170,8 +181,19 @@ class Engine:
 
     def _attempt(self, subscription: Subscription, outcome: Outcome | None = None) -> None:
         cycle.attempt(self._commit, subscription, outcome)
+        turns = self.state.turns
+        if turns.called or turns.in_line or self.state.groups.changed:
+            turns.called.discard(subscription)
+            self._follow_up()
         if self._wakeups.waiting.groups:
             self._wakeups.run()
+
+    def _follow_up(self) -> None:
+        """Queue those whose group has changed, or whose turn has come."""
+        if self.state.groups.changed:
+            self._commit.enqueue_group_members()
+        if not self._triggers.is_behind:  # the line is in queue order only once all are in it
+            self._commit.call_movers()
 
     def _settle_events(self) -> None:
         state, intake = self.state, self._intake
@@ -196,8 +218,12 @@ class Engine:
         if state.fleet.changed:
             changes = state.fleet.refresh()
             state.clusters_to_note |= changes.reported
+            if state.keeps and not state.following:
+                record_capacities(state, changes.reported)
             state.ordering.fleet_changed()
             for subscription in watchers.avoiding(changes.altered):  # a cluster that changes is no longer avoided
+                if subscription.move is not None:  # or each report would send the next step there again
+                    continue
                 commit.avoid(subscription, subscription.avoided - changes.altered)
                 if subscription.key in self.queue or subscription.watched:
                     concerned.add(subscription)
@@ -207,6 +233,7 @@ class Engine:
             if changes.standing:
                 for profile in state.profiles.values():
                     profile.candidates.forget(changes.standing)
+                state.groups.clusters_changed(set(changes.standing))
                 self._wakeups.waiting.candidates_changed(is_concerned)
         if watchers.has_suspects:
             concerned.update(watchers.concerned())

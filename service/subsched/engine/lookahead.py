@@ -95,10 +95,17 @@ class Lookahead:
         for subscription in subscriptions:
             problem = self._state.describe(subscription)
             profile = profile or problem.profile
-            if problem.profile is not profile or subscription.nominated_until is not None or not is_one_plan(problem):
+            if problem.profile is not profile or not self._stands_alone(subscription) or not is_one_plan(problem):
                 break
             problems.append(problem)
         return problems
+
+    def _stands_alone(self, subscription: Subscription) -> bool:
+        """Whether those before it in a run bear on its problem only by the room and quota that they take."""
+        state = self._state
+        if subscription.nominated_until is not None or subscription.move is not None:
+            return False
+        return subscription not in state.groups.keys and not state.is_excused(subscription)
 
     def _outcomes(self, problems: list[Problem], statuses: list[list[int]]) -> list[Outcome | None]:
         outcomes, cells, end, work = list[Outcome | None](), self._buffers.out_bytes, 0, 0

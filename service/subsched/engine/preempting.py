@@ -1,22 +1,27 @@
 """Evicting victims, and holding their room for the preemptor until the grace period ends."""
 
 import numpy as np
+from msgspec.structs import replace
 
+from subsched.engine.causes import PREEMPTING, cause_of
 from subsched.engine.commit import Commit
-from subsched.engine.decisions import render_nomination, with_ignored_fields
+from subsched.engine.decisions import render_room, with_ignored_fields
 from subsched.engine.publishing import announce_loss, commit_outcome, decide, has_too_many_counts, is_news
 from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
 from subsched.fleet.placements import Placement
-from subsched.model.decision import Reason, encode_decision
+from subsched.model.decision import Cause, Nomination, Reason, What, encode_decision
 from subsched.placement.filters.places import fitting_part
 from subsched.placement.preemption.nomination import additions, running_meanwhile, without_evicted
 from subsched.placement.preemption.search import HELD_BY, VictimSearch, fits_by_preempting
 from subsched.placement.problem import SCHEDULED, Outcome, Problem, Shortfall
 from subsched.placement.profile import PluginFailed
 from subsched.placement.solve import give_up_only, solve, try_whole
+from subsched.placement.tables.standing import LEAVE
 
 VICTIMS_AT_ONCE = 512  # with `short_steps`; more are evicted in later slices, each with the room that they free
+
+SPIKE = "it preempts only once the usage that takes its room has lasted"
 
 Victims = dict[Subscription, Placement]  # and what each keeps
 
@@ -24,10 +29,10 @@ Victims = dict[Subscription, Placement]  # and what each keeps
 def preempt(commit: Commit, subscription: Subscription, problem: Problem, short: Outcome) -> Outcome | None:
     """Nominate it, if evictions would make it whole. Gives the outcome to commit, or None if that is seen to."""
     state = commit.state
-    search = state.searches.get(subscription)
+    search, since = state.searches.get(subscription), commit.end_putting_off(subscription)
     try:
         while fits_by_preempting(problem, lack := short.shortfall):
-            search = search or VictimSearch(has_evicted=_is_in_grace(state, subscription))
+            search = search or VictimSearch(has_evicted=_is_in_grace(state, subscription), put_off_since=since)
             if not search.advance(problem, state.slice_work):
                 # It is answered meanwhile, unless what it would take was freed for it, or would spoil the whole.
                 after = problem.holding(short.placement, short.divided_by)
@@ -36,6 +41,10 @@ def preempt(commit: Commit, subscription: Subscription, problem: Problem, short:
                 commit.search_on(subscription, search)
                 return None
             if search.found is None:
+                break
+            if _put_off(commit, subscription, problem, search):
+                assert lack is not None
+                lack.detail = SPIKE
                 break
             victims = _victims(commit.state, search)
             if not any([_shrink_unasked(commit, victim) for victim in victims]):  # noqa: C419 - all of them
@@ -57,6 +66,19 @@ def keep_waiting(commit: Commit, subscription: Subscription, problem: Problem, w
     if not room.packed or not _nominate(commit, subscription, running, room, until, {}):
         return False
     _rest_as_nominee(commit, subscription)
+    return True
+
+
+def _put_off(commit: Commit, subscription: Subscription, problem: Problem, search: VictimSearch) -> bool:
+    """Nothing is evicted for foreign load that has not lasted, unless the subscription has now lacked room for as long."""
+    state, now = commit.state, commit.state.clock()
+    since = now if search.put_off_since is None else search.put_off_since
+    if search.has_evicted or not search.evictions.size or now >= since + state.config.stable_seconds:
+        return False
+    lasting, stable_at = state.fleet.limits.loads.unstable(now, problem.candidates.standing != LEAVE)
+    if not lasting or not search.is_due_to_spike(problem, lasting):
+        return False
+    commit.put_off(subscription, since, min(stable_at, since + state.config.stable_seconds))
     return True
 
 
@@ -113,8 +135,11 @@ def _nominate(
     too_many_places = len(room.packed) > 4 * commit.max_placement_bytes  # each takes over a quarter of a cell's bytes
     if too_many_places or has_too_many_counts(commit, subscription, running.placement):
         return False
-    decision = decide(state, subscription, running.placement, Reason.NOMINATED, running.divided_by)
-    decision.nomination = render_nomination(fleet, room, until)
+    decision = decide(state, subscription, running.placement, Reason.NOMINATED, running.divided_by, subscription.move)
+    decision.nomination = Nomination(until, render_room(fleet, room))
+    decision.cause = cause_of(
+        state, subscription, running if subscription.edited else replace(running, cause=running.cause or PREEMPTING)
+    )
     message = "room is held for it while replicas of lower priority stop"
     decision.message = with_ignored_fields(fleet, subscription, running.placement, message)
     encoded = encode_decision(decision)
@@ -124,7 +149,14 @@ def _nominate(
         lost = sum(victim.placement.totals().values()) - sum(kept.totals().values())
         what = f"{lost} replica{'s' * (lost != 1)}" if lost else "the room held for it"
         message = f"lost {what} to {subscription.key.partition('/')[2]}, of priority {subscription.priority}"
-        announce_loss(commit, victim, kept, Reason.PREEMPTED, message)
+        announce_loss(
+            commit,
+            victim,
+            kept,
+            Reason.PREEMPTED,
+            message,
+            Cause(What.PREEMPTED, subscription=subscription.key.partition("/")[2]),
+        )
         commit.enqueue(victim)
     state.stats.preemptions += len(victims)
     commit.hold(subscription, running.placement, running.divided_by)
@@ -141,7 +173,7 @@ def _rest_as_nominee(commit: Commit, subscription: Subscription) -> None:
 
 def _shrink_unasked(commit: Commit, victim: Subscription) -> bool:
     """A victim whose own update is still queued may be about to give room up. Then that comes first."""
-    if not victim.updated or victim.nominated.packed:
+    if not victim.updated or victim.nominated.packed or victim.is_stepping:
         return False
     outcome = give_up_only(commit.state.describe(victim))
     before = victim.placement

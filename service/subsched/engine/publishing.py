@@ -1,12 +1,21 @@
 """From an outcome to the decision that says it, if that is news and fits in a record."""
 
+from collections import Counter
+
+from msgspec.structs import replace
+
+from subsched.engine.causes import cause_of
 from subsched.engine.commit import Commit
-from subsched.engine.decisions import keep_zeros, render, with_ignored_fields
+from subsched.engine.decisions import keep_zeros, render, render_move, with_ignored_fields
 from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
 from subsched.fleet.placements import CELL_BYTES, CLUSTER, NOWHERE, Placement
-from subsched.model.decision import Cause, Decision, Reason, What, encode_decision, same_content
+from subsched.model.decision import Cause, Decision, Reason, encode_decision, same_content
+from subsched.model.limits import MAX_AMOUNT
+from subsched.model.objects import Strategy
+from subsched.model.quantity import format_quantity
 from subsched.placement.diagnosis import diagnose
+from subsched.placement.moves.steps import Move, common_part
 from subsched.placement.problem import SCHEDULED, Outcome, Shortfall
 
 PREEMPTED, TOO_LARGE = Reason.PREEMPTED, Reason.TOO_LARGE
@@ -18,38 +27,61 @@ def commit_outcome(commit: Commit, subscription: Subscription, outcome: Outcome)
     reason = SCHEDULED if shortfall is None else shown_reason(subscription, shortfall)
     if (shortfall and shortfall.reason is TOO_LARGE) or has_too_many_counts(commit, subscription, placement):
         return _too_large(commit, subscription)
-    decision, encoded = decide(state, subscription, placement, reason, outcome.divided_by), None
+    move = move_after(subscription, outcome)
+    decision, encoded = decide(state, subscription, placement, reason, outcome.divided_by, move), None
     if not subscription.revision or is_news(state, subscription, decision) or needs_basis(subscription, outcome):
         message = diagnose(shortfall) if shortfall else ""
         decision.message = with_ignored_fields(state.fleet, subscription, placement, message)
-        if placement is not subscription.placement or not subscription.revision:
-            decision.cause = Cause(What.UPDATED if subscription.revision else What.CREATED)
+        decision.cause = cause_of(state, subscription, outcome)
         encoded = encode_decision(decision)
         if len(encoded) > commit.max_placement_bytes:
             return _too_large(commit, subscription)
     if subscription.nominated_until is not None:
         commit.hold_nomination(subscription)
     commit.hold(subscription, placement, outcome.divided_by)
+    if move is not None or subscription.move is not None:
+        commit.hold_move(subscription, move)
     if encoded is not None:
         commit.publish(subscription, decision, encoded)
     return outcome
 
 
-def decide(state: State, subscription: Subscription, placement: Placement, reason: str, divided_by: str) -> Decision:
-    """Its next decision, without the message."""
+def move_after(subscription: Subscription, outcome: Outcome) -> Move | None:
+    return outcome.move or (None if outcome.ends_move else subscription.move)
+
+
+def decide(
+    state: State, subscription: Subscription, placement: Placement, reason: str, divided_by: str, move: Move | None
+) -> Decision:
+    """Its next decision, without the message and the cause."""
     decision = render(state.fleet, subscription, placement, reason, state.clock())
     decision.basis = divided_by or None
+    if move is not None:
+        decision.move = render_move(state.fleet, move)
+    if reason is not SCHEDULED and (subscription.owed or subscription.placement.pod_sets):
+        decision.owed = _owed(subscription, placement)
     if subscription.uncounted:
         keep_zeros(state.fleet, subscription, placement, decision, state.store.decisions.entries.get(subscription.key))
     return decision
 
 
-def announce_loss(commit: Commit, subscription: Subscription, kept: Placement, reason: Reason, message: str) -> None:
+def announce_loss(
+    commit: Commit, subscription: Subscription, kept: Placement, reason: Reason, message: str, cause: Cause
+) -> None:
     """Others took replicas from it, and any nomination. That says nothing of an update that it has yet to try."""
+    move = subscription.move
+    if move is not None and move.added.packed:
+        added, leaving = common_part(move.added, kept), common_part(move.leaving, kept)
+        move = (
+            replace(move, added=added, leaving=leaving)
+            if added.packed
+            else Move(move.cause, gained=move.gained, is_paused=True)
+        )
+    decision = decide(commit.state, subscription, kept, reason, subscription.divided_by, move)
+    decision.message, decision.cause = message, cause
     commit.hold_nomination(subscription)
     commit.hold(subscription, kept, subscription.divided_by)
-    decision = decide(commit.state, subscription, kept, reason, subscription.divided_by)
-    decision.message = message
+    commit.hold_move(subscription, move)
     if subscription.revision:
         decision.observed_generation = subscription.decided_generation
     commit.publish(subscription, decision)
@@ -80,12 +112,33 @@ def has_too_many_counts(commit: Commit, subscription: Subscription, placement: P
     return len(placement.packed) > most * CELL_BYTES and len(set(placement.cells[CLUSTER].tolist())) > most
 
 
+def _owed(subscription: Subscription, placement: Placement) -> dict[str, str] | None:
+    """What it has held and still asks for, beyond a new placement. Under Replication an update starts the count again."""
+    if placement is subscription.placement and not subscription.owed:
+        return None
+    most = _amounts(subscription.placement, subscription.placement.totals()) + Counter(dict(subscription.owed))
+    if subscription.policy.strategy is not Strategy.REPLICATION:
+        most &= _amounts(subscription, {one.feed: one.replicas for one in subscription.pod_sets})
+    elif subscription.edited:
+        return None
+    owed = most - _amounts(placement, placement.totals())
+    return {name: format_quantity(name, min(MAX_AMOUNT, amount)) for name, amount in sorted(owed.items())} or None
+
+
+def _amounts(of: Placement | Subscription, replicas: dict[str, int]) -> Counter[str]:
+    amounts: Counter[str] = Counter()
+    for pod_set in of.pod_sets:
+        for name, amount in pod_set.request.amounts.items():
+            amounts[name] += amount * replicas[pod_set.feed]
+    return amounts
+
+
 def _too_large(commit: Commit, subscription: Subscription) -> Outcome:
     """The last published placement stands, since it is known to fit in a record."""
     state, placement = commit.state, subscription.placement if subscription.revision else NOWHERE
     commit.hold_nomination(subscription)
     commit.hold(subscription, placement, subscription.divided_by)
-    decision = decide(state, subscription, placement, TOO_LARGE, subscription.divided_by)
+    decision = decide(state, subscription, placement, TOO_LARGE, subscription.divided_by, subscription.move)
     feeds = {pod_set.feed for pod_set in placement.pod_sets}
     decision.replicas = {feed: counts for feed, counts in decision.replicas.items() if feed in feeds}
     decision.requests = {feed: requests for feed, requests in decision.requests.items() if feed in feeds}

@@ -73,7 +73,7 @@ class Simulation:
             soonest = min(math.inf if timer is None else timer, math.inf if retry is None else retry)
             if soonest >= end:
                 return
-            self.now = soonest
+            self.now = max(self.now, soonest)
 
     def _instant(self) -> Iterator[list[bytes]]:
         engine = self.engine

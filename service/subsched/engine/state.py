@@ -7,6 +7,8 @@ import numpy as np
 from msgspec import Struct, field
 
 from subsched.engine.checkpoint.store import Keeps, Store
+from subsched.engine.groups import Groups
+from subsched.engine.moves.turns import Turns
 from subsched.engine.ordering import Ordering
 from subsched.engine.subscription import Subscription
 from subsched.fleet.fleet import Fleet
@@ -38,11 +40,14 @@ class State:
         self.slice_work = SLICE_WORK if short_steps else math.inf
         self.stats, self.store = Stats(), Store(keeps is Keeps.CHANGES)
         self.keeps = keeps is not Keeps.DECISIONS  # objects and notes
-        self.fleet = Fleet(config.failover_seconds)
-        self.fleet.advance(clock())
+        self.fleet = Fleet(config, clock())
+        self.fleet.is_replaying = following
         self.profiles = {profile.scheduler_name: Profile(self.fleet, profile) for profile in config.profiles}
         self.ordering = Ordering(config.queue, clock, self.fleet)
         self.queue = self.ordering.queue
+        self.turns, self.groups = Turns(config.concurrent_moves, self.queue), Groups(self.fleet)
+        self.has_auto = False  # some subscription has had `moves: Auto`
+        self.put_off: dict[Subscription, float] = {}  # since when a spike in usage has kept each from preempting
         self.subscriptions: dict[str, Subscription] = {}
         self.by_number: list[Subscription | None] = []
         self.events: dict[str, Event] = {}  # the last good one of each object that is not a subscription's `spec`
@@ -67,7 +72,18 @@ class State:
         )  # fmt: skip
         if subscription.avoided:
             problem.candidates = avoiding(problem.candidates, subscription.avoided)
-        return problem.edited((subscription.nominated, -1)) if subscription.nominated.packed else problem
+        if spec.apart_group or spec.together_group:
+            problem.candidates = self.groups.narrow(subscription, problem.candidates)
+        if subscription.nominated.packed:
+            problem = problem.edited((subscription.nominated, -1))
+        if self.is_excused(subscription):
+            problem.quota = quotas.without_debt(problem.quota, subscription.owed)
+        return problem
+
+    def is_excused(self, subscription: Subscription) -> bool:
+        """Whether its quota would keep it from getting back to what it held."""
+        quotas, namespace = self.fleet.quotas, subscription.namespace
+        return namespace in quotas.caps and (bool(subscription.owed) or quotas.is_overdrawn(namespace))
 
     def candidates(self, subscription: Subscription) -> CandidateSet:
         return self.profiles[subscription.policy.scheduler_name].candidates[subscription.policy]

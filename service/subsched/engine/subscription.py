@@ -1,11 +1,15 @@
 """What the engine knows of one subscription. Only `commit` changes it."""
 
+import math
+
 from msgspec import Struct
 
 from subsched.engine.stages import UNMANAGED, Stage
 from subsched.fleet.placements import NOWHERE, Placement, PodSet
 from subsched.model import objects
-from subsched.model.objects import CPU, MEMORY, Policy
+from subsched.model.decision import Cause
+from subsched.model.objects import CPU, MEMORY, Amounts, Moves, Policy
+from subsched.placement.moves.steps import Move
 
 UNTOUCHABLE = (1 << 31) - 1  # the priority of what this scheduler may not move: nothing is strictly above it
 
@@ -30,12 +34,17 @@ class Subscription(Struct, eq=False, gc=False):
     pod_sets: tuple[PodSet, ...] = ()  # by feed
     uncounted: tuple[str, ...] = ()  # the workload feeds whose count is not known yet
     updated: bool = False  # any of that changed after its last attempt
+    edited: bool = False  # it did so under this leader, and not merely in a replay
+    moves: Moves = "Never"  # its policy's, or else the configuration's
+    surge_percent: int = 0
 
     # What the ledger has for it.
     placement: Placement = NOWHERE
     divided_by: str = ""  # see `placement.problem`
     nominated: Placement = NOWHERE
     nominated_until: float | None = None
+    move: Move | None = None
+    rebalance: Cause | None = None  # one is asked for, and has not begun
 
     # The last decision; revision 0 means none.
     revision: int = 0
@@ -44,8 +53,10 @@ class Subscription(Struct, eq=False, gc=False):
     decided_by: str = ""  # its `divided_by`
     phase: str = ""
     reason: str = ""
+    owed: Amounts = ()  # what it has lost, and may take back whatever its quota says
+    placed_at: float = math.inf  # when it first held anything; minus infinity if that is not known
 
-    avoided: frozenset[int] = frozenset()  # clusters whose agents rejected it
+    avoided: frozenset[int] = frozenset()  # clusters whose agents rejected it, or where a step did not start
     watched: Policy | None = None  # under which `Watchers` has it
     failed_at: int = 0  # the ledger's version when it began WAITING: until that moves, a retry is futile
 
@@ -54,6 +65,10 @@ class Subscription(Struct, eq=False, gc=False):
         """Whether its last decision is about the object as it is now."""
         decided = self.decided_uid, self.decided_generation
         return bool(self.revision and self.spec) and (self.uid, self.generation) == decided
+
+    @property
+    def is_stepping(self) -> bool:
+        return self.move is not None and bool(self.move.added.packed)
 
     # What the queue's orders read.
 

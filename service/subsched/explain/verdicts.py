@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from subsched.engine.decisions import with_ignored_fields
 from subsched.engine.engine import Engine
+from subsched.engine.moves.pacing import foresee
 from subsched.explain.fixes import fixes
 from subsched.explain.listings import subscription_report
 from subsched.fleet.accounts import FREE, UNLIMITED
@@ -18,7 +19,6 @@ from subsched.placement.filters.resources import HASH_BITS
 from subsched.placement.filters.subgroups import subgroup_choices
 from subsched.placement.problem import SCHEDULED, Outcome, Problem
 from subsched.placement.profile import PluginFailed
-from subsched.placement.solve import solve
 from subsched.placement.tables import MAX_ROOM
 from subsched.placement.tables.columns import BONUS
 from subsched.placement.tables.rules import FIT_WEIGHT
@@ -40,7 +40,7 @@ def explain(engine: Engine, key: str, *, limit: int | None = None) -> Explanatio
         summary = "its object cannot be found, so its placement is kept as it is"
         return Explanation(report, summary, ["apply it again, or delete it"], clusters, [])
     problem = state.describe(subscription)
-    outcome = solve(problem)
+    outcome = foresee(state, subscription, problem).outcome
     try:
         verdicts = _verdicts(problem.profile.with_plugins(problem), outcome, limit)
         if subscription.nominated_until is not None:

@@ -4,20 +4,24 @@ Changes are stored at once and collected; `refresh` brings what is derived up to
 """
 
 import heapq
+import math
 from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
 
-from subsched.fleet.accounts import CAPACITY, FOREIGN, RESERVED, UNLIMITED, reserved_amount
+from subsched.fleet.accounts import CAPACITY, FOREIGN, RESERVED
 from subsched.fleet.clusters import UP, Clusters
 from subsched.fleet.compiled import Ints
 from subsched.fleet.ledger import Ledger
+from subsched.fleet.limits import Limits
 from subsched.fleet.nodes import Nodes
+from subsched.fleet.openings import Openings
 from subsched.fleet.requests import Request, Requests
-from subsched.model.limits import MAX_AMOUNT
-from subsched.model.objects import Amounts, Cluster, Labels, Needs, Node
+from subsched.fleet.timers import Timers
+from subsched.model.config import Config
+from subsched.model.objects import DRAIN_TAINT, Amounts, Cluster, Cordon, Labels, Needs, Node
 
 
 class FleetChanges(Struct):
@@ -32,18 +36,23 @@ class FleetChanges(Struct):
 
 
 class Fleet:
-    def __init__(self, failover_seconds: float) -> None:
-        self.failover_seconds = failover_seconds
-        self.now = 0.0
+    def __init__(self, config: Config | None = None, now: float = 0.0) -> None:
+        self.config = config = config or Config()
+        self.now = now
+        self.is_replaying = False  # what it first hears of a cluster is then no news, and silence is not counted
         self.clusters = Clusters()
         self.nodes = Nodes()
         self.requests = Requests()
-        self.ledger = Ledger(self.requests)
+        self.ledger = Ledger(self.requests, config.startup_seconds, now)
+        self.limits = Limits(self.ledger, self.requests, config)
+        self.openings = Openings(config.stable_seconds)
+        self.heard_at: dict[int, float] = {}  # by row; kept only under `staleSeconds`
         self.quotas = self.ledger.quotas
         self.changed = False
         self._changes = FleetChanges()
         self._recount: set[int] = set()  # clusters whose limits must be summed from their nodes again
         self._with_nodes: set[int] = set()
+        self._silences = Timers[int]()
         self._alarms: list[tuple[float, int]] = []
         self._armed: set[tuple[float, int]] = set()
         self.nodes.group(len(self.clusters.present))
@@ -97,17 +106,44 @@ class Fleet:
         self._changes.reported.add(row)
         if cluster != old:
             self._changes.altered.add(row)
+        was_open = self.clusters.is_open(row)
         if self.clusters.put(row, cluster, self.now):
             self._changes.standing.setdefault(row, old.labels if old else None)
+            if old or not self.is_replaying:
+                uncordoned = old is not None and any(taint.key == DRAIN_TAINT for taint in old.taints)
+                self._judge_opening(row, old if was_open else None, uncordoned=uncordoned)
             self.reconsider(row)
+        self.hear(row)
+        if cluster:
+            self.limits.capacities.report(row, cluster.allocatable)
+        else:
+            self.limits.capacities.forget(row)
         if not self.nodes.reported[row]:
-            self._limit_as_reported(row)
+            self.read_usage(row, knows_last=old is not None or not self.is_replaying)
+        if cluster is None or (old is None and self.is_replaying):
+            self.limits.set_shrunk(row, self.now if cluster and self.has_known_excess(row) else None)
+
+    def put_cordon(self, name: str, cordon: Cordon | None) -> None:
+        clusters, row = self.clusters, self.cluster_row(name)
+        before = row in clusters.cordoned, row in clusters.draining
+        clusters.put_cordon(row, cordon, self.now)
+        if before != (row in clusters.cordoned, row in clusters.draining):
+            self._judge_opening(row, None, uncordoned=True)
+            self.reconsider(row)
+
+    def put_known_capacity(self, name: str, allocatable: Amounts | None) -> None:
+        self.admit([resource for resource, _ in allocatable or ()])
+        row = self.cluster_row(name)
+        self.limits.capacities.record(row, allocatable)
+        self.set_foreign(row, self.ledger.table[FOREIGN, :, row].tolist())
 
     def put_node(self, cluster_name: str, name: str, node: Node | None) -> None:
         if node:
             self.admit(resource for resource, _ in node.allocatable + node.requested)
         cluster = self.cluster_row(cluster_name)
         row = self.node_row(cluster, name)
+        if cluster not in self.clusters.silent:  # only its own report makes it ready again
+            self.hear(cluster)
         if node == self.nodes.objects[row]:
             return
         self.changed = True
@@ -126,9 +162,34 @@ class Fleet:
 
     def set_foreign(self, row: int, foreign: list[int]) -> None:
         if not self.nodes.reported[row]:
-            self.ledger.limit(row, row, self.ledger.table[CAPACITY, :, row].tolist(), foreign)
-            self._changes.reported.add(row)
-            self.changed = True
+            self.limits.set_foreign(row, foreign, self.now)
+        self._changes.reported.add(row)
+        self.changed = True
+
+    def read_usage(self, row: int, *, knows_last: bool = True) -> None:
+        cluster = self.clusters.objects[row]
+        self.limits.as_reported(row, cluster.usage if cluster else (), self.now, knows_last=knows_last)
+
+    def has_known_excess(self, row: int) -> bool:
+        return self.limits.capacities.known(row) is not None and bool(self.ledger.excess(row))
+
+    def hear(self, row: int) -> None:
+        if self.config.stale_seconds:
+            self.heard_at[row] = self.now
+            if not self.is_replaying:
+                self._silences.set(row, self.now + self.config.stale_seconds)
+
+    def end_replay(self) -> None:
+        """Silence is counted from now."""
+        self.is_replaying = False
+        for row in set(np.flatnonzero(self.clusters.present).tolist()) - self.clusters.silent:
+            self.hear(row)
+
+    def silence(self, row: int, since: float) -> None:
+        if self.clusters.present[row]:
+            self.clusters.silence(row, since)
+            self.openings.close(row)
+            self.reconsider(row)
 
     def reconsider(self, row: int) -> None:
         """Who may be on this cluster has to be worked out again."""
@@ -144,15 +205,20 @@ class Fleet:
             heapq.heappush(self._alarms, (time, row))
 
     def backdate_outage(self, row: int, since: float) -> None:
-        self._armed.discard((float(self.clusters.down_since[row]) + self.failover_seconds, row))
+        self._armed.discard((float(self.clusters.down_since[row]) + self.config.failover_seconds, row))
         self.clusters.down_since[row] = since
         self.reconsider(row)
 
-    def next_alarm(self) -> float | None:
-        return self._alarms[0][0] if self._alarms else None
+    def next_alarm(self) -> float:
+        """Infinite if there is none."""
+        return min(self._alarms[0][0] if self._alarms else math.inf, self._silences.next())
 
     def advance(self, now: float) -> None:
+        if int(now) != int(self.now):
+            self.ledger.youth.advance(now, self.requests.amounts, self.ledger.slots, self.ledger.owners)
         self.now = now
+        for row, since in self._silences.take_due(now):
+            self.silence(row, since)
         while self._alarms and self._alarms[0][0] <= now:
             due = heapq.heappop(self._alarms)
             if due in self._armed:
@@ -162,7 +228,8 @@ class Fleet:
     def refresh(self) -> FleetChanges:
         changes, self._changes, self.changed = self._changes, FleetChanges(), False
         for row in changes.standing:
-            self.alarm(float(self.clusters.down_since[row]) + self.failover_seconds, row)
+            since = self.clusters.down_since[row] if self.clusters.down_since[row] < UP else self.clusters.up_since[row]
+            self.alarm(float(since) + self.config.failover_seconds, row)
         if changes.nodes:
             self.nodes.group(len(self.clusters.present))
             self._forget_layout()
@@ -181,22 +248,22 @@ class Fleet:
         capacity = self.ledger.table[CAPACITY][:, np.flatnonzero(self.clusters.present)].clip(0).tolist()
         return dict(zip(self.requests.resource_ids, map(sum, capacity), strict=True))
 
-    def _limit_as_reported(self, row: int) -> None:
-        cluster, table, ids = self.clusters.objects[row], self.ledger.table, self.requests.resource_ids
-        allocatable, usage = (cluster.allocatable, cluster.usage) if cluster else ((), ())
-        # Foreign load is reported usage minus our reservations.
-        foreign = [(name, max(0, used - reserved_amount(table, ids[name], row))) for name, used in usage]
-        self.ledger.limit(row, row, self.requests.capacity(allocatable), self.requests.vector(foreign))
+    def _judge_opening(self, row: int, before: Cluster | None, *, uncordoned: bool) -> None:
+        if self.clusters.is_open(row):
+            self.openings.changed(row, before, self.now, uncordoned=uncordoned)
+        else:
+            self.openings.close(row)
 
     def _limit_by_nodes(self, row: int) -> None:
         if not self.nodes.reported[row]:
-            self._limit_as_reported(row)
+            if row in self._with_nodes and self.clusters.present[row]:
+                self.limits.capacities.had_nodes(row)
+            self.read_usage(row, knows_last=row not in self._with_nodes)
             return
-        places, table = self.ledger.first_node + self.nodes.of_cluster(row), self.ledger.table
-        capacities = table[CAPACITY][:, places]
-        capacity = [UNLIMITED if UNLIMITED in each else min(sum(each), MAX_AMOUNT) for each in capacities.tolist()]
-        loads = np.minimum(table[FOREIGN][:, places], capacities).clip(0).tolist()
-        self.ledger.limit(row, row, capacity, [min(sum(each), MAX_AMOUNT) for each in loads])
+        is_first = row not in self._with_nodes
+        self.limits.by_nodes(row, self.ledger.first_node + self.nodes.of_cluster(row), self.now)
+        if is_first and self.is_replaying and self.has_known_excess(row):
+            self.limits.set_shrunk(row, self.now)
 
     def _recycle_nodes(self) -> None:
         reserved = self.ledger.table[RESERVED, :, self.ledger.first_node :]

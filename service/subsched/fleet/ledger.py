@@ -5,12 +5,34 @@ from bisect import bisect_left, insort
 import numpy as np
 
 from subsched.fleet import reservations
-from subsched.fleet.accounts import BIND_IF_LISTED, CAPACITY, FREE, GAINED, UNLIMITED, set_limits, unlimited_table
-from subsched.fleet.compiled import Ints, Rows
-from subsched.fleet.placements import CELL_BYTES, Placement
+from subsched.fleet.accounts import (
+    BIND_IF_LISTED,
+    CAPACITY,
+    FREE,
+    GAINED,
+    UNLIMITED,
+    reserved_amount,
+    set_limits,
+    unlimited_table,
+)
+from subsched.fleet.compiled import Ints, Mask, Rows
+from subsched.fleet.placements import CELL_BYTES, CLUSTER, Placement
 from subsched.fleet.quotas import Quotas
 from subsched.fleet.requests import Requests
-from subsched.fleet.reservations import END, NEXT, OWNER, PRIORITY, SLOT_FIELDS, VACANT, charge
+from subsched.fleet.reservations import (
+    END,
+    FREED,
+    NEXT,
+    OVERDREW,
+    OWNER,
+    PRIORITY,
+    RESULT_BITS,
+    SEED,
+    SLOT_FIELDS,
+    VACANT,
+    charge,
+)
+from subsched.fleet.youth import Youth
 from subsched.model.limits import MAX_FEEDS
 
 MAX_VIEWS = 16
@@ -21,8 +43,9 @@ NO_FLOOR = -(1 << 62)
 class Ledger:
     """`tables[0]` has all reservations. Each further *view* leaves out those below a priority, its floor."""
 
-    def __init__(self, requests: Requests) -> None:
+    def __init__(self, requests: Requests, startup_seconds: float, now: float) -> None:
         self.first_node = 8  # the place of node row 0
+        self.youth = Youth(startup_seconds, now, self.first_node)
         self._lay_out(unlimited_table(BIND_IF_LISTED, 16))
         self.quotas = Quotas(requests)
         self.slots: Rows = np.empty((0, SLOT_FIELDS), np.int32)  # these two are resized in place: keep no view of them
@@ -38,9 +61,17 @@ class Ledger:
         self._vacant = self._vacancies = 0
 
     def book(
-        self, owner: int, old: Placement, new: Placement, namespace: str, priority: int, seed: int, evicted_by: int
+        self,
+        owner: int,
+        old: Placement,
+        new: Placement,
+        namespace: str,
+        priority: int,
+        seed: int,
+        evicted_by: int,
+        time: float,
     ) -> None:
-        """Let an owner hold a new placement in place of its old one."""
+        """Let an owner hold a new placement in place of its old one. What that adds began to start at `time`."""
         added = (len(new.packed) - len(old.packed)) // CELL_BYTES
         if added > self._vacancies or owner >= len(self.owners):
             self._grow(owner, added)
@@ -56,12 +87,16 @@ class Ledger:
         self._vacancies -= added
         self.version = version = self.version + 1
         quota, ids, amounts = self.quotas[namespace], self._ids(new), self._requests.amounts
+        youth = self.youth
         result = reservations.rebook(
             self.tables, self.floors, self.freed_at, quota, amounts, self.slots, self.owners, ids, old.packed,
-            new.packed, owner, priority, seed, evicted_by, self._vacant, version,
+            new.packed, owner, priority, seed, evicted_by, self._vacant, version, youth.totals, youth.now,
+            youth.enrol(owner, time),
         )  # fmt: skip
-        self._vacant = result >> 1
-        if result & 1:
+        self._vacant = result >> RESULT_BITS
+        if result & OVERDREW:
+            self.quotas.maybe_overdrawn.add(namespace)
+        if result & FREED:
             self.last_freed_at = version
             if namespace in self.quotas.caps:
                 self.quotas.freed.add(namespace)
@@ -76,6 +111,21 @@ class Ledger:
         """Those on which anything is reserved or bound."""
         reservations.mark_bound(self.slots, bound := np.zeros(self.first_node, np.bool_))
         return set(np.flatnonzero(bound).tolist())
+
+    def holders_on(self, clusters: Mask) -> list[int]:
+        """The owners that have replicas on some clusters, the lowest priority first."""
+        slots = self.slots
+        owners = np.unique(slots[(slots[:, OWNER] != VACANT) & clusters.take(slots[:, CLUSTER], mode="clip"), OWNER])
+        ordered: list[int] = owners[np.lexsort((self.owners[owners, SEED], self.owners[owners, PRIORITY]))].tolist()
+        return ordered
+
+    def excess(self, place: int) -> dict[str, int]:
+        """By resource, how much more is reserved there than it has."""
+        capacities = zip(self._requests.resource_ids, self.table[CAPACITY, :, place].tolist(), strict=True)
+        over = {
+            name: reserved_amount(self.table, at, place) - has for at, (name, has) in enumerate(capacities) if has >= 0
+        }
+        return {name: amount for name, amount in over.items() if amount > 0}
 
     def holds_below(self, priority: int) -> bool:
         return bool(self.priorities) and self.priorities[0] < priority
@@ -108,6 +158,7 @@ class Ledger:
         limited = moved[(old[CAPACITY] != UNLIMITED).any(axis=0)]
         table[CAPACITY, resources:, limited] = table[FREE, resources:, limited] = 0
         self.freed_at = np.pad(self.freed_at[:1], ((0, 0), (0, cluster_rows - self.first_node)))
+        self.youth.totals = np.pad(self.youth.totals, ((0, 0), (0, cluster_rows - self.first_node)))
         self.first_node = cluster_rows
         self._lay_out(table)
 

@@ -2,9 +2,19 @@
 
 import numpy as np
 
-from subsched.fleet.accounts import FREE, RESERVED, UNLIMITED, reserved_amount, set_limits, unlimited_table
+from subsched.fleet.accounts import (
+    CAPACITY,
+    FOREIGN,
+    FREE,
+    RESERVED,
+    UNLIMITED,
+    reserved_amount,
+    set_limits,
+    unlimited_table,
+)
 from subsched.fleet.compiled import Ints
 from subsched.fleet.requests import Requests
+from subsched.model.limits import MAX_AMOUNT
 from subsched.model.objects import Amounts
 
 
@@ -14,6 +24,7 @@ class Quotas(dict[str, Ints]):
     def __init__(self, requests: Requests) -> None:
         self.caps: dict[str, dict[str, Amounts]] = {}  # by namespace, then by the quota's key
         self.freed: set[str] = set()  # namespaces that gained room; emptied by whoever wakes the waiting
+        self.maybe_overdrawn: set[str] = set()
         self.uncapped = unlimited_table(len(requests.resource_ids), 1)
         self._requests = requests
         self._narrow: dict[str, Ints] = {}  # accounts from before the last resource was admitted
@@ -35,6 +46,7 @@ class Quotas(dict[str, Ints]):
             del self.caps[namespace]
         if differs:
             self.freed.add(namespace)
+            self.maybe_overdrawn.add(namespace)
             self._cap(namespace)
         self.close_if_unused(namespace)
         return differs
@@ -48,10 +60,30 @@ class Quotas(dict[str, Ints]):
     def close_if_unused(self, namespace: str) -> None:
         if namespace not in self.caps and not np.count_nonzero(self[namespace][RESERVED:FREE]):
             del self[namespace]
+            self.maybe_overdrawn.discard(namespace)
 
     def reserved(self, namespace: str, resource: str) -> int:
         known = namespace in self or namespace in self._narrow
         return reserved_amount(self[namespace], self._requests.resource_ids[resource], 0) if known else 0
+
+    def is_overdrawn(self, namespace: str) -> bool:
+        if namespace in self.maybe_overdrawn and not any(
+            UNLIMITED < left < 0 for left in self[namespace][FREE, :, 0].tolist()
+        ):
+            self.maybe_overdrawn.remove(namespace)
+        return namespace in self.maybe_overdrawn
+
+    def without_debt(self, account: Ints, owed: Amounts) -> Ints:
+        """A copy that has room for all that is reserved, and for what is owed. So only growth is checked."""
+        account, more = account.copy(), self._requests.vector(owed)
+        limits = account[: FOREIGN + 1, :, 0].copy()
+        for resource, cap in enumerate(limits[CAPACITY].tolist()):
+            if cap != UNLIMITED:
+                limits[CAPACITY, resource] = min(
+                    MAX_AMOUNT, max(cap, reserved_amount(account, resource, 0) + more[resource])
+                )
+        set_limits(account[None], 0, limits)
+        return account
 
     def _cap(self, namespace: str) -> None:
         ids, lowest = self._requests.resource_ids, dict[str, int]()

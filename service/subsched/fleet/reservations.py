@@ -5,19 +5,23 @@ An owner is one placement. Its cells are a chain of slots in the table, and so a
 
 import numpy as np
 
-from subsched.fleet.accounts import reserve
+from subsched.fleet.accounts import FREE, MEMORY_ID, UNLIMITED, reserve
 from subsched.fleet.compiled import BYTES, Codes, Ints, Mask, Rows, inlined, kernel, subroutine, wide
 from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, NODE, POD_SET
 
-OWNER, REQUEST, NEXT = range(4, 7)  # a slot's fields, after those of its cell
-SLOT_FIELDS = 7
+# A slot's fields, after those of its cell. YOUNG of its replicas are so until MATURES_AT; see `youth`.
+OWNER, REQUEST, NEXT, YOUNG, MATURES_AT, SLOT_FIELDS = range(4, 10)
+USED_RESOURCES = MEMORY_ID + 1  # those whose usage is reported
 VACANT = END = -1  # in OWNER; in NEXT and FIRST_SLOT
 
 # An owner's fields. BOOKINGS counts its changes, and wraps around.
 FIRST_SLOT, PRIORITY, SEED, EVICTED_BY, BOOKINGS = range(5)
 BY_REPLICA, BY_CLUSTER, AS_A_WHOLE = range(3)
 
-LOOKAHEAD = 8  # how far among the new cells an old one is looked for; one that is missed only counts as freed
+LOOKAHEAD = (
+    8  # how far among the new cells an old one is looked for; one that is missed counts as freed, and its twin as young
+)
+FREED, OVERDREW, RESULT_BITS = 1, 2, 2
 
 
 @inlined
@@ -27,6 +31,12 @@ def reserve_cell(
     for resource in range(amounts.shape[1]):
         for place in range(1 + (node != NO_NODE) if amounts[request, resource] else 0):
             reserve(table, resource, first_node + node if place else cluster, amounts[request, resource], wide(count))
+
+
+@inlined
+def count_young(totals: Ints, amounts: Ints, slots: Rows, slot: int, sign: int) -> None:
+    for resource in range(USED_RESOURCES if slots[slot, YOUNG] else 0):
+        totals[resource, slots[slot, CLUSTER]] += sign * slots[slot, YOUNG] * amounts[slots[slot, REQUEST], resource]
 
 
 @subroutine
@@ -57,15 +67,17 @@ def charge(table: Ints, quota: Ints, amounts: Ints, first_node: int, requests: I
 
 @kernel(
     "i8(i8[:, :, :, ::1], i8[::1], i8[:, ::1], i8[:, :, ::1], i8[:, ::1], i4[:, ::1], i4[:, ::1], i8[::1], "
-    f"{BYTES}, {BYTES}, i8, i8, i8, i8, i8, i8)"
+    f"{BYTES}, {BYTES}, i8, i8, i8, i8, i8, i8, i8[:, ::1], i8, i8)"
 )
 def rebook(
     tables: Ints, floors: Ints, freed_at: Ints, quota: Ints, amounts: Ints, slots: Rows, owners: Rows, requests: Ints,
     held: bytes, packed: bytes, owner: int, priority: int, seed: int, evicted_by: int, vacant: int, version: int,
+    young: Ints, now: int, matures_at: int,
 ) -> int:  # fmt: skip
-    """Replace the cells that an owner `held`. Returns twice the first vacant slot, and 1 more if any room was freed."""
+    """Replace the cells that an owner `held`. Returns the first vacant slot, above the bits FREED and OVERDREW."""
     cells, first_node, old_requests = np.frombuffer(packed, np.int32), freed_at.shape[1], requests[len(requests) // 2 :]
     slot, old_priority, twin, freed = owners[owner, FIRST_SLOT], owners[owner, PRIORITY], 0, 0
+    twins = np.zeros((len(cells) // 4, 3), np.int64)  # for each new cell: its twin's COUNT, YOUNG and MATURES_AT
     while slot != END:
         pod_set, cluster, node = slots[slot, POD_SET], slots[slot, CLUSTER], slots[slot, NODE]
         count, request, following = slots[slot, COUNT], slots[slot, REQUEST], slots[slot, NEXT]
@@ -73,11 +85,16 @@ def rebook(
         for at in range(twin, min(len(cells), twin + 4 * LOOKAHEAD), 4):
             if count and cells[at + POD_SET] == pod_set and cells[at + CLUSTER] == cluster and cells[at + NODE] == node:
                 is_kept = cells[at + COUNT] >= count and requests[pod_set] == request and priority >= old_priority
-                twin = at + 4
+                twin, grew = at + 4, False
+                for resource in range(USED_RESOURCES):
+                    grew |= amounts[requests[pod_set], resource] > amounts[request, resource]
+                twins[at // 4, 0], twins[at // 4, 2] = 0 if grew else count, slots[slot, MATURES_AT]
+                twins[at // 4, 1] = 0 if grew or slots[slot, MATURES_AT] <= now else slots[slot, YOUNG]
                 break
         for view in range(0 if is_kept else len(tables)):
             if old_priority >= floors[view]:
-                freed_at[view, cluster], freed = version, 1
+                freed_at[view, cluster], freed = version, FREED
+        count_young(young, amounts, slots, slot, -1)
         slots[slot, OWNER], slots[slot, NEXT] = VACANT, vacant
         vacant, slot = slot, following
     for view in range(len(tables)):
@@ -92,10 +109,17 @@ def rebook(
         for field in range(4):
             slots[slot, field] = cells[at + field]
         slots[slot, OWNER], slots[slot, REQUEST], slots[slot, NEXT] = owner, request, following
+        added = cells[at + COUNT] - twins[at // 4, 0]
+        is_renewed = added > 0 and matures_at > now
+        slots[slot, YOUNG] = max(0, twins[at // 4, 1] + (added if is_renewed else min(0, added)))
+        slots[slot, MATURES_AT] = matures_at if is_renewed else twins[at // 4, 2]
+        count_young(young, amounts, slots, slot, 1)
     owners[owner, FIRST_SLOT], owners[owner, PRIORITY], owners[owner, SEED] = slot, priority, seed
     owners[owner, EVICTED_BY] = evicted_by
     owners[owner, BOOKINGS] += 1
-    return 2 * vacant + freed
+    for resource in range(amounts.shape[1]):
+        freed |= OVERDREW if UNLIMITED < quota[FREE, resource, 0] < 0 else 0
+    return (vacant << RESULT_BITS) + freed
 
 
 @kernel("void(i8[:, :, ::1], i8[:, ::1], i8, i4[:, ::1], i4[:, ::1], i8)")

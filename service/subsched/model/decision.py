@@ -131,6 +131,7 @@ def read_decision(key: str, encoded: bytes) -> Decision:
     if decision.key != key or key.count("/") != 2 or bound != sorted(set(bound)):
         raise InvalidInput(f"{key}: not a decision: its key or its bindingClusters are wrong")
     rooms = len(decision.nomination.room) if decision.nomination else 0
+    rooms = max(rooms, len(decision.move.added), len(decision.move.leaving)) if decision.move else rooms
     if sum(map(any, decision.replicas.values())) > MAX_FEEDS or rooms > 2 * MAX_FEEDS:
         raise InvalidInput(f"{key}: not a decision: it places more than {MAX_FEEDS} feeds")
     for feed, counts in decision.replicas.items():

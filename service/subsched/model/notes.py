@@ -5,7 +5,8 @@ from typing import Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
-from subsched.model.objects import Effect
+from subsched.model.decision import Cause
+from subsched.model.objects import Effect, Labels, Taint
 
 
 class Note(Struct, rename="camel", omit_defaults=True, gc=False):
@@ -27,6 +28,15 @@ class SubscriptionNote(Note):
     queue: QueueNote | None = None
     updated: bool = False
     avoided: list[str] = []
+    rebalance: Cause | None = None
+    put_off_since: float | None = None
+
+
+class OpeningNote(Struct, rename="camel", omit_defaults=True, gc=False):
+    since: float
+    labels: Labels | None = None
+    taints: tuple[Taint, ...] = ()
+    uncordoned: bool = False
 
 
 class ClusterNote(Note):
@@ -34,6 +44,12 @@ class ClusterNote(Note):
     down_since: float | None = None
     tainted_since: list[tuple[str, Effect, str, float]] = []
     foreign: dict[str, int] | None = None
+    loads: dict[str, list[tuple[int, float]]] = {}  # by resource: each level of foreign load, and since when
+    up_since: float | None = None
+    silent: bool = False
+    shrunk_since: float | None = None
+    draining_since: float | None = None
+    opening: OpeningNote | None = None
 
 
 SomeNote = TypeVar("SomeNote", bound=Note)

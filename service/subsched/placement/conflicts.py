@@ -25,7 +25,7 @@ def check_conflicts(node: Mapping[str, object], task: Mapping[str, object]) -> s
     Both are in their flat JSON form, where `kind` and `cluster` may be left out. Raises InvalidInput for a bad field.
     """
     host = _read({"cluster": "default/unnamed", **node}, "Node", Node)
-    fleet = Fleet(failover_seconds=0)
+    fleet = Fleet()
     fleet.put_node(host.cluster, host.name, host)
     request = fleet.request(_read(task, "Task", Subscription).feeds[0].needs or DEFAULT_NEEDS)
     if (verdict := fleet.nodes.verdicts(request.needs.nodes)[0, 0]) != TAKES:

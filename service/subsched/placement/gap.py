@@ -38,7 +38,8 @@ class Gap:
 
     @cached_property
     def rooms(self) -> Ints:
-        return self.problem.profile.planner.rooms(self.problem)
+        rooms, most = self.problem.profile.planner.rooms(self.problem), self.policy.max_per_cluster
+        return np.minimum(rooms, np.maximum(0, most - self.held)) if most else rooms
 
     @cached_property
     def held(self) -> Ints:

@@ -3,13 +3,14 @@
 import numpy as np
 from msgspec import Struct, structs
 
-from subsched.fleet.placements import CLUSTER, IDLE, POD_SET
+from subsched.fleet.placements import CLUSTER, IDLE, NOWHERE, POD_SET
 from subsched.model.decision import Reason
 from subsched.placement.exact.search import fixed_part
 from subsched.placement.gap import Gap, Need
+from subsched.placement.moves.relocation import may_be_whole_elsewhere
 from subsched.placement.problem import GAVE_UP, Problem, Shortfall
 from subsched.placement.strategies.planner import OutOfWork, TooManyCells
-from subsched.placement.tables.standing import LEAVE, OPEN, OVERDUE
+from subsched.placement.tables.standing import LEAVE, OPEN
 
 BEYOND_ROOM = frozenset((Reason.FEEDS, Reason.PLUGIN, Reason.TOO_LARGE))
 MAX_NEEDS = 8
@@ -33,6 +34,10 @@ def needs_of(shortfall: Shortfall) -> Needs:
         has_replicas = any(pod_set.replicas for pod_set in problem.pod_sets)
         if is_plain and has_replicas and (not shortfall.outgrown or _grows_in_full(problem)):
             needs = _needs(shortfall)
+            if shortfall.better is not None:
+                needs.free += [Need(pod_set.request, 1, shortfall.better) for pod_set in problem.held.pod_sets]
+            if may_be_whole_elsewhere(shortfall):
+                needs.free += _to_be_whole_elsewhere(problem)
             if len(needs.free) + len(needs.by_preempting) <= MAX_NEEDS:
                 return needs
     except (OutOfWork, TooManyCells):
@@ -84,8 +89,8 @@ def _grows_in_full(problem: Problem) -> bool:
 def _to_gain(gap: Gap) -> list[Need]:
     """One more replica of a pod set that lacks some, or that has some which should move."""
     problem, needs, moving = gap.problem, [], set()
-    if OVERDUE in (standings := problem.candidates.standing[problem.held.cells[CLUSTER]]):
-        numbers = set(problem.held.cells[POD_SET, standings == OVERDUE].tolist()) - {IDLE}
+    if (is_leaving := problem.candidates.should_leave(problem.held.cells[CLUSTER])).any():
+        numbers = set(problem.held.cells[POD_SET, is_leaving].tolist()) - {IDLE}
         moving = {problem.held.pod_sets[number].feed for number in numbers}
     for number, pod_set in enumerate(problem.pod_sets):
         if gap.missing[number] or pod_set.feed in moving:
@@ -100,6 +105,15 @@ def _to_be_whole(gap: Gap) -> list[Need]:
     if is_coupled and gap.bottleneck is not None:
         return [gap.bottleneck]
     return [Need(one.request, count) for one, count in zip(gap.problem.pod_sets, gap.missing, strict=True) if count]
+
+
+def _to_be_whole_elsewhere(problem: Problem) -> list[Need]:
+    """Room for all its replicas, its own included."""
+    if len(problem.held.pod_sets) >= MAX_NEEDS:
+        return [Need(problem.profile.fleet.requests.nothing, 0, None, 0)]
+    given_back = (1 << len(problem.held.pod_sets)) - 1
+    gap = Gap(problem.holding(NOWHERE, problem.divided_by))
+    return [structs.replace(need, given_back=given_back) for need in _to_be_whole(gap)]
 
 
 def _to_replicate(gap: Gap) -> list[Need]:

@@ -2,15 +2,17 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
 from msgspec import Struct, structs
 
-from subsched.fleet.compiled import Ints
-from subsched.fleet.placements import CELL_BYTES, Placement, PodSet
-from subsched.model.decision import Reason
+from subsched.fleet.compiled import Ints, Mask
+from subsched.fleet.placements import CELL_BYTES, CLUSTER, Placement, PodSet
+from subsched.model.decision import Cause, Reason
 from subsched.model.objects import Subscription
 from subsched.placement.filters.candidates import CandidateSet
 
 if TYPE_CHECKING:
+    from subsched.placement.moves.steps import Move
     from subsched.placement.profile import Profile
 
 # What a placement was divided by is a digest of weights or limits, empty where there are none, or one of these.
@@ -19,6 +21,7 @@ UNMET = "unmet"  # it breaks its limits, and is divided afresh until they hold
 
 SCHEDULED = Reason.SCHEDULED  # for the hot path: looking up a member of an enum is slow
 HELPED_BY_ROOM = frozenset((Reason.CAPACITY, Reason.CONSTRAINT, Reason.REJECTED))
+STUCK_DETAIL = "some replicas should leave their cluster, and wait for room elsewhere"
 GAVE_UP = "the search for a placement reached its limit of work: use fewer feeds, replicas or topology constraints"
 
 
@@ -40,7 +43,20 @@ class Problem(Struct, eq=False, gc=False):
 
     @property
     def is_afresh(self) -> bool:
-        return self.divided_by != self.candidates.divides_by and self.divided_by != ADOPTED
+        is_outdated = self.divided_by != self.candidates.divides_by and self.divided_by != ADOPTED
+        return is_outdated and self.candidates.moves != "Never"
+
+    def holds_on(self, clusters: Mask | None) -> bool:
+        return clusters is not None and bool(np.count_nonzero(clusters[self.held.cells[CLUSTER]]))
+
+    def as_held(self) -> "Problem":
+        """The problem of moving what it holds, no more and no less. That needs no quota."""
+        problem = structs.replace(self, quota=self.profile.fleet.quotas.uncapped)
+        if not self.candidates.replicates and self.held.pod_sets:
+            totals = self.held.totals()
+            problem.pod_sets = tuple([PodSet(one.feed, one.request, totals[one.feed]) for one in self.held.pod_sets])
+            problem.uncounted = ()
+        return problem
 
     def edited(self, *edits: tuple[Placement, int]) -> "Problem":
         """The same problem on copies of its accounts."""
@@ -71,6 +87,7 @@ class Shortfall(Struct, eq=False, gc=False):
     detail: str = ""
     rearranges: bool = False  # it would change what it holds, so even room too small for a replica may help
     outgrown: bool = False  # larger requests would cost it replicas
+    better: Ints | None = None  # the clusters where room would let it mend a preference, a skew or an overflow
 
 
 class Outcome(Struct, eq=False, gc=False):
@@ -79,6 +96,9 @@ class Outcome(Struct, eq=False, gc=False):
     shortfall: Shortfall | None = None
     shaped_by_load: bool = False  # it was divided afresh, and another time could give another result
     broken_limit: str = ""  # `minClusters` or `maxClusters`, for a person
+    cause: Cause | None = None  # where it is not plain from what has changed
+    move: "Move | None" = None  # its voluntary move, if that starts or changes
+    ends_move: bool = False
 
     @property
     def reason(self) -> Reason:

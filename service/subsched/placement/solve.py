@@ -1,11 +1,15 @@
 """From a problem to its outcome. The kernel plans; this decides which of its plans stands."""
 
+from functools import partial
+
 from msgspec import structs
 
 from subsched.fleet.placements import CLUSTER, NOWHERE
 from subsched.model.decision import Reason
 from subsched.placement.exact.search import place_exactly
 from subsched.placement.filters.subgroups import has_spare_holders, subgroup_choices
+from subsched.placement.moves.failover import fail_over
+from subsched.placement.moves.relocation import make_whole, may_be_whole_elsewhere, moves_replicas
 from subsched.placement.problem import ADOPTED, GAVE_UP, HELPED_BY_ROOM, SCHEDULED, Outcome, Problem, Shortfall
 from subsched.placement.profile import PluginFailed
 from subsched.placement.strategies.planner import OutOfWork, TooManyCells
@@ -21,6 +25,16 @@ EXACTLY, IF_SMALL = 16, 32
 def solve(problem: Problem, options: int = EXACTLY) -> Outcome:
     """What a subscription should hold. Solving again once that is committed changes nothing."""
     problem.profile.planner.renew_budget()
+    outcome = settle(problem, options)
+    if problem.candidates.overdue is not None:
+        outcome = fail_over(problem, outcome, partial(settle, options=options))
+    if outcome.shortfall is not None and options & EXACTLY and may_be_whole_elsewhere(outcome.shortfall):
+        outcome = make_whole(problem, outcome, partial(settle, options=options))
+    return outcome
+
+
+def settle(problem: Problem, options: int = EXACTLY) -> Outcome:
+    """As `solve` and within its budget, but replicas leave only the clusters whose standing says so."""
     shaped_by_load = False
     for _ in range(MAX_ROUNDS):
         outcome = _solve_once(problem, options)
@@ -42,6 +56,8 @@ def is_one_plan(problem: Problem) -> bool:
     """Whether `solve` gives the kernel's first plan as it is, if that has no shortfall and breaks no limit."""
     candidates = problem.candidates
     if candidates.groups or candidates.dropped or problem.uncounted or problem.profile.extensions:
+        return False
+    if candidates.overdue is not None and problem.holds_on(candidates.overdue):
         return False
     is_as_divided = problem.divided_by == candidates.divides_by or not (problem.held.packed or problem.divided_by)
     return is_as_divided and bool(candidates.size and problem.pod_sets) and problem.pod_sets[0].replicas > 0
@@ -104,6 +120,13 @@ def _standing(problem: Problem, outcome: Outcome) -> Outcome:
 
 
 def _plan(problem: Problem, options: int) -> Outcome:
+    outcome = _by_groups(problem, options)
+    if problem.candidates.moves == "Never" and moves_replicas(problem, outcome.placement):
+        outcome.shortfall = Shortfall(problem, Reason.CAPACITY, problem.pod_sets[0], outgrown=True)
+    return outcome
+
+
+def _by_groups(problem: Problem, options: int) -> Outcome:
     candidates = problem.candidates
     if not candidates.groups:
         return _by_strategy(problem, options)

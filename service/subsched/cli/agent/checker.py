@@ -26,7 +26,7 @@ class NodeChecker:
 
     def __init__(self, cluster: str, nodes: Iterable[Node]) -> None:
         self._name = cluster
-        self._fleet = Fleet(failover_seconds=0)
+        self._fleet = Fleet()
         self._fleet.put_cluster(cluster, Cluster(cluster))
         self._profile = Profile(self._fleet, ProfileConfig())
         self._booked: dict[str, dict[str, tuple[Request, ByNode]]] = {}  # by decision key, then by feed

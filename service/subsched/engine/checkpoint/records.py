@@ -5,7 +5,8 @@ from array import array
 from subsched.fleet.fleet import Fleet
 from subsched.fleet.placements import IDLE, NO_NODE, NOWHERE, Placement, PodSet
 from subsched.fleet.requests import needs_shown
-from subsched.model.decision import Decision, Nomination
+from subsched.model.decision import Decision, HeldRoom, MoveStep
+from subsched.placement.moves.steps import Move
 
 
 def read_placement(fleet: Fleet, decision: Decision, wanted: tuple[PodSet, ...]) -> Placement:
@@ -25,14 +26,24 @@ def read_placement(fleet: Fleet, decision: Decision, wanted: tuple[PodSet, ...])
     return Placement(tuple(pod_sets), numbers.tobytes()) if numbers else NOWHERE
 
 
-def read_nomination(fleet: Fleet, nomination: Nomination) -> Placement:
+def read_room(fleet: Fleet, rooms: list[HeldRoom]) -> Placement:
     numbers, pod_sets = array("i"), list[PodSet]()
-    for room in sorted(nomination.room, key=lambda room: room.feed):
+    for room in sorted(rooms, key=lambda room: room.feed):
         names = sorted(room.clusters)
+        rows = [fleet.cluster_row(name) for name in names]
+        if not room.feed:
+            numbers.extend(number for row in rows for number in (IDLE, row, NO_NODE, 0))
+            continue
         counts, named = [room.clusters[name] for name in names], [room.nodes.get(name, {}) for name in names]
-        numbers += _cells(fleet, len(pod_sets), [fleet.cluster_row(name) for name in names], counts, named)
+        numbers += _cells(fleet, len(pod_sets), rows, counts, named)
         pod_sets.append(PodSet(room.feed, fleet.request(needs_shown(room.requests))))
-    return Placement(tuple(pod_sets), numbers.tobytes())
+    return Placement(tuple(pod_sets), numbers.tobytes()) if numbers else NOWHERE
+
+
+def read_move(fleet: Fleet, step: MoveStep) -> Move:
+    added, leaving = read_room(fleet, step.added), read_room(fleet, step.leaving)
+    gained = frozenset(map(fleet.cluster_row, step.gained))
+    return Move(step.cause, step.since, added, leaving, gained, is_paused=not added.packed)
 
 
 def _cells(

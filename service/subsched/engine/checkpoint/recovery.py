@@ -5,24 +5,25 @@ is plainly not the last word, and otherwise `unverified`: a dry run, when there 
 Taking over settles the doubtful. Verifying goes on in the background, so that its cost never delays the first decision.
 """
 
+import math
 from collections.abc import Mapping
 
 from subsched.engine.checkpoint.notes import Notes
-from subsched.engine.checkpoint.records import read_nomination, read_placement
+from subsched.engine.checkpoint.records import read_move, read_placement, read_room
 from subsched.engine.checkpoint.store import DECISIONS, OBJECTS, PREVIOUS
 from subsched.engine.commit import Commit
 from subsched.engine.intake.events import Intake
-from subsched.engine.publishing import decide, has_too_many_counts, is_news, needs_basis, shown_reason
+from subsched.engine.moves.pacing import Pace, foresee
+from subsched.engine.publishing import decide, has_too_many_counts, is_news, move_after, needs_basis, shown_reason
 from subsched.engine.stages import SEARCHING
 from subsched.engine.subscription import Subscription, is_older, same_identity
 from subsched.engine.waking.wakeups import would_change
 from subsched.fleet.placements import NOWHERE
-from subsched.model.decision import Reason, read_decision
+from subsched.model.decision import Reason, What, read_decision
 from subsched.model.decode import decode_record
 from subsched.model.errors import InvalidInput
 from subsched.model.objects import Cluster
-from subsched.placement.problem import SCHEDULED, Outcome
-from subsched.placement.solve import solve
+from subsched.placement.problem import SCHEDULED
 
 
 class Recovery:
@@ -52,9 +53,14 @@ class Recovery:
             return
         placement = read_placement(state.fleet, decision, subscription.pod_sets if subscription else ())
         nomination = decision.nomination
-        room = read_nomination(state.fleet, nomination) if nomination else NOWHERE
+        room = read_room(state.fleet, nomination.room) if nomination else NOWHERE
+        move = read_move(state.fleet, decision.move) if decision.move else None
+        state.fleet.admit(decision.owed or ())
         subscription = subscription or commit.create(key, decision.subscription.partition("/")[0])
-        commit.hold(subscription, placement, decision.basis or "")
+        is_adopted = decision.cause is not None and decision.cause.what == What.ADOPTED
+        commit.hold(subscription, placement, decision.basis or "", -math.inf if is_adopted else decision.time)
+        if move is not None or subscription.move is not None:
+            commit.hold_move(subscription, move)
         commit.hold_nomination(subscription, room, nomination.until if nomination else None)
         commit.remember(subscription, decision, encoded)
         commit.enqueue(subscription)
@@ -95,7 +101,7 @@ class Recovery:
             key, subscription = state.unverified.popitem()
             if not state.following:
                 self._verify_leading(subscription, self._swept.pop(key, None) is not None)
-            elif (outcome := self._standing_outcome(subscription)) is None or outcome.shortfall:
+            elif (pace := self._standing(subscription)) is None or pace.outcome.shortfall or pace.awaits_turn:
                 state.doubtful[key] = subscription
         return count
 
@@ -138,9 +144,9 @@ class Recovery:
             if commit.watchers.is_disturbed(subscription):
                 commit.enqueue(subscription)
             return
-        outcome = self._standing_outcome(subscription)
-        shortfall = outcome and outcome.shortfall
-        if outcome is None or (shortfall and would_change(state.describe(subscription), outcome)):
+        pace = self._standing(subscription)
+        shortfall = pace and pace.outcome.shortfall
+        if pace is None or would_change(state, subscription, state.describe(subscription), pace):
             state.stats.missed_wakeups += swept and subscription.reason != Reason.TOO_LARGE
             commit.enqueue(subscription)
         elif shortfall and not (swept and shown_reason(subscription, shortfall) != subscription.reason):
@@ -150,20 +156,24 @@ class Recovery:
         else:
             commit.rest(subscription)
 
-    def _standing_outcome(self, subscription: Subscription) -> Outcome | None:
-        """Its outcome, if that is the placement that was last published. Only why it is short may differ."""
+    def _standing(self, subscription: Subscription) -> Pace | None:
+        """What an attempt would do, if that is the placement that was last published. Only why it is short may differ."""
         state = self._state
         if not subscription.is_current:
             return None
-        outcome = solve(state.describe(subscription))
+        pace = foresee(state, subscription, state.describe(subscription))
+        outcome = pace.outcome
         if has_too_many_counts(self._commit, subscription, outcome.placement) or needs_basis(subscription, outcome):
             return None
         reason = outcome.reason if SCHEDULED in (outcome.reason, subscription.reason) else subscription.reason
-        if is_news(state, subscription, decide(state, subscription, outcome.placement, reason, outcome.divided_by)):
+        decision = decide(
+            state, subscription, outcome.placement, reason, outcome.divided_by, move_after(subscription, outcome)
+        )
+        if is_news(state, subscription, decision):
             return None
         if subscription.divided_by != outcome.divided_by:
             state.to_note.add(subscription.key)
         # The placement is the same, but for what a decision does not say of a request.
-        self._commit.hold(subscription, outcome.placement, outcome.divided_by)
+        self._commit.hold(subscription, outcome.placement, outcome.divided_by, -math.inf)
         self._commit.confirm(subscription)
-        return outcome
+        return pace

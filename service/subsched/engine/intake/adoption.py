@@ -1,5 +1,7 @@
 """Taking over a placement that another scheduler made, as it stands."""
 
+import math
+
 from msgspec import structs
 
 from subsched.engine.commit import Commit
@@ -37,7 +39,7 @@ def learn_requests(commit: Commit, subscription: Subscription) -> None:
 def _hold_running(commit: Commit, subscription: Subscription, placement: Placement) -> None:
     """Reserve for replicas that run already. Their clusters' usage counted them as foreign load until now."""
     fleet, before = commit.state.fleet, {one.feed: one.request for one in subscription.placement.pod_sets}
-    commit.hold(subscription, placement, ADOPTED)
+    commit.hold(subscription, placement, ADOPTED, since=-math.inf)
     gains = [one.request.growth_over(before.get(one.feed, fleet.requests.nothing)) for one in placement.pod_sets]
     for number, row, _, count in placement.cells.T.tolist():
         if count and any(foreign := fleet.ledger.table[FOREIGN, :, row].tolist()):

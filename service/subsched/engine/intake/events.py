@@ -2,19 +2,33 @@
 
 import math
 
+from msgspec.structs import replace
+
 from subsched.engine.commit import Commit
 from subsched.engine.intake.feeds import FeedSources
+from subsched.engine.moves.triggers import Triggers
 from subsched.engine.subscription import Feeds, Subscription, is_older, same_identity
 from subsched.model import objects
-from subsched.model.objects import Cluster, Event, FeedInventory, Node, Quota, Rejection, Workload
+from subsched.model.objects import (
+    Cluster,
+    Cordon,
+    Event,
+    FeedInventory,
+    KnownCapacity,
+    Node,
+    Quota,
+    Rebalance,
+    Rejection,
+    Workload,
+)
 
 READERS_AT_ONCE = 2048  # with `short_steps`: of a manifest that has changed
 DELETES_REMEMBERED_SECONDS = 3600  # far longer than a standby can lag behind the decisions and still take over
 
 
 class Intake:
-    def __init__(self, commit: Commit) -> None:
-        self._commit, self._state = commit, commit.state
+    def __init__(self, commit: Commit, triggers: Triggers) -> None:
+        self._commit, self._state, self._triggers = commit, commit.state, triggers
         self._sources = FeedSources(commit.state.fleet)
         self.readers: list[str] = []  # subscriptions whose feeds may resolve otherwise now
         self.to_adopt: list[Subscription] = []
@@ -63,7 +77,7 @@ class Intake:
         self._put_other(event, known is not None)
         if new is None:
             state.forget_object(key)
-        if new is None or isinstance(new, Rejection):
+        if new is None or isinstance(new, Rejection | Rebalance):
             return False
         state.events[key] = event
         return True
@@ -82,9 +96,19 @@ class Intake:
                 state.fleet.put_node(cluster, node, new if isinstance(new, Node) else None)
         elif kind == "FleetQuota":
             state.fleet.put_quota(name.partition("/")[0], event.key, new.hard if isinstance(new, Quota) else None)
+        elif kind == "Cordon":
+            state.fleet.advance(state.clock())
+            if new or known:
+                state.fleet.put_cordon(name, new if isinstance(new, Cordon) else None)
+        elif kind == "KnownCapacity":
+            if new or known:
+                state.fleet.put_known_capacity(name, new.allocatable if isinstance(new, KnownCapacity) else None)
+        elif isinstance(new, Rebalance):
+            if not state.following:  # a replay must not repeat it
+                self._triggers.requests[new] = None
         elif isinstance(new, Rejection):
             self.rejections.setdefault(new.subscription, {})[new.cluster] = new
-        elif kind != "Rejection":
+        elif kind not in ("Rejection", "Rebalance"):
             self._put_source(event.key, new if isinstance(new, FeedInventory | Workload) else None)
 
     def _put_source(self, key: str, source: FeedInventory | Workload | None) -> None:
@@ -118,8 +142,12 @@ class Intake:
             state.orphans.discard(key)
             if not same_identity(event.uid, subscription.uid if subscription.spec else subscription.decided_uid):
                 self._commit.delete(subscription)
-            elif (spec, event.uid, event.generation) == (subscription.spec, subscription.uid, subscription.generation):
+            elif (event.uid, event.generation) == (subscription.uid, subscription.generation) and _asks_alike(
+                spec, subscription
+            ):
                 state.to_note.add(key)  # its note has a digest of the event's bytes
+                if spec != subscription.spec:
+                    self._commit.accept_status(subscription, spec)
                 return True
         if not ours:
             state.events[key] = event
@@ -166,6 +194,14 @@ class Intake:
                 seen[key] = seen.pop(key)[0], now  # still owed its Deleted decision
             else:
                 del seen[key]
+
+
+def _asks_alike(spec: objects.Subscription, subscription: Subscription) -> bool:
+    """Whether at most the status differs, once that can no longer be adopted."""
+    old = subscription.spec
+    return old is not None and old == replace(
+        spec, ready=old.ready, adopted=old.adopted if subscription.revision else spec.adopted
+    )
 
 
 def _is_stale(event: Event, uid: str | None, generation: int | None) -> bool:

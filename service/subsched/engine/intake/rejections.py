@@ -8,7 +8,7 @@ from subsched.engine.publishing import announce_loss
 from subsched.engine.state import State
 from subsched.engine.subscription import Subscription, same_identity
 from subsched.fleet.placements import CLUSTER, COUNT, IDLE, NOWHERE, POD_SET, Placement, first_replicas
-from subsched.model.decision import Reason, read_decision
+from subsched.model.decision import Cause, Reason, What, read_decision
 from subsched.model.limits import MAX_MESSAGE_CHARACTERS
 from subsched.model.objects import Rejection
 
@@ -45,7 +45,14 @@ def _reject(commit: Commit, subscription: Subscription, rejections: list[Rejecti
     kept = _taken_back(placement, before, by_row)
     if not kept.same_as(placement):
         causes = [f"{r.cluster} rejected revision {r.revision}{r.message and ': '}{r.message}" for r in rejections]
-        announce_loss(commit, subscription, kept, Reason.REJECTED, "; ".join(causes)[:MAX_MESSAGE_CHARACTERS])
+        announce_loss(
+            commit,
+            subscription,
+            kept,
+            Reason.REJECTED,
+            "; ".join(causes)[:MAX_MESSAGE_CHARACTERS],
+            Cause(What.REJECTED, rejections[0].cluster),
+        )
         commit.insist(subscription)
 
 

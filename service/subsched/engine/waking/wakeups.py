@@ -4,15 +4,14 @@ Freed room makes some groups hopeful. The first of their heads that a dry run wo
 attempt is the next one tested, against what room is left. So a small gain wakes few.
 """
 
+from subsched.engine.moves.pacing import Pace, foresee, is_paced
 from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
 from subsched.engine.waking.waiting import Group, Waiting
 from subsched.model.decision import Reason
 from subsched.placement.needs import needs_of
-from subsched.placement.preemption.search import fits_by_preempting
+from subsched.placement.preemption.search import wants_to_preempt
 from subsched.placement.problem import SCHEDULED, Outcome, Problem, Shortfall
-from subsched.placement.profile import PluginFailed
-from subsched.placement.solve import solve
 
 
 class WakeUps:
@@ -38,9 +37,11 @@ class WakeUps:
 
     def wait(self, subscription: Subscription, shortfall: Shortfall) -> None:
         """File a subscription that the queue holds, after an outcome that left it waiting."""
-        place, problem = self._state.queue.state(subscription.key), shortfall.problem
+        state, problem = self._state, shortfall.problem
+        place = state.queue.state(subscription.key)
         assert place is not None
-        is_alone = problem.held.packed or subscription.avoided or problem.profile.extensions or problem.uncounted
+        is_alone = bool(problem.held.packed or subscription.avoided or problem.profile.extensions or problem.uncounted)
+        is_alone |= bool(subscription.owed) or subscription in state.groups.keys or subscription in state.put_off
         asked = [(pod_set.request, pod_set.replicas) for pod_set in problem.pod_sets]
         who = subscription.key if is_alone or shortfall.reason is Reason.TOO_LARGE else subscription.namespace
         shape = subscription.policy, who, subscription.priority, problem.spec.preempts, *asked
@@ -89,11 +90,11 @@ class WakeUps:
 
     def _would_gain(self, group: Group) -> bool:
         problem = self._state.describe(group.head)
-        outcome = solve(problem)
-        shortfall = outcome.shortfall
+        pace = foresee(self._state, group.head, problem)
+        outcome, shortfall = pace.outcome, pace.outcome.shortfall
         is_newly_whole = outcome.reason is SCHEDULED and group.head.reason != SCHEDULED
-        if shortfall is None or is_newly_whole or would_change(problem, outcome):
-            self._dry_run = self._ledger.version, outcome
+        if shortfall is None or is_newly_whole or would_change(self._state, group.head, problem, pace):
+            self._dry_run = None if is_paced(self._state, group.head) else (self._ledger.version, outcome)
             return True
         self._set_needs(group, shortfall)
         return False
@@ -103,11 +104,11 @@ class WakeUps:
         self.waiting.set_needs(group, needs_of(shortfall), candidates.replicates or candidates.constrained)
 
 
-def would_change(problem: Problem, outcome: Outcome) -> bool:
-    """Whether an attempt with this outcome would place or preempt anything, or find that a plugin fails."""
+def would_change(state: State, subscription: Subscription, problem: Problem, pace: Pace) -> bool:
+    """Whether an attempt that was so foreseen would place, preempt or line up, or find that a plugin fails."""
+    outcome = pace.outcome
     if outcome.reason is Reason.PLUGIN or not outcome.placement.same_as(problem.held):
         return True
-    try:
-        return problem.spec.preempts and fits_by_preempting(problem, outcome.shortfall)
-    except PluginFailed:
+    if pace.awaits_turn and subscription not in state.turns.in_line:
         return True
+    return subscription not in state.put_off and wants_to_preempt(problem, outcome.shortfall)

@@ -11,10 +11,10 @@ from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
 from subsched.fleet.compiled import Codes
 from subsched.fleet.fleet import FleetChanges
-from subsched.fleet.nodes import REFUSES
-from subsched.fleet.placements import CLUSTER, NO_NODE, NODE, POD_SET
+from subsched.fleet.placements import CLUSTER
 from subsched.fleet.reservations import mark_owners
 from subsched.model.objects import Policy
+from subsched.placement.filters.places import lacks_nodes
 from subsched.placement.problem import ADOPTED
 from subsched.placement.tables.standing import STAY
 
@@ -97,16 +97,10 @@ class Watchers:
 
     def is_disturbed(self, subscription: Subscription) -> bool:
         """Whether it has replicas that should not stay where they are, or that lack a node."""
-        placement, nodes = subscription.placement, self._fleet.nodes
-        cells = placement.cells
-        if self._state.candidates(subscription).standing[cells[CLUSTER]].min(initial=STAY) < STAY:
+        candidates, rows = self._state.candidates(subscription), subscription.placement.cells[CLUSTER]
+        if candidates.standing[rows].min(initial=STAY) < STAY or candidates.should_leave(rows).any():
             return True
-        for number, pod_set in enumerate(placement.pod_sets if nodes.names else ()):
-            own = cells[:, cells[POD_SET] == number]
-            refuses = nodes.verdicts(pod_set.request.needs.nodes)[0, own[NODE]] == REFUSES
-            if np.where(own[NODE] == NO_NODE, nodes.reported[own[CLUSTER]], refuses).any():
-                return True
-        return False
+        return lacks_nodes(self._fleet, subscription.placement)
 
     def _mark(self, changes: FleetChanges, policies: list[Policy]) -> Iterator[int]:
         """In steps, between which the fleet may change again. Each yields its cost, as a number of slots."""
@@ -139,4 +133,4 @@ class Watchers:
     def _must_look(self, subscription: Subscription) -> bool:
         """A sub-group counts clusters that it holds and cannot add to, which no digest covers."""
         is_judged_by_all = subscription.divided_by == ADOPTED or bool(self._state.candidates(subscription).groups)
-        return is_judged_by_all or self.is_disturbed(subscription)
+        return is_judged_by_all or subscription.move is not None or self.is_disturbed(subscription)

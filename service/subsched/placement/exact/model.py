@@ -40,6 +40,7 @@ class Model:
                 terms = [term for terms in self._by_pod_set[number].values() for term in terms]
                 self._program.require(terms, least=missing, most=missing)
                 self._keep_skews(number)
+                self._keep_most_per_cluster(number)
         self._keep_capacity()
         self._keep_cluster_counts()
         self._reward(former, 1.0)
@@ -103,6 +104,11 @@ class Model:
                     program.require([*terms, (stays, missing)], most=missing)
                     over_lowest.append((stays, -ahead))
                 program.require(over_lowest, most=constraint.max_skew - held[domain])
+
+    def _keep_most_per_cluster(self, number: int) -> None:
+        if most := self._gap.policy.max_per_cluster:
+            for column, terms in self._by_pod_set[number].items():
+                self._program.require(terms, most=max(0, most - int(self._gap.held[number, column])))
 
     def _keep_cluster_counts(self) -> None:
         gap, program, policy = self._gap, self._program, self._gap.policy

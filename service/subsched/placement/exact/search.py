@@ -44,7 +44,8 @@ def fixed_part(problem: Problem, *, may_move_all: bool) -> Problem:
 
 
 def _divide(problem: Problem, greedy: Outcome) -> Placement | None:
-    gap = Gap(fixed_part(problem, may_move_all=problem.is_afresh or greedy.divided_by == UNMET))
+    is_unmet = greedy.divided_by == UNMET and problem.candidates.moves != "Never"
+    gap = Gap(fixed_part(problem, may_move_all=problem.is_afresh or is_unmet))
     if not any(gap.missing) or gap.is_hopeless():
         return None
     rows = problem.candidates.rows

@@ -72,6 +72,7 @@ class CandidateCache(dict[Policy, CandidateSet]):
             for refusal, mask in (
                 (refusals.NO_MATCH, ~matches),
                 (refusals.NOT_READY, taints.down),
+                (refusals.CORDONED, taints.cordoned),
                 (taints.refusal(matches), taints.barred),
                 (refusals.NO_WEIGHT, weights == 0 if weights is not None else False),
                 (refusals.NO_DOMAIN, _unlabelled(policy, domains)),
@@ -90,13 +91,24 @@ class CandidateCache(dict[Policy, CandidateSet]):
         """Past the cache."""
         clusters, replicates = self._fleet.clusters, policy.strategy is REPLICATION
         matches, weights, domains = self._select(policy)
-        standing = taints.if_replicated if replicates else taints.if_divided
-        standing = np.where(matches, standing, np.minimum(standing, taints.if_unmatched))
+        moves = policy.moves or self._fleet.config.policy.moves
+        standing = np.where(matches, taints.if_matched, np.minimum(taints.if_matched, taints.if_unmatched))
         if weights is not None:
-            standing[(standing == OPEN) & (weights == 0)] = OVERDUE
+            standing[(standing == OPEN) & (weights == 0)] = STAY if moves == "Never" else OVERDUE
         if domains:
             standing[(standing == OPEN) & _unlabelled(policy, domains)] = STAY
-        rows = clusters.rows_by_name(standing == OPEN)
+        uncordoned = rows = clusters.rows_by_name(standing == OPEN)
+        if clusters.cordoned:
+            standing[(standing == OPEN) & taints.cordoned] = STAY
+            rows = rows[~taints.cordoned[rows]]
+        has_groups = any(one.keep_clusters for one in policy.subscribers)
+        overdue = draining = None
+        recovering = _or_none(taints.recovering & (standing == OPEN))
+        if moves != "Never":
+            draining = _or_none(taints.draining & (standing == STAY)) if clusters.draining else None
+            overdue = _or_none(taints.overdue & (standing == STAY)) if has_groups or not replicates else None
+            if overdue is not None and recovering is None and not replicates:
+                standing[overdue], overdue = OVERDUE, None
 
         columns = np.zeros((DOMAINS + len(domains), len(rows)), np.int64)
         columns[ROW], columns[HASH] = rows, clusters.hashes[rows]
@@ -109,19 +121,24 @@ class CandidateCache(dict[Policy, CandidateSet]):
             line[:] = np.unique(codes[rows], return_inverse=True)[1]
 
         groups: tuple[tuple[Mask, int], ...] = ()
-        if any(one.keep_clusters for one in policy.subscribers):
+        if has_groups:
             groups = tuple((self._matching(one.selector), one.keep_clusters) for one in policy.subscribers)
-        digest = ""
+        digest = basis = ""
         if policy.strategy not in DYNAMIC or groups:
-            lines = [columns[STATIC_WEIGHT], columns[HASH], *(members[rows] for members, _ in groups)]
-            digest = _digest(np.array(lines, "<i8").tobytes())
+            digest = basis = self._digest_of(rows, weights, groups)
+            if len(uncordoned) > len(rows):  # a cordon moves nothing by itself
+                basis = self._digest_of(uncordoned, weights, groups)
         skews = [one.max_skew if one.required else -one.max_skew for one in policy.topology]
         limits = STRATEGIES.index(policy.strategy), policy.min_clusters, policy.max_clusters
-        rules = np.array([*limits, *self._scoring, *skews], np.int64)
-        constrained = bool(policy.min_clusters or policy.max_clusters or policy.topology)
-        divides_by = _divides_by(policy, digest, [keep for _, keep in groups])
-        tables = laid_out(columns, rules, standing)
-        return CandidateSet(*tables, policy, replicates, constrained, groups, digest, divides_by)
+        rules = np.array([*limits, *self._scoring, policy.min_per_cluster, policy.max_per_cluster, *skews], np.int64)
+        constrained = bool(policy.min_clusters or policy.max_clusters or policy.topology or policy.max_per_cluster)
+        divides_by = _divides_by(policy, basis, [keep for _, keep in groups])
+        tables, leaving = laid_out(columns, rules, standing), (moves, overdue, draining, recovering)
+        return CandidateSet(*tables, policy, replicates, constrained, groups, digest, divides_by, *leaving)
+
+    def _digest_of(self, rows: Ints, weights: Ints | None, groups: tuple[tuple[Mask, int], ...]) -> str:
+        lines = [np.ones_like(rows) if weights is None else weights[rows], self._fleet.clusters.hashes[rows]]
+        return _digest(np.array([*lines, *(members[rows] for members, _ in groups)], "<i8").tobytes())
 
     def _select(self, policy: Policy) -> tuple[Mask, Ints | None, list[Ints]]:
         """By cluster row: whether it matches, its weight if there are any, and its value of each topology label."""
@@ -164,6 +181,10 @@ class CandidateCache(dict[Policy, CandidateSet]):
         return np.unique(disliked - liked * (disliked.max(initial=0) + 1), return_inverse=True)[1]
 
 
+def _or_none(mask: Mask) -> Mask | None:
+    return mask if np.count_nonzero(mask) else None
+
+
 def _unlabelled(policy: Policy, domains: list[Ints]) -> Mask:
     required = [codes < 0 for constraint, codes in zip(policy.topology, domains, strict=True) if constraint.required]
     return np.asarray(np.any(required, axis=0))
@@ -173,7 +194,8 @@ def _divides_by(policy: Policy, digest: str, keeps: list[int]) -> str:
     """Decisions carry this as their `basis`, so its recipe is part of their format."""
     required = sorted((constraint.label, constraint.max_skew) for constraint in policy.topology if constraint.required)
     rules = digest if policy.strategy is STATIC else "", policy.min_clusters, policy.max_clusters, required, keeps
-    return _digest(msgspec.json.encode(rules)) if any(rules) else ""
+    bounds = [policy.min_per_cluster, policy.max_per_cluster] * bool(policy.min_per_cluster or policy.max_per_cluster)
+    return _digest(msgspec.json.encode([*rules, *bounds])) if any(rules) or bounds else ""
 
 
 def _digest(data: bytes) -> str:

@@ -3,11 +3,12 @@
 import numpy as np
 from msgspec import Struct, structs
 
-from subsched.fleet.compiled import Codes, Ints, Mask
-from subsched.model.objects import Policy
+from subsched.fleet.compiled import Codes, Ints, Mask, Rows
+from subsched.model.objects import Moves, Policy, Strategy
 from subsched.placement.tables.block import unpack_block
-from subsched.placement.tables.columns import BONUS, BY_DOMAIN, DOMAINS, ROW
-from subsched.placement.tables.standing import STAY
+from subsched.placement.tables.columns import BONUS, BY_DOMAIN, DOMAINS, ROW, STATIC_WEIGHT, TIER
+from subsched.placement.tables.rules import BINPACK, FIT_WEIGHT, MOST_ALLOCATED, SKEWS, STATIC, STRATEGY
+from subsched.placement.tables.standing import OVERDUE, STAY
 
 
 class Refusal(Struct, frozen=True):
@@ -21,6 +22,7 @@ class Refusal(Struct, frozen=True):
 ACCEPTED = Refusal("", "", "")
 NO_MATCH = Refusal("Matching", "does not match", "do not match")
 NOT_READY = Refusal("Readiness", "is not ready", "are not ready")
+CORDONED = Refusal("Cordon", "is cordoned", "are cordoned")
 NO_WEIGHT = Refusal("Static", "has no weight", "have no weight")
 NO_DOMAIN = Refusal("TopologySpread", "lacks the topology label", "lack the topology label")
 REJECTED = Refusal("Agent", "rejected it", "rejected it")
@@ -43,6 +45,11 @@ class CandidateSet(Struct, eq=False, gc=False):
     groups: tuple[tuple[Mask, int], ...]  # each sub-group's members by cluster row, and how many it keeps
     digest: str  # of the candidates, their weights and sub-groups; empty where those do not matter
     divides_by: str  # a digest of the weights or limits: a placement is divided afresh when it changes
+    moves: Moves
+    # By cluster row, or None where there is none. Replicas STAY on the first two until `placement.moves` takes them.
+    overdue: Mask | None  # only where a failover needs more than the standing OVERDUE
+    draining: Mask | None
+    recovering: Mask | None  # candidates that no failover may go to yet
     refused: Refused | None = None  # by the policy; see `CandidateCache.refused`
     dropped: Refused = ()  # by `narrowed`
     plugin_scores: tuple[tuple[str, Ints], ...] = ()  # other packages' scores, by column
@@ -55,6 +62,13 @@ class CandidateSet(Struct, eq=False, gc=False):
     def dropped_for(self, refusal: Refusal) -> Ints | None:
         return next((rows for cause, rows in self.dropped if cause is refusal), None)
 
+    def should_leave(self, rows: Rows) -> Mask:
+        """For each of some clusters, whether replicas there move as far as there is room."""
+        leaves: Mask = self.standing[rows] == OVERDUE
+        for clusters in self.overdue, self.draining:
+            leaves = leaves if clusters is None else leaves | clusters[rows]
+        return leaves
+
     def narrowed(self, keep: Mask, refusal: Refusal, standing: int = STAY) -> "CandidateSet":
         """A copy without some of its columns."""
         if not len(rows := self.columns[ROW, ~keep]):
@@ -62,6 +76,29 @@ class CandidateSet(Struct, eq=False, gc=False):
         standings = self.standing.copy()
         standings[rows] = standing
         return self._with(self.columns.compress(keep, axis=1), standings, dropped=(*self.dropped, (refusal, rows)))
+
+    def without(self, clusters: Mask | None, refusal: Refusal, standing: int = STAY) -> "CandidateSet":
+        return self if clusters is None else self.narrowed(~clusters[self.rows], refusal, standing)
+
+    def leaving(self, clusters: Mask, standing: int) -> "CandidateSet":
+        """A copy in which replicas do not STAY on some clusters."""
+        standings = np.where(clusters & (self.standing == STAY), np.int8(standing), self.standing)
+        return self._with(self.columns.copy(), standings, overdue=None, draining=None)
+
+    def favouring(self, points: Ints, scale: int) -> "CandidateSet":
+        """A copy whose scores are multiplied, and then raised by some points for each cluster row."""
+        columns, rules = self.columns.copy(), self.rules.copy()
+        columns[BONUS] = scale * columns[BONUS] + points[self.rows]
+        rules[FIT_WEIGHT] *= scale
+        return structs.replace(self, rules=rules)._with(columns, self.standing)
+
+    def weighted(self, weights: Ints) -> "CandidateSet":
+        """A copy that is divided by these weights alone, one for each column."""
+        columns, rules = self.columns[:DOMAINS].copy(), np.zeros(SKEWS, np.int64)
+        columns[STATIC_WEIGHT], columns[TIER] = weights, 0
+        rules[STRATEGY], rules[MOST_ALLOCATED] = STATIC, self.rules[MOST_ALLOCATED] or self.rules[STRATEGY] == BINPACK
+        static = structs.replace(self, rules=rules, policy=Policy(Strategy.STATIC), constrained=False, groups=())
+        return static._with(columns.compress(weights > 0, axis=1), self.standing)
 
     def scored(self, plugin: str, scores: Ints, weight: int) -> "CandidateSet":
         columns = self.columns.copy()

@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from subsched.fleet.compiled import Ints, Mask
 from subsched.fleet.fleet import Fleet
-from subsched.fleet.nodes import TAKES
+from subsched.fleet.nodes import REFUSES, TAKES
 from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, NODE, POD_SET, Placement, packed
 from subsched.fleet.requests import Request
 from subsched.placement.filters.resources import first_lacking, survey_rooms
@@ -68,6 +68,17 @@ def fitting_part(fleet: Fleet, table: Ints, placement: Placement) -> Placement:
         own[COUNT] = np.minimum(own[COUNT], rooms)
         fleet.ledger.charge(table, quota, packed(placement.pod_sets, own), 1)
     return placement.recounted(cells[COUNT])
+
+
+def lacks_nodes(fleet: Fleet, placement: Placement) -> bool:
+    """Whether some replicas are on a node that refuses them, or on none although their cluster has nodes."""
+    nodes, cells = fleet.nodes, placement.cells
+    for number, pod_set in enumerate(placement.pod_sets if nodes.names else ()):
+        own = cells[:, cells[POD_SET] == number]
+        refuses = nodes.verdicts(pod_set.request.needs.nodes)[0, own[NODE]] == REFUSES
+        if np.where(own[NODE] == NO_NODE, nodes.reported[own[CLUSTER]], refuses).any():
+            return True
+    return False
 
 
 def _accounts(fleet: Fleet, rows: Ints, nodes: Ints) -> Ints:

@@ -10,9 +10,9 @@ from subsched.fleet.compiled import Codes, Ints, Mask
 from subsched.fleet.fleet import Fleet
 from subsched.model.config import Section
 from subsched.model.names import first_few
-from subsched.model.objects import Toleration
+from subsched.model.objects import DRAIN_TAINT, Toleration
 from subsched.placement.filters.candidates import Refusal
-from subsched.placement.tables.standing import LEAVE, OPEN, OVERDUE, STAY
+from subsched.placement.tables.standing import LEAVE, OPEN, STAY
 
 PluginWeight = Annotated[int, Meta(ge=0, le=100)]
 
@@ -27,12 +27,15 @@ class TaintToleration(Section, frozen=True):
 
 
 class Tolerance(Struct):
-    """By cluster row."""
+    """By cluster row. The standings leave out failover and cordons."""
 
-    if_replicated: Codes  # the standing of a cluster that matches
-    if_divided: Codes
+    if_matched: Codes
     if_unmatched: Codes
     down: Mask
+    overdue: Mask  # down for `failoverSeconds`
+    recovering: Mask  # ready again, for less than that
+    cordoned: Mask
+    draining: Mask
     barred: Mask
     disliked: Ints | None  # untolerated PreferNoSchedule taints, if there are any
     barring: list[tuple[str, Ints]]  # each taint's key, and the rows that it bars
@@ -48,7 +51,7 @@ def tolerance(fleet: Fleet, tolerations: tuple[Toleration, ...], *, if_all_ready
     barred, gone, disliked = np.zeros_like(clusters.present), clusters.deleted.copy(), np.zeros_like(clusters.hashes)
     for taint, since_by_row in clusters.tainted_since.items():
         limits = [toleration.seconds for toleration in tolerations if toleration.tolerates(taint)]
-        if limits and (None in limits or taint.effect != "NoExecute"):
+        if taint.key == DRAIN_TAINT or (limits and (None in limits or taint.effect != "NoExecute")):
             continue
         rows = np.fromiter(since_by_row, np.int64)
         if limits:
@@ -63,8 +66,10 @@ def tolerance(fleet: Fleet, tolerations: tuple[Toleration, ...], *, if_all_ready
             barred[rows] = True
             gone[rows] |= taint.effect == "NoExecute"
     down_since = np.where(clusters.present & if_all_ready, UP, clusters.down_since)
-    down, overdue = down_since <= fleet.now, down_since + fleet.failover_seconds <= fleet.now
-    replicated = np.where(gone, LEAVE, np.where(clusters.present & ~down & ~barred, OPEN, STAY)).astype(np.int8)
-    divided = np.where(overdue & ~gone, np.int8(OVERDUE), replicated)
+    down, overdue = down_since <= fleet.now, (down_since + fleet.config.failover_seconds <= fleet.now) & ~gone
+    recovering = ~down & (clusters.up_since + fleet.config.failover_seconds > fleet.now)
+    matched = np.where(gone, LEAVE, np.where(clusters.present & ~down & ~barred, OPEN, STAY)).astype(np.int8)
     unmatched = np.where(clusters.present, np.int8(LEAVE), np.int8(OPEN))  # an absent one has no labels to judge
-    return Tolerance(replicated, divided, unmatched, down, barred, disliked if disliked.any() else None, barring)
+    cordons = clusters.mask([*clusters.cordoned]), clusters.mask([*clusters.draining])
+    dislikes = disliked if disliked.any() else None
+    return Tolerance(matched, unmatched, down, overdue, recovering, *cordons, barred, dislikes, barring)

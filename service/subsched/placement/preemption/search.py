@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct, structs
 
+from subsched.fleet.accounts import FOREIGN, set_limits
 from subsched.fleet.compiled import Ints, Mask, Rows
 from subsched.fleet.fleet import Fleet
 from subsched.fleet.nodes import TAKES
@@ -19,10 +20,12 @@ from subsched.fleet.reservations import BOOKINGS, BY_REPLICA, EVICTED_BY, OWNER,
 from subsched.placement.gap import Gap
 from subsched.placement.preemption.pricing import GAIN, SIZE, VICTIMS, find_evictable, price_places, set_taken
 from subsched.placement.problem import HELPED_BY_ROOM, SCHEDULED, Outcome, Problem, Shortfall
+from subsched.placement.profile import PluginFailed
 from subsched.placement.solve import EXACTLY, IF_SMALL, try_whole
 from subsched.placement.tables.standing import LEAVE, OPEN
 
 MAX_APPETITE = 1 << 20  # each round that falls short makes room for twice as many, up to this factor
+MAX_QUESTIONED = 16  # evictions that are tested against the load that has lasted
 SLOT_WORK = 32  # what looking at one of the ledger's slots counts as
 
 # An eviction is a column: a slot of the ledger, the replicas taken from it, and whether it is known to be needed.
@@ -35,6 +38,14 @@ def fits_by_preempting(problem: Problem, shortfall: Shortfall | None) -> bool:
     if shortfall is None or shortfall.reason not in HELPED_BY_ROOM or shortfall.pod_set is None:
         return False
     return problem.profile.fleet.ledger.holds_below(problem.spec.priority) and _fits(problem, problem.spec.priority)
+
+
+def wants_to_preempt(problem: Problem, shortfall: Shortfall | None) -> bool:
+    """Whether an attempt would search for victims, or find that a plugin fails."""
+    try:
+        return problem.spec.preempts and fits_by_preempting(problem, shortfall)
+    except PluginFailed:
+        return True
 
 
 def _fits(problem: Problem, below_priority: int) -> bool:
@@ -53,6 +64,7 @@ class VictimSearch(Struct):
     stride: int = 1  # how many evictions the next trial gives back
     has_evicted: bool = False  # some victims are gone already, and their room is held
     idle_instalments: int = 0  # those that freed room for no further replica; each doubles the next
+    put_off_since: float | None = None  # when it was first found to need victims only for a spike in usage
     found: tuple[Problem, Outcome] | None = None  # once it has enough: the problem without the victims, and its plan
 
     def advance(self, problem: Problem, work: float) -> bool:
@@ -80,6 +92,19 @@ class VictimSearch(Struct):
                 return False
         self.evictions, self.found = self.evictions[:, self.evictions[TAKEN] > 0], (trial.problem, outcome)
         return True
+
+    def is_due_to_spike(self, problem: Problem, lasting: dict[tuple[int, int], int]) -> bool:
+        """Whether it would need fewer victims under the foreign load that has lasted, by cluster row and resource."""
+        calm, slots = problem.edited(), problem.profile.fleet.ledger.slots
+        for (row, resource), load in lasting.items():
+            limits = calm.table[: FOREIGN + 1, :, row].copy()
+            limits[FOREIGN, resource] = min(load, limits[FOREIGN, resource])
+            set_limits(calm.table[None], row, limits)
+        if try_whole(calm).reason is SCHEDULED:
+            return True
+        is_elsewhere = ~np.isin(slots[self.evictions[SLOT], CLUSTER], [row for row, _ in lasting])
+        trial, questioned = _Trial(calm, self.evictions), is_elsewhere.argsort(kind="stable")[:MAX_QUESTIONED]
+        return any(trial.spare(self.evictions[:, [at]]) for at in questioned.tolist())
 
     def instalment(self, fleet: Fleet, victims: int) -> Mask:
         """The evictions of about so many victims. It empties whole places, since only room for a replica is held."""

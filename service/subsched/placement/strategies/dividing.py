@@ -13,14 +13,14 @@ from subsched.placement.tables.columns import ROW, STATIC_WEIGHT
 from subsched.placement.tables.flags import AFRESH, COUNT_OVERDUE, FROZEN, OUTGROWN, SHAPED_BY_LOAD
 from subsched.placement.tables.jobs import END_CELL, FIRST_CELL, KINDS, REPLICAS, REQUEST, SURVIVORS, TURN
 from subsched.placement.tables.plan import Plan
-from subsched.placement.tables.rules import MAX_CLUSTERS, MIN_CLUSTERS, STATIC, STRATEGY
+from subsched.placement.tables.rules import MAX_CLUSTERS, MAX_EACH, MIN_CLUSTERS, STATIC, STRATEGY
 from subsched.placement.tables.seats import COUNTED, FORMER, HELD, LIMIT, PLACED, RANK, SEAT_FIELDS, WEIGHT
 from subsched.placement.tables.standing import OPEN, OVERDUE, STAY
 from subsched.placement.tables.status import CONSTRAINED, FLAGS, NO_QUOTA, NO_ROOM, SHORT, SIZE, WHY, WORK_LEFT
 
 
 @subroutine
-def _survey(plan: Plan, columns: Ints, rules: Ints, position: Ints, pod_set: int, frozen: bool) -> tuple[Ints, int]:
+def _survey(plan: Plan, columns: Ints, rules: Ints, position: Ints, pod_set: int, options: int) -> tuple[Ints, int]:
     """Fresh seats for a pod set, and how many replicas they could hold."""
     table, free, amounts, weights, line = plan.table, plan.free, plan.amounts, plan.weights, plan.pod_sets[pod_set]
     size, cells, seats = columns.shape[1], plan.cells, np.empty((SEAT_FIELDS, columns.shape[1]), np.int64)
@@ -33,11 +33,13 @@ def _survey(plan: Plan, columns: Ints, rules: Ints, position: Ints, pod_set: int
             seats[HELD, position[cells[at, CLUSTER]]] += cells[at, COUNT]
     roomiest, room = 1, 0
     for at in range(size):
-        limit = seats[LIMIT, at] = seats[HELD, at] + (0 if frozen else seats[LIMIT, at])
+        limit = seats[LIMIT, at] = seats[HELD, at] + (0 if options & FROZEN else seats[LIMIT, at])
         room += limit
         roomiest = max(roomiest, limit if limit < MAX_ROOM else 0)
     for at in range(size):
         seats[WEIGHT, at] = columns[STATIC_WEIGHT, at] if rules[STRATEGY] == STATIC else min(seats[LIMIT, at], roomiest)
+        if rules[MAX_EACH]:  # what is above it already stays, until it is divided afresh
+            seats[LIMIT, at] = min(seats[LIMIT, at], max(rules[MAX_EACH], 0 if options & AFRESH else seats[HELD, at]))
     plan.status[WORK_LEFT] -= (8 + 2 * line[KINDS]) * size
     for row in columns[ROW, : size if plan.node_verdicts.shape[1] else 0]:
         plan.status[WORK_LEFT] -= 2 * line[KINDS] * (plan.layout[END_MEMBER, row] - plan.layout[FIRST_MEMBER, row])
@@ -108,7 +110,7 @@ def divide(plan: Plan, columns: Ints, rules: Ints, standing: Codes, position: In
         return
     ceiling = min(line[REPLICAS], held + room_at(plan.free, plan.amounts, line[REQUEST], plan.free.shape[1] - 1))
     staying = _keep_first(plan, standing, pod_set, STAY, ceiling - eligible)  # these are the first to go
-    seats, room = _survey(plan, columns, rules, position, pod_set, options & FROZEN > 0)
+    seats, room = _survey(plan, columns, rules, position, pod_set, options)
     goal, size = ceiling - staying, columns.shape[1]
     shrinks = goal < eligible and not afresh
     from_zero = afresh or shrinks  # what it holds is then only preferred, and not kept

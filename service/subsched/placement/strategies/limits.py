@@ -1,12 +1,13 @@
-"""Dividing one pod set within `minClusters` and `maxClusters`."""
+"""Dividing one pod set within `minClusters` and `maxClusters`, and from `replicasPerCluster.min` up."""
 
 import numpy as np
 
 from subsched.fleet.compiled import Ints, section, subroutine
 from subsched.placement.strategies.methods import add_replicas
 from subsched.placement.strategies.topology import add_across_domains, domain_totals, excess
+from subsched.placement.tables import MAX_ROOM
 from subsched.placement.tables.columns import BY_DOMAIN, DOMAINS, TIER
-from subsched.placement.tables.rules import MAX_CLUSTERS, MIN_CLUSTERS, SKEWS, STRATEGY
+from subsched.placement.tables.rules import MAX_CLUSTERS, MIN_CLUSTERS, MIN_EACH, SKEWS, STRATEGY
 from subsched.placement.tables.seats import COUNTED, FORMER, LIMIT, PLACED, RANK
 from subsched.placement.tables.status import WORK_LEFT
 
@@ -15,10 +16,23 @@ START, ALL_LIMITS, CHOSEN, UNWIDENED = range(4)  # the rows that are put aside w
 
 @section
 def fill(columns: Ints, rules: Ints, seats: Ints, replicas: int, strict: bool, status: Ints) -> int:
-    """Add up to so many replicas, whatever the number of clusters. Returns how many."""
-    if len(rules) > SKEWS:
-        return add_across_domains(columns, rules, seats, replicas, strict, status)
-    return add_replicas(columns, seats, columns[BY_DOMAIN], rules[STRATEGY], replicas, status)
+    """Add up to so many replicas, whatever the number of clusters. Returns how many.
+
+    With MIN_EACH, each cluster first gets one, and then that many.
+    """
+    added, floors = 0, min(2, rules[MIN_EACH])
+    limits = np.empty(columns.shape[1] if floors else 0, np.int64)
+    for at in range(len(limits)):
+        limits[at] = seats[LIMIT, at]
+    for turn in range(floors + 1):
+        floor = MAX_ROOM if turn == floors else rules[MIN_EACH] if turn else 1
+        for at in range(len(limits)):
+            seats[LIMIT, at] = min(limits[at], max(floor, seats[PLACED, at]))
+        if len(rules) > SKEWS:
+            added += add_across_domains(columns, rules, seats, replicas - added, strict, status)
+        else:
+            added += add_replicas(columns, seats, columns[BY_DOMAIN], rules[STRATEGY], replicas - added, status)
+    return added
 
 
 @subroutine

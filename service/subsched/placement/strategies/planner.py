@@ -9,7 +9,7 @@ from subsched.model.decision import Reason
 from subsched.model.objects import NodeRules
 from subsched.placement.filters.candidates import NO_MATCH, REJECTED
 from subsched.placement.filters.resources import survey_ranks, survey_rooms
-from subsched.placement.problem import SCHEDULED, Outcome, Problem, Shortfall
+from subsched.placement.problem import SCHEDULED, STUCK_DETAIL, Outcome, Problem, Shortfall
 from subsched.placement.strategies.jobs import Buffers, Jobs, lines_of, verdicts_on
 from subsched.placement.tables.flags import HAS_EMPTY_POD_SET, HOMELESS, OUTGROWN, SHAPED_BY_LOAD, STUCK, TOO_MANY_CELLS
 from subsched.placement.tables.status import CONSTRAINED, FLAGS, INELIGIBLE, NO_QUOTA, SIZE, WORK_LEFT
@@ -89,7 +89,7 @@ def read_outcome(problem: Problem, status: list[int], cells: bytes) -> Outcome:
         placement = held
     outcome = Outcome(placement, candidates.divides_by, None, flags & SHAPED_BY_LOAD > 0)
     if candidates.constrained:
-        outcome.broken_limit = _broken_limit(problem, clusters, replicas)
+        outcome.broken_limit = broken_limit(problem, clusters, replicas)
     if short >= 0 or flags & (STUCK | HOMELESS):
         lack = Reason.CAPACITY if flags & OUTGROWN and candidates.replicates else None
         reason = SCHEDULED if short < 0 else REASONS.get(why) or lack or shortage(problem)
@@ -110,7 +110,7 @@ def shortage(problem: Problem) -> Reason:
     return Reason.NO_MATCH if none_match else Reason.NO_ELIGIBLE
 
 
-def _broken_limit(problem: Problem, clusters: int, replicas: int) -> str:
+def broken_limit(problem: Problem, clusters: int, replicas: int) -> str:
     policy = problem.candidates.policy
     if clusters < min(policy.min_clusters, replicas):
         return f"minClusters is {policy.min_clusters}, and only {clusters} can take it"
@@ -121,5 +121,5 @@ def _broken_limit(problem: Problem, clusters: int, replicas: int) -> str:
 
 def _misplaced(flags: int) -> str:
     if flags & STUCK:
-        return "some replicas should leave their cluster, and wait for room elsewhere"
+        return STUCK_DETAIL
     return "some replicas fit none of their cluster's nodes" if flags & HOMELESS else ""

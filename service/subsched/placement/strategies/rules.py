@@ -46,12 +46,12 @@ def divide(problem: Problem, options: int) -> Outcome:
 def _within_limits(problem: Problem, outcome: Outcome, options: int) -> Outcome:
     """Move replicas to meet `minClusters` or `maxClusters` only if that works, and gives none up."""
     plan, afresh, held = problem.profile.planner.plan, problem.is_afresh, problem.held
-    if not afresh and outcome.placement.packed == held.packed:
+    if not afresh and outcome.placement.packed == held.packed and problem.divided_by != UNMET:
         return outcome
     if afresh:
         fresh, gentle = outcome, plan(problem, options) if held.packed else outcome
     else:
-        fresh, gentle = plan(problem, options | AFRESH), outcome
+        fresh, gentle = outcome if problem.candidates.moves == "Never" else plan(problem, options | AFRESH), outcome
     totals = fresh.placement.totals()
     if not fresh.broken_limit and all(totals.get(feed, 0) >= n for feed, n in gentle.placement.totals().items()):
         return fresh
@@ -61,7 +61,8 @@ def _within_limits(problem: Problem, outcome: Outcome, options: int) -> Outcome:
             return gentle
     shortfall = gentle.shortfall = gentle.shortfall or Shortfall(problem, SCHEDULED)
     gentle.divided_by, shortfall.rearranges = UNMET, True
-    shortfall.detail = gentle.broken_limit or "its topology spread constraints cannot be met"
+    unmet = "its topology spread constraints" if problem.candidates.policy.topology else "replicasPerCluster.max"
+    shortfall.detail = gentle.broken_limit or f"{unmet} cannot be met"
     if shortfall.pod_set is None:
         shortfall.reason, shortfall.pod_set = Reason.CONSTRAINT, max(problem.pod_sets, key=lambda one: one.replicas)
     return gentle

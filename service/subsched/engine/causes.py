@@ -1,0 +1,78 @@
+"""Why a placement changes, where the outcome does not say: worked out from what differs, and the state of the fleet."""
+
+import numpy as np
+
+from subsched.engine.state import State
+from subsched.engine.subscription import Subscription
+from subsched.fleet.clusters import UP
+from subsched.fleet.placements import CLUSTER, COUNT, Placement
+from subsched.model.decision import Cause, Reason, What
+from subsched.placement.filters.places import lacks_nodes
+from subsched.placement.moves.relocation import lost_rows
+from subsched.placement.problem import ADOPTED, SCHEDULED, Outcome
+from subsched.placement.tables.standing import LEAVE
+
+CREATED, UPDATED, PREEMPTING = Cause(What.CREATED), Cause(What.UPDATED), Cause(What.PREEMPTING)
+WITHOUT_CLUSTERS = frozenset((Reason.NO_MATCH, Reason.NO_ELIGIBLE))
+
+
+def cause_of(state: State, subscription: Subscription, outcome: Outcome) -> Cause | None:
+    if not subscription.revision:
+        return Cause(What.ADOPTED) if subscription.placement.packed else CREATED
+    if outcome.placement is subscription.placement or _shows_alike(subscription.placement, outcome.placement):
+        return None
+    if outcome.cause is not None:
+        return outcome.cause
+    if subscription.edited or not subscription.is_current:
+        return UPDATED
+    return _from_difference(state, subscription, outcome)
+
+
+def _shows_alike(old: Placement, new: Placement) -> bool:
+    """A decision does not show node rules."""
+    pairs = zip(old.pod_sets, new.pod_sets, strict=False)
+    return old.packed == new.packed and all((a.feed, a.request.shown) == (b.feed, b.request.shown) for a, b in pairs)
+
+
+def _from_difference(state: State, subscription: Subscription, outcome: Outcome) -> Cause:
+    clusters, candidates = state.fleet.clusters, state.candidates(subscription)
+    old, new, size = subscription.placement, outcome.placement, len(clusters.present)
+    lost, gained = _losing(state, old, new, size), _losing(state, new, old, size)
+    for row in lost:
+        if candidates.standing[row] == LEAVE:
+            return Cause(What.CLUSTER_LOST, clusters.names[row])
+    for row in lost:
+        if clusters.down_since[row] < UP:
+            return Cause(What.FAILOVER, clusters.names[row])
+    if subscription.nominated_until is not None:
+        return PREEMPTING
+    named = clusters.names[(gained or lost)[0]] if gained or lost else None
+    if state.fleet.nodes.names and (left := _first_without_node(state, old, new)) is not None:
+        return Cause(What.NODES_CHANGED, clusters.names[left])
+    was_whole = subscription.reason == SCHEDULED
+    if subscription in state.groups.keys and (lost or was_whole or subscription.reason in WITHOUT_CLUSTERS):
+        return Cause(What.GROUP, clusters.names[lost[0]] if lost else named)
+    is_divided_anew = old.packed and subscription.divided_by not in (outcome.divided_by, ADOPTED)
+    joined = [row for row in gained if row not in old.cells[CLUSTER]]
+    follows_clusters = candidates.digest and (is_divided_anew or (candidates.replicates and joined and was_whole))
+    if follows_clusters or subscription.reason in WITHOUT_CLUSTERS:
+        return Cause(What.CLUSTERS_CHANGED, clusters.names[joined[0]] if joined else None)
+    if subscription.reason == Reason.REJECTED:
+        return Cause(What.REJECTED)
+    if subscription.reason == Reason.FEEDS or (was_whole and subscription.updated):  # before this engine led
+        return UPDATED
+    return Cause(What.ROOM_FREED, None if subscription.reason == Reason.QUOTA else named)
+
+
+def _losing(state: State, old: Placement, new: Placement, size: int) -> list[int]:
+    """By name, the clusters that lose replicas or are left."""
+    rows = set(lost_rows(old, new, size)).union(np.setdiff1d(old.cells[CLUSTER], new.cells[CLUSTER]).tolist())
+    return sorted(rows, key=state.fleet.clusters.names.__getitem__)
+
+
+def _first_without_node(state: State, old: Placement, new: Placement) -> int | None:
+    cells = old.cells
+    if not lacks_nodes(state.fleet, old):
+        return None
+    moved = cells[CLUSTER, old.counts_in(new) < cells[COUNT]].tolist()
+    return min(moved, key=state.fleet.clusters.names.__getitem__, default=None)

@@ -1,0 +1,108 @@
+"""Solving for a subscription whose step is under way: the step goes on, is finished, or is undone.
+
+The planner sees the placement without the added replicas, whose room is taken all the same. So a change of scale neither
+ends the step nor gives up the old replicas early.
+"""
+
+from msgspec.structs import replace
+
+from subsched.engine.moves.readiness import starting
+from subsched.engine.state import State
+from subsched.engine.subscription import Subscription
+from subsched.fleet.clusters import UP
+from subsched.fleet.placements import CLUSTER, Placement
+from subsched.model.decision import Cause, What
+from subsched.placement.filters.places import lacks_nodes
+from subsched.placement.moves.steps import Move, at_most, common_part, joined, on_clusters, step_size, without
+from subsched.placement.moves.targets import breaks_limits
+from subsched.placement.preemption.search import wants_to_preempt
+from subsched.placement.problem import SCHEDULED, Outcome, Problem
+from subsched.placement.solve import solve
+from subsched.placement.tables.standing import LEAVE, STAY
+
+
+def solve_in_step(state: State, subscription: Subscription, problem: Problem, move: Move) -> Outcome:
+    added, leaving = _matched(problem, common_part(move.added, problem.held), common_part(move.leaving, problem.held))
+    rest = without(problem.held, added)
+    if not added.packed or not _may_go_on(state, subscription, problem, move, added):
+        return _undone(subscription, problem, move, rest)
+    if _is_gone(problem, leaving) or not starting(state, subscription, added, move.since):
+        return _ended(subscription, problem, move, without(problem.held, leaving), move.cause)
+    outcome = solve(_without_surge(problem, rest, added))
+    if outcome.reason is not SCHEDULED:
+        undone = _undone(subscription, problem, move, rest)
+        gets_further = undone.reason is SCHEDULED or _replicas(undone.placement) > _replicas(outcome.placement)
+        if gets_further or wants_to_preempt(problem, outcome.shortfall):
+            return undone
+    added, leaving = _matched(problem, added, common_part(leaving, outcome.placement))
+    if not added.packed or not _goes_with(subscription, problem, added, outcome.placement):
+        return _undone(subscription, problem, move, rest)
+    placement = joined(state.fleet, outcome.placement, added)
+    outcome.placement = problem.held if placement.same_as(problem.held) else placement
+    outcome.move = replace(move, added=added, leaving=leaving)
+    return outcome
+
+
+def _matched(problem: Problem, added: Placement, leaving: Placement) -> tuple[Placement, Placement]:
+    """As many of each as there are of the other. A copy goes whole or not at all."""
+    if problem.candidates.replicates:
+        return (added if leaving.packed else leaving), leaving
+    return at_most(added, leaving.totals()), at_most(leaving, added.totals())
+
+
+def _may_go_on(state: State, subscription: Subscription, problem: Problem, move: Move, added: Placement) -> bool:
+    candidates, clusters, rows = problem.candidates, state.fleet.clusters, added.cells[CLUSTER]
+    source = clusters.rows.get(move.cause.cluster or "", -1)
+    is_called_off = move.cause.what == What.DRAIN and source not in clusters.draining and not clusters.deleted[source]
+    is_usable = (candidates.standing[rows] >= STAY) & (clusters.down_since[rows] == UP) & ~candidates.should_leave(rows)
+    if is_called_off or candidates.moves == "Never" or not is_usable.all():
+        return False
+    return subscription.avoided.isdisjoint(rows.tolist()) and not lacks_nodes(state.fleet, added)
+
+
+def _is_gone(problem: Problem, leaving: Placement) -> bool:
+    """Whether all that is to leave has stopped running, or must go at once."""
+    fleet, rows = problem.profile.fleet, leaving.cells[CLUSTER]
+    is_overdue = fleet.clusters.down_since[rows] + fleet.config.failover_seconds <= fleet.now
+    return bool((is_overdue | (problem.candidates.standing[rows] == LEAVE)).all())
+
+
+def _without_surge(problem: Problem, rest: Placement, added: Placement) -> Problem:
+    """The added replicas take room, and no quota."""
+    return replace(problem, held=rest, quota=problem.edited((added, -1)).quota)
+
+
+def _goes_with(subscription: Subscription, problem: Problem, added: Placement, rest: Placement) -> bool:
+    """Whether the added replicas are still like the others, and no more than a step."""
+    amounts, totals = {one.feed: one.request.amounts for one in rest.pod_sets}, rest.totals()
+    if any(amounts.get(one.feed) != one.request.amounts for one in added.pod_sets):
+        return False
+    if problem.candidates.replicates:
+        clusters = problem.profile.fleet.clusters
+        copies = on_clusters(rest, clusters.mask(added.cells[CLUSTER]))
+        return not copies.packed and added.totals() == {
+            one.feed: one.replicas for one in problem.pod_sets if one.replicas
+        }
+    percent = subscription.surge_percent
+    is_small = _replicas(added) <= step_size(sum(totals.values()), percent)
+    return is_small and all(count <= step_size(totals[feed], percent) for feed, count in added.totals().items())
+
+
+def _undone(subscription: Subscription, problem: Problem, move: Move, rest: Placement) -> Outcome:
+    names = problem.profile.fleet.clusters.names
+    rows = sorted(
+        set(move.added.cells[CLUSTER].tolist()), key=lambda row: (row not in subscription.avoided, names[row])
+    )
+    return _ended(subscription, problem, move, rest, Cause(What.STEP_UNDONE, names[rows[0]]))
+
+
+def _ended(subscription: Subscription, problem: Problem, move: Move, kept: Placement, cause: Cause) -> Outcome:
+    outcome = solve(problem.holding(kept, problem.divided_by))
+    if outcome.placement is kept or not (subscription.edited or outcome.cause):
+        outcome.cause = cause
+    outcome.move = Move(move.cause, gained=move.gained, is_paused=breaks_limits(problem, outcome.placement))
+    return outcome
+
+
+def _replicas(placement: Placement) -> int:
+    return sum(placement.totals().values())

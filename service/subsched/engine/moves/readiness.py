@@ -1,0 +1,34 @@
+"""Whether the replicas that a step added have started: as reported, or else once `settleSeconds` have passed."""
+
+from subsched.engine.state import State
+from subsched.engine.subscription import Subscription
+from subsched.fleet.placements import CLUSTER, Placement
+
+
+def starting(state: State, subscription: Subscription, added: Placement, since: float) -> dict[int, bool]:
+    """The clusters where they have not, each with whether that is by a report."""
+    assert subscription.spec is not None
+    clusters, reported = state.fleet.clusters, subscription.spec.ready or {}
+    waits = {}
+    if any(one.feed not in reported for one in added.pod_sets) or not added.pod_sets:
+        is_settled = state.clock() >= since + state.config.settle_seconds
+        waits = {} if is_settled else dict.fromkeys(added.cells[CLUSTER].tolist(), False)
+    if reported and added.pod_sets:
+        size = len(clusters.present)
+        counts = added.by_cluster(added.pod_sets, size), subscription.placement.by_cluster(added.pod_sets, size)
+        for pod_set, more, held in zip(added.pod_sets, *counts, strict=True):
+            for row in more.nonzero()[0].tolist() if pod_set.feed in reported else ():
+                ready, cluster = reported[pod_set.feed], clusters.objects[row]
+                by_name = ready.get(clusters.names[row].partition("/")[2], 0)
+                if ready.get(f"id/{cluster.id if cluster else ''}", by_name) < held[row]:
+                    waits[row] = True
+    return waits
+
+
+def too_slow(state: State, subscription: Subscription) -> frozenset[int]:
+    """The clusters where the step under way is still not reported ready after `startupSeconds`."""
+    move = subscription.move
+    if move is None or state.clock() < move.since + state.config.startup_seconds:
+        return frozenset()
+    waits = starting(state, subscription, move.added, move.since)
+    return frozenset(row for row, is_reported in waits.items() if is_reported)

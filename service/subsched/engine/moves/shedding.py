@@ -1,0 +1,78 @@
+"""A cluster that has been smaller than its reservations for `failoverSeconds` sheds them, lowest priority first."""
+
+import math
+
+from subsched.engine.commit import Commit
+from subsched.engine.publishing import commit_outcome
+from subsched.engine.stages import SEARCHING
+from subsched.engine.subscription import Subscription
+from subsched.model.decision import Cause, What
+from subsched.placement.moves.failover import bound_rows
+from subsched.placement.moves.shedding import shed
+from subsched.placement.profile import PluginFailed
+from subsched.placement.solve import solve
+
+LOOKED_AT_ONCE = 256  # with `short_steps`
+
+
+class Shedding:
+    """It goes through the holders in a pass. What found no room has another pass once room was freed anywhere."""
+
+    def __init__(self, commit: Commit) -> None:
+        self._commit, self._state, self._fleet = commit, commit.state, commit.state.fleet
+        self._due: set[int] = set()  # cluster rows
+        self._holders: list[int] = []  # the owners that this pass has yet to try, the next one last
+        self._passed_at, self._freed_at = -math.inf, 0
+
+    def next_timer(self) -> float:
+        """Infinite if there is none."""
+        if self._holders:
+            return self._fleet.now
+        return min(self._next_pass(), self._fleet.limits.shrunk_timers.next())
+
+    def run(self) -> None:
+        state, fleet = self._state, self._fleet
+        newly_due = [row for row, _ in fleet.limits.shrunk_timers.take_due(fleet.now)]
+        self._due.update(newly_due)
+        if newly_due or (not self._holders and self._next_pass() <= fleet.now):
+            self._passed_at, self._freed_at = fleet.now, fleet.ledger.last_freed_at
+            self._forget_relieved(set(self._due))
+            self._holders = fleet.ledger.holders_on(fleet.clusters.mask([*self._due]))[::-1] if self._due else []
+        end, left = state.work_done() + state.slice_work, LOOKED_AT_ONCE if state.short_steps else math.inf
+        while self._holders and self._due and left and state.work_done() < end:
+            left -= 1
+            if (subscription := state.by_number[self._holders.pop() // 2]) and subscription.spec:
+                self._shed(subscription)
+        self._holders *= bool(self._due)
+
+    def _next_pass(self) -> float:
+        has_hope = self._due and self._fleet.ledger.last_freed_at > self._freed_at
+        return self._passed_at + self._state.config.queue.max_backoff_seconds if has_hope else math.inf
+
+    def _forget_relieved(self, rows: set[int]) -> None:
+        limits = self._fleet.limits
+        for row in rows:
+            if not self._fleet.ledger.excess(row):
+                limits.set_shrunk(row, None)
+                self._state.clusters_to_note.add(row)
+            if row not in limits.shrunk_since or row in limits.shrunk_timers.times:
+                self._due.remove(row)
+
+    def _shed(self, subscription: Subscription) -> None:
+        state, commit, names = self._state, self._commit, self._fleet.clusters.names
+        is_changing = subscription.edited or subscription.is_stepping or subscription.stage is SEARCHING
+        if is_changing or subscription.nominated_until is not None:
+            self._freed_at = 0  # the next pass tries it again
+            return
+        for row in sorted(bound_rows(subscription.placement) & self._due, key=names.__getitem__):
+            self._forget_relieved({row})
+            problem = state.describe(subscription)
+            try:
+                placement = shed(problem, row) if row in self._due else problem.held
+            except PluginFailed:
+                return
+            if placement is not problem.held:
+                outcome = solve(problem.holding(placement, problem.divided_by))
+                outcome.cause = Cause(What.SHRUNK, names[row])
+                commit_outcome(commit, subscription, outcome)
+                commit.enqueue(subscription)

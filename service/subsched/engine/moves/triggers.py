@@ -1,0 +1,90 @@
+"""Whom a Rebalance event, or a cluster that has joined or returned, asks to rebalance."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from itertools import islice
+
+from subsched.engine.commit import Commit
+from subsched.engine.subscription import Subscription
+from subsched.fleet.openings import Opening
+from subsched.model.decision import Cause, What
+from subsched.model.objects import Policy, Rebalance, Strategy
+from subsched.placement.tables.standing import OPEN
+
+LOOKED_AT_ONCE = 2048  # with `short_steps`
+
+Asked = Iterator[tuple[Subscription | None, Cause | None]]  # one item for each subscription that is looked at
+
+
+class Triggers:
+    def __init__(self, commit: Commit) -> None:
+        self.requests: dict[Rebalance, None] = {}
+        self._commit, self._state, self._fleet = commit, commit.state, commit.state.fleet
+        self._stable: dict[int, Opening] = {}  # by cluster row
+        self._asked: Asked | None = None
+
+    @property
+    def is_behind(self) -> bool:
+        return self._asked is not None or bool(self.requests or self._stable)
+
+    def next_timer(self) -> float:
+        """Infinite if there is none."""
+        openings = self._fleet.openings
+        return openings.timers.next() if self._state.has_auto or openings.has_uncordoned else math.inf
+
+    def run(self) -> None:
+        state = self._state
+        for row, opening in self._fleet.openings.take_stable(self._fleet.now).items():
+            state.clusters_to_note.add(row)
+            if state.has_auto or opening.uncordoned:
+                self._stable[row] = opening
+                self._fleet.ledger.mark_freed(row)  # its room may now mend a flaw
+        while self.is_behind:
+            asked = self._asked = self._asked or self._next()
+            some = list(islice(asked, LOOKED_AT_ONCE))
+            for subscription, cause in some:
+                if subscription and cause and subscription.spec and subscription.moves != "Never":
+                    self._commit.ask_to_rebalance(subscription, cause)
+            if len(some) < LOOKED_AT_ONCE:
+                self._asked = None
+            if state.short_steps:
+                return
+
+    def _next(self) -> Asked:
+        if not self.requests:
+            stable, self._stable = self._stable, {}
+            cause_for = self._by_opening(stable)
+            return ((one, cause_for(one)) for one in self._everyone())
+        request = next(iter(self.requests))
+        del self.requests[request]
+        cause, known = Cause(What.REBALANCE, request=request.name), self._state.subscriptions
+        if request.subscriptions is not None:
+            keys = (f"{kind}/{name}" for name in request.subscriptions for kind in ("Subscription", "Task"))
+            return ((known.get(key), cause) for key in keys)
+        return ((one, cause if request.namespace in (None, one.namespace) else None) for one in self._everyone())
+
+    def _everyone(self) -> Iterable[Subscription]:
+        return list(self._state.subscriptions.values())
+
+    def _by_opening(self, stable: dict[int, Opening]) -> Callable[[Subscription], Cause | None]:
+        """Static follows its weights, so it goes back to a cluster that was cordoned, as it does after an outage."""
+        state, names = self._state, self._fleet.clusters.names
+        latest_first = sorted(stable.items(), key=lambda item: (-item[1].since, names[item[0]]))
+
+        @cache
+        def latest(policy: Policy, is_auto: bool) -> tuple[float, Cause] | None:
+            candidates = state.profiles[policy.scheduler_name].candidates[policy]
+            for row, opening in latest_first if candidates.groups or not candidates.replicates else ():
+                if candidates.standing[row] == OPEN and (is_auto or opening.uncordoned) and opening.is_new_to(policy):
+                    return opening.since, Cause(What.REBALANCE, names[row])
+            return None
+
+        def cause_for(subscription: Subscription) -> Cause | None:
+            is_auto = subscription.moves == "Auto"
+            if subscription.spec is None or not (is_auto or subscription.policy.strategy is Strategy.STATIC):
+                return None
+            found = latest(subscription.policy, is_auto)
+            return found[1] if found and subscription.placed_at < found[0] and not subscription.rebalance else None
+
+        return cause_for

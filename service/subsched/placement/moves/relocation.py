@@ -1,0 +1,100 @@
+"""What cannot be whole where it is, and can be whole elsewhere, moves as few replicas as it takes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from msgspec.structs import replace
+
+from subsched.fleet.clusters import UP
+from subsched.fleet.compiled import Mask
+from subsched.fleet.placements import CLUSTER, COUNT, Placement
+from subsched.model.decision import Cause, What
+from subsched.placement.exact.search import place_exactly
+from subsched.placement.gap import Gap
+from subsched.placement.moves.failover import RECOVERING, Settle
+from subsched.placement.problem import HELPED_BY_ROOM, SCHEDULED, UNMET, Outcome, Problem, Shortfall
+from subsched.placement.profile import PluginFailed
+from subsched.placement.strategies.planner import OutOfWork, TooManyCells
+from subsched.placement.tables.standing import LEAVE, OPEN
+
+MAX_TRIED_ALONE = 8  # clusters
+
+
+def may_be_whole_elsewhere(shortfall: Shortfall) -> bool:
+    """One feed that may use any number of clusters gains nothing by moving."""
+    problem, candidates = shortfall.problem, shortfall.problem.candidates
+    if shortfall.reason not in HELPED_BY_ROOM or shortfall.pod_set is None or not problem.held.pod_sets:
+        return False
+    is_coupled = len(problem.pod_sets) > 1 or _has_few_slots(problem)
+    return is_coupled and not candidates.replicates and candidates.moves != "Never"
+
+
+def make_whole(problem: Problem, short: Outcome, settle: Settle) -> Outcome:
+    """Replicas on a cluster that is not ready are left to failover."""
+    clusters, candidates = problem.profile.fleet.clusters, problem.candidates
+    movable = (clusters.down_since == UP) | (candidates.standing == LEAVE)
+    whole = None
+    try:
+        if problem.holds_on(~movable):
+            problem = replace(problem, candidates=candidates.without(candidates.recovering, RECOVERING))
+        emptied = released(problem, movable)
+        if emptied.held is not problem.held and not Gap(emptied).is_hopeless():
+            trials = (settle(trial) for trial in _trials(problem, short, movable))
+            whole = next((one for one in trials if one.reason is SCHEDULED and not one.broken_limit), None)
+    except (OutOfWork, TooManyCells, PluginFailed):
+        pass
+    if whole is None:
+        return short
+    lost = lost_rows(problem.held, whole.placement, len(movable))
+    whole.cause = Cause(What.OUTGROWN, min((clusters.names[row] for row in lost), default=None))
+    whole.shaped_by_load = True
+    return whole
+
+
+def released(problem: Problem, clusters: Mask) -> Problem:
+    """The problem with its room on some clusters given back."""
+    cells = problem.held.cells
+    if not (goes := clusters[cells[CLUSTER]]).any():
+        return problem
+    return problem.holding(problem.held.recounted(np.where(goes, -1, cells[COUNT])), problem.candidates.divides_by)
+
+
+def lost_rows(old: Placement, new: Placement, clusters: int) -> list[int]:
+    """The clusters where a feed has fewer replicas than it had."""
+    if not old.pod_sets:
+        return []
+    fewer = new.by_cluster(old.pod_sets, clusters) < old.by_cluster(old.pod_sets, clusters)
+    rows: list[int] = np.flatnonzero(fewer.any(axis=0)).tolist()
+    return rows
+
+
+def moves_replicas(problem: Problem, placement: Placement) -> bool:
+    """Whether a feed would lose replicas on a cluster where they may stay, and gain some on another."""
+    standing, held = problem.candidates.standing, problem.held
+    if not held.pod_sets or placement is held or problem.candidates.replicates:
+        return False
+    change = placement.by_cluster(held.pod_sets, len(standing)) - held.by_cluster(held.pod_sets, len(standing))
+    return bool((((change < 0) & (standing != LEAVE)).any(axis=1) & (change > 0).any(axis=1)).any())
+
+
+def _has_few_slots(problem: Problem) -> bool:
+    return bool(problem.candidates.policy.max_clusters or problem.candidates.groups)
+
+
+def _trials(problem: Problem, short: Outcome, movable: Mask) -> Iterator[Problem]:
+    """Those that move fewer replicas come first."""
+    candidates, clusters, cells = problem.candidates, problem.profile.fleet.clusters, problem.held.cells
+    if len(problem.pod_sets) > 1 and not candidates.groups:
+        exact = place_exactly(problem.profile.with_plugins(replace(problem, divided_by=UNMET)), short)
+        if exact is not None:
+            yield problem.holding(exact, candidates.divides_by)
+    if not _has_few_slots(problem):
+        return
+    replicas = np.bincount(cells[CLUSTER], cells[COUNT], len(movable))
+    rows = clusters.rows_by_name(movable & (replicas > 0))
+    rows = rows[np.lexsort((candidates.standing[rows] == OPEN, replicas[rows]))]
+    sizes = sorted({min(len(rows), 2 << doubling) for doubling in range(len(rows).bit_length())} - {1})
+    for some in *rows[:MAX_TRIED_ALONE, None], *(rows[:size] for size in sizes):
+        if not problem.profile.planner.spend(0):
+            return
+        yield released(problem, clusters.mask(some))

@@ -1,0 +1,58 @@
+"""Taking a subscription's part of the excess off a cluster that has shrunk, as far as there is room elsewhere."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from subsched.fleet.accounts import FREE, UNLIMITED
+from subsched.fleet.compiled import Ints
+from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, NODE, POD_SET, Placement, first_replicas
+from subsched.placement.filters.candidates import Refusal
+from subsched.placement.moves.failover import RECOVERING, with_members_replaced
+from subsched.placement.moves.relocation import lost_rows
+from subsched.placement.moves.steps import joined
+from subsched.placement.moves.targets import breaks_limits
+from subsched.placement.problem import SCHEDULED, Problem
+from subsched.placement.solve import settle, solve, try_whole
+
+SHRUNK = Refusal("ResourcesFit", "has shrunk", "have shrunk")
+
+
+def shed(problem: Problem, row: int) -> Placement:
+    """Raises PluginFailed."""
+    fleet, held, candidates = problem.profile.fleet, problem.held, problem.candidates
+    excess, there = _excess_part(problem, row), fleet.clusters.mask([row])
+    if not excess.any() or candidates.moves == "Never" or (candidates.replicates and not candidates.groups):
+        return held
+    elsewhere = candidates.without(there, SHRUNK).without(candidates.recovering, RECOVERING)
+    problem = replace(problem.as_held(), candidates=replace(elsewhere, overdue=None))
+    if candidates.replicates:
+        problem.profile.planner.renew_budget()
+        return with_members_replaced(problem, there, settle)
+    problem = problem.holding(held.recounted(held.cells[COUNT] - excess), problem.divided_by)
+    if (whole := solve(problem)).reason is SCHEDULED and not whole.broken_limit:
+        return whole.placement
+    partly = try_whole(problem, 0).placement
+    if lost_rows(problem.held, partly, len(there)):
+        return held
+    cells, wanted, placed = held.cells, held.totals(), partly.totals()
+    for number, pod_set in enumerate(held.pod_sets):  # those that found no room stay
+        own = cells[POD_SET] == number
+        excess[own] = first_replicas(excess[own], wanted[pod_set.feed] - placed.get(pod_set.feed, 0))
+    placement = joined(fleet, partly, held.recounted(np.where(excess, excess, -1)))
+    is_newly_broken = breaks_limits(problem, placement) and not breaks_limits(problem, held)
+    return held if is_newly_broken or placement.same_as(held) else placement
+
+
+def _excess_part(problem: Problem, row: int) -> Ints:
+    """By cell, the fewest of its replicas that cover the excess. Those on overdrawn nodes go first."""
+    ledger, cells = problem.profile.fleet.ledger, problem.held.cells
+    excess, part = ledger.excess(row), np.zeros(cells.shape[1], np.int64)
+    own = np.flatnonzero((cells[CLUSTER] == row) & (cells[COUNT] > 0))
+    free = ledger.table[FREE][:, ledger.first_node + cells[NODE, own]]
+    has_room = (cells[NODE, own] != NO_NODE) & ((free >= 0) | (free == UNLIMITED)).all(axis=0)
+    for at in own[np.argsort(has_room, kind="stable")].tolist():
+        amounts = problem.held.pod_sets[cells[POD_SET, at]].request.amounts
+        needed = max((-(-over // amounts[name]) for name, over in excess.items() if name in amounts), default=0)
+        part[at] = count = max(0, min(needed, int(cells[COUNT, at])))
+        excess = {name: over - count * amounts.get(name, 0) for name, over in excess.items()}
+    return part

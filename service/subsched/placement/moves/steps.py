@@ -1,0 +1,144 @@
+"""A voluntary move, and its next step toward a target: replicas are added first, and as many leave later."""
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from subsched.fleet.compiled import Ints, Mask
+from subsched.fleet.fleet import Fleet
+from subsched.fleet.placements import (
+    CLUSTER,
+    COUNT,
+    IDLE,
+    NOWHERE,
+    POD_SET,
+    Placement,
+    PodSet,
+    first_replicas,
+    gathered,
+)
+from subsched.model.decision import Cause
+from subsched.placement.moves.failover import bound_rows
+from subsched.placement.problem import Problem
+
+
+class Move(Struct, frozen=True, eq=False):
+    """Between steps, nothing is `added`. During one, the placement includes both the added and the leaving."""
+
+    cause: Cause
+    since: float = 0.0  # the start of the step
+    added: Placement = NOWHERE
+    leaving: Placement = NOWHERE
+    gained: frozenset[int] = frozenset()  # the clusters that it has added to. It takes nothing back from them.
+    is_paused: bool = False  # it has no step, and must not be forgotten: a limit is broken, or a new copy is starting
+
+
+def step_toward(
+    problem: Problem, target: Placement, surge_percent: int, first: Mask | None = None
+) -> tuple[Placement, Placement] | None:
+    """The replicas to add, and those that then leave. None if no step has room. `first` limits where it may add.
+
+    Raises OutOfWork and TooManyCells.
+    """
+    if problem.candidates.replicates:
+        return _replace_one_copy(problem, target)
+    held, candidates, planner = problem.held, problem.candidates, problem.profile.planner
+    size, totals = len(candidates.standing), held.totals()
+    change = target.by_cluster(held.pod_sets, size) - held.by_cluster(held.pod_sets, size)
+    left, added, given_up = step_size(sum(totals.values()), surge_percent), NOWHERE, np.zeros_like(change)
+    problem = replace(problem, held=NOWHERE, quota=problem.profile.fleet.quotas.uncapped)
+    for number in np.flatnonzero(change.any(axis=1)).tolist():
+        feed, request = held.pod_sets[number].feed, held.pod_sets[number].request
+        wanted = change[number].clip(0) if first is None else change[number].clip(0) * first
+        [rooms] = planner.rooms(replace(problem, pod_sets=(PodSet(feed, request),)))
+        wanted, surplus = np.minimum(wanted[candidates.rows], rooms), (-change[number]).clip(0)
+        count = min(left, step_size(totals[feed], surge_percent), int(wanted.sum()), int(surplus.sum()))
+        if count:
+            there = candidates.weighted(_shares(count, wanted))
+            more = planner.plan(replace(problem, pod_sets=(PodSet(feed, request, count),), candidates=there)).placement
+            problem, added, left = problem.edited((more, 1)), joined(problem.profile.fleet, added, more), left - count
+            by_name = problem.profile.fleet.clusters.by_name
+            given_up[number, by_name] = _shares(count, surplus[by_name])
+        if not left:
+            break
+    return (added, part_of(held, given_up)) if added.packed else None
+
+
+def joined(fleet: Fleet, placement: Placement, more: Placement) -> Placement:
+    if not placement.packed or not more.packed:
+        return placement if placement.packed else more
+    feeds = {pod_set.feed for pod_set in placement.pod_sets}
+    pod_sets = (*placement.pod_sets, *(one for one in more.pod_sets if one.feed not in feeds))
+    cells = np.concatenate((placement.cells_as(pod_sets), more.cells_as(pod_sets)), axis=1)
+    return gathered(pod_sets, cells, fleet.clusters.name_rank)
+
+
+def without(placement: Placement, part: Placement) -> Placement:
+    """An idle cell of the part unbinds its cluster."""
+    if not part.packed or not placement.packed:
+        return placement
+    return placement.recounted(placement.cells[COUNT] - _common(placement, part))
+
+
+def common_part(part: Placement, placement: Placement) -> Placement:
+    """As much of a part as a placement still has."""
+    if not part.packed:
+        return part
+    counts, is_idle = _common(part, placement), part.cells[POD_SET] == IDLE
+    return part if (counts == part.cells[COUNT] + is_idle).all() else part.recounted(counts - is_idle)
+
+
+def part_of(placement: Placement, counts: Ints) -> Placement:
+    """So many of its replicas, by pod set and cluster row."""
+    cells = placement.cells
+    own = cells[COUNT].astype(np.int64)
+    is_first = np.diff(cells[CLUSTER], prepend=-1).astype(bool) | np.diff(cells[POD_SET], prepend=-2).astype(bool)
+    ahead = own.cumsum() - own
+    ahead -= np.maximum.accumulate(ahead * is_first)
+    taken = np.clip(counts[cells[POD_SET], cells[CLUSTER]] - ahead, 0, own)
+    return placement.recounted(np.where(cells[POD_SET] == IDLE, -1, taken))
+
+
+def at_most(part: Placement, totals: dict[str, int]) -> Placement:
+    """So many of each feed's replicas, from the front."""
+    if all(count <= totals.get(feed, 0) for feed, count in part.totals().items()):
+        return part
+    cells = part.cells
+    counts = cells[COUNT].copy()
+    for number, pod_set in enumerate(part.pod_sets):
+        own = cells[POD_SET] == number
+        counts[own] = first_replicas(counts[own], totals.get(pod_set.feed, 0))
+    return part.recounted(counts)
+
+
+def step_size(replicas: int, surge_percent: int) -> int:
+    return max(1, replicas * surge_percent // 100)
+
+
+def on_clusters(placement: Placement, clusters: Mask) -> Placement:
+    cells = placement.cells
+    return placement.recounted(np.where(clusters[cells[CLUSTER]], cells[COUNT], -1))
+
+
+def _common(ours: Placement, theirs: Placement) -> Ints:
+    """For each of our cells, how many of its replicas they have too. An idle cell that both have counts as 1."""
+    cells, others = ours.cells, theirs.cells
+    is_shared = (cells[POD_SET] == IDLE) & np.isin(cells[CLUSTER], others[CLUSTER, others[POD_SET] == IDLE])
+    return np.asarray(np.minimum(cells[COUNT], ours.counts_in(theirs)) + is_shared, np.int64)
+
+
+def _shares(count: int, limits: Ints) -> Ints:
+    """In proportion to the limits and within them, by largest remainder."""
+    shares, remainders = np.divmod(limits * count, limits.sum())
+    shares[np.argsort(-remainders, kind="stable")[: count - shares.sum()]] += 1
+    return np.asarray(shares)
+
+
+def _replace_one_copy(problem: Problem, target: Placement) -> tuple[Placement, Placement] | None:
+    clusters, held, wanted = problem.profile.fleet.clusters, bound_rows(problem.held), bound_rows(target)
+    new, old = (sorted(rows, key=clusters.names.__getitem__) for rows in (wanted - held, held - wanted))
+    if not new or not old:
+        return None
+    groups = [members for members, keep in problem.candidates.groups if keep and members[new[0]]]
+    replaced = max(old, key=lambda row: sum([bool(members[row]) for members in groups]))
+    return on_clusters(target, clusters.mask(new[:1])), on_clusters(problem.held, clusters.mask([replaced]))
