@@ -14,6 +14,7 @@ from subsched.fleet.nodes import KEEPS, REFUSES
 from subsched.model.decision import Reason
 from subsched.model.objects import Policy, Toleration
 from subsched.placement.filters.candidates import NO_MATCH, NOT_READY, CandidateSet
+from subsched.placement.filters.subgroups import CHOICE_WORK
 from subsched.placement.filters.taints import tolerance
 from subsched.placement.preemption.search import fits_by_preempting
 from subsched.placement.problem import SCHEDULED, Problem, Shortfall
@@ -131,7 +132,8 @@ class _Trials:
 def _trial_work(problem: Problem) -> int:
     """About what one trial takes: each pod set may be planned, and then booked, in every place."""
     places = problem.candidates.size + len(problem.profile.fleet.nodes.members)
-    return TRIAL_WORK * places * sum(len(pod_set.request.amounts) + 4 for pod_set in problem.pod_sets)
+    choosing = 2 * CHOICE_WORK * len(problem.candidates.groups)  # by score, and then by room
+    return choosing + TRIAL_WORK * places * sum(len(pod_set.request.amounts) + 4 for pod_set in problem.pod_sets)
 
 
 def _advice(problem: Problem) -> str:

@@ -44,9 +44,7 @@ class WakeUps:
         asked = [(pod_set.request, pod_set.replicas) for pod_set in problem.pod_sets]
         who = subscription.key if is_alone or shortfall.reason is Reason.TOO_LARGE else subscription.namespace
         shape = subscription.policy, who, subscription.priority, problem.spec.preempts, *asked
-        group = self.waiting.add(subscription, shape, place.arrival)
-        if group.head is subscription or not self.is_idle:  # else the needs of those ahead of it are its own
-            self._set_needs(group, shortfall)
+        self._set_needs(self.waiting.add(subscription, shape, place.arrival), shortfall)
         if self.woken is subscription:
             self.woken = None
 
