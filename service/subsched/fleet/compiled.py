@@ -10,7 +10,7 @@ from zlib import crc32
 
 import numba
 import numpy as np
-from numba.extending import intrinsic, register_jitable
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -73,13 +73,6 @@ def inlined(function: Function) -> Function:
 def section(function: Function) -> Function:
     """A part of its one caller. Numba optimises all that a function calls once more, so each level of calls is slow."""
     return cast("Function", numba.njit(error_model="numpy", inline="always")(function))
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def pointer(_: Any, address: Any) -> Any:
-    """To the int64 at an address, for `numba.carray`. The kernel's caller must keep their array alive."""
-    kind = numba.types.CPointer(numba.int64)
-    return kind(address), lambda context, builder, _, values: builder.inttoptr(values[0], context.get_value_type(kind))
 
 
 def longer(column: NDArray[Any]) -> NDArray[Any]:

@@ -32,7 +32,6 @@ class CandidateSet(Struct, eq=False, gc=False):
     """It is shared by equal policies. Its arrays are described in `tables`, and the others are parts of the first."""
 
     block: Ints
-    address: int  # of the block
     columns: Ints
     rules: Ints
     standing: Codes
@@ -73,9 +72,9 @@ class CandidateSet(Struct, eq=False, gc=False):
         return structs.replace(self, **tables, **changes)
 
 
-def laid_out(columns: Ints, rules: Ints, standing: Codes) -> tuple[Ints, int, Ints, Ints, Codes, int]:
+def laid_out(columns: Ints, rules: Ints, standing: Codes) -> tuple[Ints, Ints, Ints, Codes, int]:
     """The first fields of a `CandidateSet`."""
     size, finest_first = columns.shape[1], sorted(columns[DOMAINS:], key=lambda line: -line.max(initial=0))
     columns[BY_DOMAIN] = np.lexsort(finest_first) if finest_first else np.arange(size)
     block = np.concatenate((columns.ravel(), rules, standing.view(np.int64)))  # the fleet's rows come in eights
-    return block, block.ctypes.data, *unpack_block(block, size, len(columns) - DOMAINS, len(standing)), size
+    return block, *unpack_block(block, size, len(columns) - DOMAINS, len(standing)), size

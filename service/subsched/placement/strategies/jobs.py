@@ -29,31 +29,37 @@ class Jobs:
     """Problems of one profile. Each brings its own quota, unless `quotas` has one for its namespace."""
 
     def __init__(self, fleet: Fleet, problems: Sequence[Problem], quotas: dict[str, Ints] | None = None) -> None:
-        self._fleet, self._problems = fleet, problems  # they keep the blocks alive, which are too large to copy
+        self._fleet, self._count = fleet, len(problems)
         self.namespaces: dict[str, int] = {}
+        offsets: dict[object, int] = {}
         rules: dict[NodeRules, int] | None = {} if fleet.nodes.names else None
-        accounts, numbers = [], array("q")
+        blocks, accounts, numbers, end = [], [], array("q"), 0
         for problem in problems:
             candidates, pod_sets, held = problem.candidates, problem.pod_sets, problem.held
+            if (offset := offsets.get(candidates)) is None:
+                offset = offsets[candidates] = end
+                blocks.append(candidates.block)
+                end += len(candidates.block)
             if (account := self.namespaces.get(namespace := problem.spec.namespace)) is None:
                 account = self.namespaces[namespace] = len(self.namespaces)
                 accounts.append(quotas.get(namespace, problem.quota) if quotas else problem.quota)
-            job = [candidates.address, len(candidates.block), candidates.size, len(candidates.policy.topology), account]
-            job += problem.seed, len(pod_sets), len(held.pod_sets), len(held.packed) // 4, *lines_of(pod_sets, rules)
+            job = [offset, candidates.size, len(candidates.policy.topology), account, problem.seed, len(pod_sets)]
+            job += len(held.pod_sets), len(held.packed) // 4, *lines_of(pod_sets, rules)
             if held.pod_sets:
                 wanted = {pod_set.feed: number for number, pod_set in enumerate(pod_sets)}
                 for pod_set in held.pod_sets:
                     job += wanted.get(pod_set.feed, -1), pod_set.request.id
             numbers.fromlist(job)
         self.quotas: Ints = np.array(accounts)  # a copy
+        self._blocks = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
         self._numbers = np.frombuffer(numbers, np.int64)
         self._held = b"".join([problem.held.packed for problem in problems])
         self._fleet_tables = fleet.requests.amounts, fleet.layout, verdicts_on(fleet, rules)
 
     def run(self, table: Ints, weights: Ints, options: int, work: int, buffers: Buffers) -> Ints:
         """Gives a status for each. Their cells are in the buffer, one after another."""
-        statuses, first_node = np.empty((len(self._problems), WORK_LEFT + 1), np.int64), self._fleet.ledger.first_node
-        arguments = *self._fleet_tables, weights, first_node, self._numbers, self._held, options, work
+        statuses, first_node = np.empty((self._count, WORK_LEFT + 1), np.int64), self._fleet.ledger.first_node
+        arguments = *self._fleet_tables, weights, self._blocks, first_node, self._numbers, self._held, options, work
         plan_jobs(table, self.quotas, *arguments, buffers.cells, buffers.out, statuses)
         return statuses
 

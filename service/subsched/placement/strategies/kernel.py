@@ -1,9 +1,8 @@
 """The one kernel that plans a subscription. It reads the fleet, and writes only the cells and the status."""
 
 import numpy as np
-from numba import carray
 
-from subsched.fleet.compiled import BYTES, Codes, Ints, Rows, kernel, pointer, subroutine, wide
+from subsched.fleet.compiled import BYTES, Codes, Ints, Rows, kernel, subroutine, wide
 from subsched.fleet.nodes import NAME_RANK
 from subsched.fleet.placements import CLUSTER, COUNT, IDLE, NO_NODE, NODE, POD_SET
 from subsched.fleet.reservations import reserve_cells
@@ -50,13 +49,13 @@ def _finish(cells: Ints, status: Ints, layout: Ints, standing: Codes, marks: Int
 
 
 @kernel(
-    "void(i8[:, :, ::1], i8[:, :, :, ::1], i8[:, ::1], i8[:, ::1], i1[:, ::1], i8[::1], i8, i8[::1], "
+    "void(i8[:, :, ::1], i8[:, :, :, ::1], i8[:, ::1], i8[:, ::1], i1[:, ::1], i8[::1], i8[::1], i8, i8[::1], "
     f"{BYTES}, i8, i8, i8[:, ::1], i4[:, ::1], i8[:, ::1])",
     in_parallel=True,
 )
 def plan_jobs(
-    table: Ints, quotas: Ints, amounts: Ints, layout: Ints, verdicts: Codes, weights: Ints, first_node: int,
-    jobs: Ints, packed: bytes, options: int, work: int, cells: Ints, out: Rows, statuses: Ints,
+    table: Ints, quotas: Ints, amounts: Ints, layout: Ints, verdicts: Codes, weights: Ints, blocks: Ints,
+    first_node: int, jobs: Ints, packed: bytes, options: int, work: int, cells: Ints, out: Rows, statuses: Ints,
 ) -> None:  # fmt: skip
     """Plan each job with so much work, and append its cells to `out`. A plan with no WORK_LEFT is void."""
     rest, position = np.frombuffer(packed, np.int32), np.empty(first_node, np.int64)
@@ -64,8 +63,7 @@ def plan_jobs(
         job, held, size, wanted = jobs, rest[: jobs[fields.HELD_NUMBERS]], jobs[fields.CANDIDATES], jobs[fields.WANTED]
         held_lines = job[fields.HEADER + fields.GIVEN_FIELDS * wanted :]
         jobs, rest = held_lines[2 * job[fields.HELD_POD_SETS] :], rest[len(held) :]
-        block = carray(pointer(job[fields.BLOCK]), job[fields.BLOCK_SIZE])
-        columns, rules, standing = unpack_block(block, size, job[fields.CONSTRAINTS], first_node)
+        columns, rules, standing = unpack_block(blocks[job[fields.BLOCK] :], size, job[fields.CONSTRAINTS], first_node)
         status[SIZE] = status[FLAGS] = status[WHY] = status[BOUND_CLUSTERS] = status[TOTAL_REPLICAS] = 0
         status[SHORT], status[WORK_LEFT] = -1, work - 16 * len(held) - 4 * size - wanted * wanted
         for at in range(0, len(held), 4):

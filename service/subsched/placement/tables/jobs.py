@@ -1,9 +1,9 @@
 """One problem among a call's numbers: these fields, its pod sets' lines, and two numbers for each that it holds.
 
-Those two are the pod set that wants its feed, or -1, and the request that it holds. BLOCK is an address.
+Those two are the pod set that wants its feed, or -1, and the request that it holds.
 """
 
-BLOCK, BLOCK_SIZE, CANDIDATES, CONSTRAINTS, QUOTA, SEED, WANTED, HELD_POD_SETS, HELD_NUMBERS, HEADER = range(10)
+BLOCK, CANDIDATES, CONSTRAINTS, QUOTA, SEED, WANTED, HELD_POD_SETS, HELD_NUMBERS, HEADER = range(9)
 
 # A pod set's line. VERDICTS is a line of the nodes' verdicts.
 REQUEST, REPLICAS, ONLY_ON_NODES, VERDICTS, GIVEN_FIELDS = range(5)
