@@ -1,50 +1,44 @@
 """Judges one fleet by its topics alone, with no code in common with the engine."""
 
 import json
-from collections import Counter
 
 from subsched.runtime.ports import Topic
-from tests.runtime.traffic import STEADY_CLUSTERS
+from tests.runtime.checks import moves
+from tests.runtime.checks.causes import check_cause
+from tests.runtime.checks.change import Change, Decision
+from tests.runtime.checks.progress import check_settled
+from tests.runtime.checks.room import check_room
+from tests.runtime.checks.violation import require
 
-
-class Violation(AssertionError):
-    pass
-
-
-def require(holds, what):
-    if not holds:
-        raise Violation(what)
-
-
-def replicas_of(decision):
-    clusters = [name.removeprefix("fleet/") for name in decision["bindingClusters"]]
-    return Counter(dict(zip(clusters, next(iter(decision["replicas"].values()), []), strict=False)))
-
-
-def substance(decision):
-    return {field: value for field, value in decision.items() if field not in ("time", "message", "revision")}
+NOT_NEWS = dict.fromkeys(("time", "message", "revision", "cause", "owed"))
 
 
 class Checker:
-    def __init__(self, traffic):
-        self.traffic = traffic
+    def __init__(self, traffic, config):
+        self.traffic, self.config = traffic, config
         self.last = {}  # by subscription's name: its last decision, until its tombstone
-        self.decisions_seen = 0
+        self.step_edges = 0  # decisions that started or ended a step
         self.lettered = set()
         self.compacted_unread = set()  # bad records that may have gone before any leader read them
+        self._created_at = {}  # by uid
+        self._requests = moves.Requests()
         self._epoch_by_version = {}
         self._stored_epoch = 0
 
     def see(self, topic, messages):
         """Check safety as each transaction commits."""
-        for message in messages:
-            if topic is Topic.DECISIONS:
-                self._see_decision(message.key.decode().rpartition("/")[2], message.value and json.loads(message.value))
-            elif topic is Topic.DEAD_LETTERS:
+        if topic is Topic.DECISIONS:
+            self.traffic.timeline.see_commit()
+            decisions = [message.value and self._read(message.value) for message in messages]
+            for message, decision in zip(messages, decisions, strict=True):
+                self._see_decision(message.key.decode().rpartition("/")[2], decision, filter(None, decisions))
+            self._requests.end_transaction()
+        elif topic is Topic.DEAD_LETTERS:
+            for message in messages:
                 letter = json.loads(message.value)
                 origin = letter["partition"], letter["offset"]
-                require(origin in self.traffic.refused, f"a good record is a dead letter: {letter}")
-                require(origin not in self.lettered, f"a dead letter is repeated: {letter}")
+                require(origin in self.traffic.refused, "a good record is a dead letter", letter)
+                require(origin not in self.lettered, "a dead letter is repeated", letter)
                 self.lettered.add(origin)
 
     def see_checkpoint(self, head, epoch):
@@ -59,54 +53,46 @@ class Checker:
         traffic = self.traffic
         require(self.last.keys() == traffic.wishes.keys(), f"{[*self.last]} are decided, not {[*traffic.wishes]}")
         missing = traffic.refused - self.lettered - self.compacted_unread
-        require(not missing, f"no dead letter for {missing}")
-        used = self._cpu_used()
-        ready = [name for name, state in traffic.cluster_states.items() if state == "ready"]
+        require(not missing, "no dead letter for", missing)
         for name, wish in traffic.wishes.items():
-            decision = self.last[name]
-            held = replicas_of(decision)
-            require((decision["uid"], decision["observedGeneration"]) == (wish.uid, wish.generation), f"lost {wish}")
-            for cluster in +held:
-                require(traffic.cluster_states.get(cluster, "gone") not in ("gone", "tainted"), f"{name} on {cluster}")
-            if wish.strategy == "Replication":
-                continue
-            require(held.total() <= wish.replicas, f"too many replicas for {wish}: {decision}")
-            require(decision["phase"] != "Scheduled" or held.total() == wish.replicas, f"wrong phase: {decision}")
-            room = sum((traffic.cpu[cluster] - used[cluster]) // wish.cpu for cluster in ready)
-            needed = 1 if held.total() else wish.replicas
-            require(held.total() == wish.replicas or room < needed, f"{wish} waits, though it fits: {decision}")
+            require(self.last[name].wish == wish, "lost", wish)
+            check_settled(self.last[name], traffic)
 
-    def _see_decision(self, name, decision):
-        self.decisions_seen += 1
-        before = self.last.pop(name, None)
-        if decision is None:
-            require(before and before["phase"] == "Deleted", f"the tombstone of {name} follows {before}")
+    def _read(self, value):
+        body = json.loads(value)
+        return Decision(body, self.traffic.history[body["uid"], body["observedGeneration"]])
+
+    def _see_decision(self, name, new, transaction):
+        old = self.last.pop(name, None)
+        if new is None:
+            require(old and old.body["phase"] == "Deleted", f"the tombstone of {name} follows", old)
             return
-        self.last[name] = decision
-        if before and (before["uid"] != decision["uid"] or before["phase"] == "Deleted"):
-            before = None
-        expected = before["revision"] + 1 if before else 1
-        require(decision["revision"] == expected, f"{name}: revision {decision['revision']} where {expected} is due")
-        held, had = replicas_of(decision), replicas_of(before) if before else Counter()
-        used = self._cpu_used()
-        for cluster in held - had:
-            require(used[cluster] <= self.traffic.cpu[cluster], f"{cluster} is over-committed by {decision}")
-        if before and decision["phase"] != "Deleted":
-            require(substance(decision) != substance(before), f"published twice: {decision}")
-            require(decision["observedGeneration"] >= before["observedGeneration"], f"went back: {decision}")
-            self._check_cause(decision, had, held)
-
-    def _check_cause(self, decision, had, held):
-        wish = self.traffic.history[decision["uid"], decision["observedGeneration"]]
-        if wish.strategy == "Static" or decision["reason"] in ("Preempted", "Rejected"):
+        self.last[name] = new
+        self.traffic.load.change(old, new, new.time)
+        if old and (old.wish.uid != new.wish.uid or old.body["phase"] == "Deleted"):
+            old = None
+        change = Change(old, new, self.traffic, self.config)
+        require(new.body["revision"] == (old.body["revision"] + 1 if old else 1), "a revision out of turn", change)
+        self.step_edges += change.starts_step or change.ends_step
+        if new.body["phase"] == "Deleted":
+            require(change.what == "Deleted" or not change.left, "a change without a cause", change)
             return
-        for cluster in STEADY_CLUSTERS:
-            scaled_down = wish.replicas < (had[cluster] if wish.strategy == "Replication" else had.total())
-            require(held[cluster] >= had[cluster] or scaled_down, f"moved off {cluster} from {had}: {decision}")
+        self.traffic.start_replicas(new)
+        if old:
+            self._check_change(change, transaction)
+        else:
+            self._created_at[new.wish.uid] = new.time
+            require(change.what == "Created" or not change.entered, "a change without a cause", change)
+        moves.check_surge(change)
+        moves.check_concurrency(self.last.values(), self.config.concurrent_moves)
+        check_room(change)
 
-    def _cpu_used(self):
-        used = Counter()
-        for decision in self.last.values():
-            for cluster, replicas in replicas_of(decision).items():
-                used[cluster] += replicas * self.traffic.history[decision["uid"], 1].cpu
-        return used
+    def _check_change(self, change, transaction):
+        old, new = change.old, change.new
+        require(new.body | NOT_NEWS != old.body | NOT_NEWS, "published twice", change)
+        require(new.wish.generation >= old.wish.generation, "went back", change)
+        moves.check_never(change)
+        moves.check_floor(change)
+        moves.check_wait(change)
+        self._requests.check(change)
+        check_cause(change, transaction, self._created_at[new.wish.uid])

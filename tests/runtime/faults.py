@@ -1,5 +1,7 @@
 """What goes wrong in the fault simulation."""
 
+from functools import partial
+
 from subsched.runtime.memory.log import TOMBSTONE_RETENTION_SECONDS
 from subsched.runtime.ports import LogError, StoreError, Topic
 from tests.runtime import virtual_time
@@ -64,6 +66,7 @@ class Faults:
         now = virtual_time.clock()
         for fleet, checker in self.checkers.items():
             log = self.world.broker.log(fleet)
+            checker.traffic.timeline.may_have_skipped()
             for partition in log.topics[Topic.DECISIONS]:
                 partition.compact(now, now - TOMBSTONE_RETENTION_SECONDS)
             decided = {record.key: record.value for part in log.topics[Topic.DECISIONS] for record in part.records}
@@ -75,13 +78,28 @@ class Faults:
                 unread = [record for record in latest if record.value is None and decided.get(record.key)]
                 unread += [record for record in partition.records if record.offset >= log.consumed.get(number, 0)]
                 oldest_unread = min((record.timestamp / 1000 for record in unread), default=now)
-                partition.compact(now, min(now - TOMBSTONE_RETENTION_SECONDS, oldest_unread - 1))
+                # Only a leader that reads a capacity can record it. Kafka's compaction lag gives it the time.
+                until = min(now, checker.traffic.clusters.oldest_unrecorded() - 1)
+                partition.compact(until, min(now - TOMBSTONE_RETENTION_SECONDS, oldest_unread - 1))
                 gone = before - {record.offset for record in partition.records}
                 checker.compacted_unread |= {(number, offset) for offset in gone}
 
     def long_sleep(self):
         self.world.loop.now += 2 * TOMBSTONE_RETENTION_SECONDS
         self.compaction()
+
+    def crash_writer(self, fleet):
+        """The leader whose transaction has just committed dies before it hears so, or a few awaits later."""
+        epoch = self.world.broker.log(fleet).epoch
+
+        def crash(victim):
+            victim.kill(noticed_in_seconds=self.random.choice((0.1, 0.1, 1)))
+            self.random.choice((self.redis_flush, self.redis_rollback, self.back_up, self.back_up))()
+            self.world.later(0, self.world.start)
+
+        for process in self.world.running():
+            if process.epochs.get(fleet) == epoch:
+                process.after_steps(self.random.choice((1, 1, 5, 20)), partial(crash, process))
 
     def back_up(self):
         self._backups += [(fleet, self.world.copy_of_store(fleet)) for fleet in self.world.fleets]
@@ -99,4 +117,4 @@ class Faults:
         self.world.later(self.random.uniform(0.1, 4), settings.__setitem__, name, normal)
 
 
-FAULTS = [name for name in vars(Faults) if not name.startswith("_") and name != "back_up"]
+FAULTS = [name for name in vars(Faults) if not name.startswith("_") and name not in ("back_up", "crash_writer")]

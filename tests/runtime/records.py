@@ -10,19 +10,49 @@ def message(kind, namespace, name, metadata, **rest):
     return Message(f"{kind}/{namespace}/{name}".encode(), json.dumps(body).encode())
 
 
-def cluster(name, cpu, *, ready=True, taints=()):
-    status = {"allocatable": {"cpu": cpu}, "conditions": [{"type": "Ready", "status": str(ready)}]}
-    return message("ManagedCluster", "fleet", name, {}, spec={"taints": taints}, status=status)
+def flat(kind, key, **fields):
+    return Message(f"{kind}/{key}".encode(), json.dumps({"kind": kind, **fields}).encode())
 
 
-def subscription(name, replicas, *, cpu=1, strategy="Spread", priority=0, uid=None, generation=None):
-    feed = {"apiVersion": "apps/v1", "kind": "Deployment", "namespace": "default", "name": name}
-    feed |= {"desiredReplicas": replicas, "replicaRequirements": {"resources": {"requests": {"cpu": cpu}}}}
-    spec = {"priority": priority, "subscribers": [{"clusterAffinity": {}}], "feeds": [feed]}
+def cluster(name, cpu, *, ready=True, taints=(), usage=None):
+    """Without `cpu` it lists no allocatable."""
+    status = {"allocatable": cpu and {"cpu": cpu}, "conditions": [{"type": "Ready", "status": str(ready)}]}
+    if usage is not None:
+        status["resourceUsage"] = {"cpuUsage": usage}
+    return message("ManagedCluster", "fleet", name, {"labels": {"name": name}}, spec={"taints": taints}, status=status)
+
+
+def cordon(name, *, drain=False):
+    return flat("Cordon", f"fleet/{name}", cluster=f"fleet/{name}", drain=drain)
+
+
+def rebalance(name, subscriptions=None):
+    return flat("Rebalance", name, name=name, subscriptions=subscriptions and [f"default/{s}" for s in subscriptions])
+
+
+def subscription(
+    name, replicas, *, cpu=1, strategy="Spread", priority=0, uid=None, generation=None,
+    moves=None, surge_percent=None, max_clusters=0, group_size=0, prefers=None, ready=None,
+):  # fmt: skip
+    """`ready` is the replicas that each cluster reports as ready."""
+    workload = {"apiVersion": "apps/v1", "kind": "Deployment", "namespace": "default", "name": name}
+    feed = workload | {"desiredReplicas": replicas, "replicaRequirements": {"resources": {"requests": {"cpu": cpu}}}}
+    spec, rest = {"priority": priority, "subscribers": [{"clusterAffinity": {}}], "feeds": [feed]}, {}
     if strategy != "Replication":
-        dynamic = {"type": "Dynamic", "dynamicDividing": {"strategy": strategy}}
+        dividing = {"strategy": strategy, "maxClusters": max_clusters}
+        if prefers:
+            dividing["preferredClusters"] = [{"preference": {"matchLabels": {"name": prefers}}}]
+        dynamic = {"type": "Dynamic", "dynamicDividing": dividing}
         spec |= {"schedulingStrategy": "Dividing", "dividingScheduling": {} if strategy == "Static" else dynamic}
-    return message("Subscription", "default", name, {"uid": uid, "generation": generation}, spec=spec)
+    if group_size:
+        spec["schedulingBySubGroup"] = True
+        spec["subscribers"][0]["subGroupStrategy"] = {"minClusters": group_size}
+    if moves:
+        spec["policy"] = {"moves": moves, "surgePercent": surge_percent}
+    if ready is not None:
+        details = [{"clusterName": one, "replicaStatus": {"readyReplicas": count}} for one, count in ready.items()]
+        rest["status"] = {"aggregatedStatuses": [workload | {"feedStatusDetails": details}]}
+    return message("Subscription", "default", name, {"uid": uid, "generation": generation}, spec=spec, **rest)
 
 
 def rejection(decision, cluster):

@@ -1,6 +1,7 @@
 """The fault simulation. One seed decides a whole run: the traffic, the faults, and every delay.
 
 python -m tests.runtime.simulation --seeds 10000
+python -m tests.runtime.simulation --first 5000 --seeds 5000
 python -m tests.runtime.simulation --replay 1234
 """
 
@@ -15,21 +16,36 @@ from random import Random
 from unittest.mock import patch
 
 import structlog
+from msgspec.structs import replace
 
 from subsched.engine.waking import watchers
 from subsched.model.config import Config, QueueConfig
 from subsched.runtime import checkpointer, committer, cursor, follower, ingest, leader
+from subsched.runtime.ports import Topic
 from tests.runtime import virtual_time
-from tests.runtime.checker import Checker, Violation, require
+from tests.runtime.checker import Checker
+from tests.runtime.checks.violation import Violation, require
 from tests.runtime.faults import FAULTS, Faults
 from tests.runtime.traffic import Traffic
 from tests.runtime.world import World
 
-CONFIG = Config(QueueConfig(max_backoff_seconds=2.0), failover_seconds=3.0, preemption_grace_seconds=1.0)
+CONFIG = Config(
+    QueueConfig(max_backoff_seconds=2.0),
+    failover_seconds=2.0,
+    preemption_grace_seconds=1.0,
+    startup_seconds=2.5,
+    stable_seconds=1.5,
+    settle_seconds=0.5,
+)
 ROUNDS = 60
-FAULT_SHARE = 0.3
+FAULT_SHARES = (0.3, 0.3, 0.05)  # a leader must sometimes outlast the timers
+STEP_CRASH_SHARES = (0, 0, 0.3, 1)  # of the transactions that start or end a step
+MAX_STEP_CRASHES = 8
 REJECTION_SHARE = 0.05
-CALM_SECONDS = 14.0
+MEND_SECONDS = 8.0  # the longest fault
+QUIET_SECONDS = 6.0  # longer than a take-over and any timer after it
+MAX_BUSY_SECONDS = 120.0
+MAX_REPORT_ROUNDS = 10
 RESTART_SECONDS = 8.0
 # A few records must be enough to meet each bound.
 TIGHT_BOUNDS = [
@@ -52,7 +68,12 @@ class Run:
     def __init__(self, world):
         self.world, self.random = world, world.random
         self.instances = self.random.randint(1, 3)
-        self.checkers = {fleet: Checker(Traffic(world.broker.log(fleet), self.random)) for fleet in world.fleets}
+        self.checkers = {
+            fleet: Checker(Traffic(world.broker.log(fleet), self.random, world.later), world.config)
+            for fleet in world.fleets
+        }
+        self.step_crash_share, self.step_crashes_left = self.random.choice(STEP_CRASH_SHARES), MAX_STEP_CRASHES
+        self.decided_at = 0.0
         self.faults = Faults(world, self.checkers)
         self.violations = []
         self.history = []
@@ -62,12 +83,19 @@ class Run:
         world.on_stored = self._stored
 
     async def play(self):
+        await self._storm()
+        await self._calm()
+        self._check_progress()
+        await self._check_restart_changes_nothing()
+
+    async def _storm(self):
         world, random = self.world, self.random
         world.max_delay_seconds = random.choice((0.002, 0.05, 0.2))
         kinds = random.sample(FAULTS, random.randint(2, len(FAULTS)))  # few kinds meet each other more often
+        fault_share = random.choice(FAULT_SHARES)
         for _ in range(ROUNDS):
             self._keep_instances()
-            if random.random() < FAULT_SHARE:
+            if random.random() < fault_share:
                 kind = random.choice(kinds)
                 logger.info("FAULT", kind=kind)
                 getattr(self.faults, kind)()
@@ -77,24 +105,36 @@ class Run:
             for _ in range(random.choice((1, 1, 3))):
                 checker.traffic.send_one()
             if checker.last and random.random() < REJECTION_SHARE:
-                checker.traffic.reject(random.choice(list(checker.last.values())))
+                checker.traffic.reject(random.choice(list(checker.last.values())).body)
             await self._wait(random.choice((0.01, 0.1, 0.8)))
+
+    async def _calm(self):
         logger.info("CALM")
-        for process in world.running():
+        for process in self.world.running():
             process.after_steps(1, lambda: None)
         for checker in self.checkers.values():
             checker.traffic.mend()
-        await self._wait(7)  # a service that was told to stop has done so
+        await self._wait(MEND_SECONDS)
         self._keep_instances()
-        await self._wait(CALM_SECONDS)
-        if not world.running():  # the last one was paused while it stopped, and so outlasted that wait
+        await self._await_quiet()
+        if not self.world.running():  # the last one was paused while it stopped, and so outlasted that wait
             self._keep_instances()
-            await self._wait(CALM_SECONDS)
+            await self._await_quiet()
+        self.step_crashes_left = 0
         for checker in self.checkers.values():
-            checker.traffic.grow_clusters()
-        await self._wait(CALM_SECONDS)
-        self._check_progress()
-        await self._check_restart_changes_nothing()
+            checker.traffic.clusters.grow()
+        await self._await_quiet()
+        for _ in range(MAX_REPORT_ROUNDS):  # room is exact only once usage has been reported since the last change
+            if not sum(checker.traffic.clusters.report_true_usage() for checker in self.checkers.values()):
+                return
+            await self._await_quiet()
+        raise Violation("never quiet: each usage report moves something")
+
+    async def _await_quiet(self):
+        began = self.world.loop.now
+        while (left := max(began, self.decided_at) + QUIET_SECONDS - self.world.loop.now) > 0:
+            require(self.decided_at < began + MAX_BUSY_SECONDS, f"never quiet: {self.history[-1]}")
+            await self._wait(left)
 
     def _check_progress(self):
         for fleet, checker in self.checkers.items():
@@ -137,8 +177,15 @@ class Run:
         for message in messages:
             self.history.append((self.world.loop.now, fleet, topic, message))
             logger.info(topic.upper(), fleet=fleet, key=message.key, value=message.value)
+        steps = checker.step_edges
         with self._noting_violations():
             checker.see(topic, messages)
+        if messages and topic is Topic.DECISIONS:
+            self.decided_at = self.world.loop.now
+        if checker.step_edges > steps and self.step_crashes_left and self.random.random() < self.step_crash_share:
+            logger.info("FAULT", kind="crash_writer")
+            self.step_crashes_left -= 1
+            self.faults.crash_writer(fleet)
         return append(topic, messages, **options)
 
     def _stored(self, fleet, epoch):
@@ -161,7 +208,8 @@ def simulate(seed):
 
     async def main():
         fleets = ("default", "second") if random.random() < 0.15 else ("default",)
-        async with World(seed, fleets=fleets, partitions=random.choice((1, 3)), config=CONFIG) as world:
+        config = replace(CONFIG, concurrent_moves=random.choice((1, 2, 3)))
+        async with World(seed, fleets=fleets, partitions=random.choice((1, 3)), config=config) as world:
             run = Run(world)
             await run.play()
         return run.history

@@ -13,7 +13,7 @@ from subsched.runtime.memory.log import MemoryWriter
 from subsched.runtime.memory.store import MemoryStore
 from subsched.runtime.ports import Fenced, LogError
 from tests.runtime import world
-from tests.runtime.checker import Violation
+from tests.runtime.checks.violation import Violation
 from tests.runtime.simulation import simulate
 
 SEEDS = range(200)

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 
 from subsched.runtime.ports import Topic
-from tests.runtime.records import cluster, deletion, garbled, rejection, subscription
+from tests.runtime.clusters import NAMES, Clusters
+from tests.runtime.load import Load
+from tests.runtime.records import deletion, garbled, rebalance, rejection, subscription
+from tests.runtime.timeline import Timeline
 
-STEADY_CLUSTERS = ("a", "b")  # these only grow, so nothing has cause to leave them
-FICKLE_CLUSTERS = ("x", "y")
 SUBSCRIPTION_NAMES = [f"s{number}" for number in range(8)]
 
 
@@ -19,89 +20,125 @@ class Wish:
     priority: int
     uid: str
     generation: int
+    moves: str
+    surge_percent: int
+    max_clusters: int
+    group_size: int
+    prefers: str | None
 
 
 class Traffic:
-    def __init__(self, log, random):
-        self.log, self.random = log, random
-        self.cpu = {name: random.randint(3, 9) for name in STEADY_CLUSTERS + FICKLE_CLUSTERS}
-        self.cluster_states = {}  # by name: "ready", "not ready" or "tainted"; absent once deleted
+    def __init__(self, log, random, later):
+        self.log, self.random, self._later = log, random, later
+        self.timeline, self.load = Timeline(log), Load()
+        self.clusters = clusters = Clusters(self.timeline, self.load, random, later)
         self.wishes = {}  # by name
         self.history = {}  # every wish, by uid and generation
         self.refused = set()  # partition and offset of each bad record
-        self._last_good = {}  # by key
-        self._masked = {}  # keys whose last record is bad or stale
-        for name in STEADY_CLUSTERS:
-            self._set_cluster(name, "ready")
+        self.rejected = set()  # uid and cluster
+        self.ready = {}  # by the uid of each that reports it: ready replicas by cluster
+        self._requests = 0
+        self._is_calm = False
+        self._last_good = {}  # by subscription's name
+        self._masked = {}  # names whose last record is bad or stale
+        usual = {self._wish: 10, self._withdraw: 2, self._repeat: 1, self._send_stale: 1, self._send_bad: 2}
+        rare = {
+            clusters.change_state: 3, clusters.resize: 1.5, clusters.heartbeat: 2, clusters.change_foreign_load: 0.5,
+            clusters.black_out: 0.4, clusters.cordon: 2, self._rebalance: 1,
+        }  # fmt: skip
+        # With some kinds left out, the others have room and time to run their course.
+        self._weight_by_action = usual | {action: weight for action, weight in rare.items() if random.random() < 0.7}
 
     def send_one(self):
-        actions = (self._wish, self._withdraw, self._change_cluster, self._repeat, self._send_stale, self._send_bad)
-        self.random.choices(actions, weights=(10, 3, 4, 2, 1, 2))[0]()
+        self.random.choices(list(self._weight_by_action), list(self._weight_by_action.values()))[0]()
 
     def reject(self, decision):
         """As an agent would."""
         if decision["bindingClusters"]:
-            self.log.append(Topic.EVENTS, [rejection(decision, self.random.choice(decision["bindingClusters"]))])
+            cluster = self.random.choice(decision["bindingClusters"])
+            self.rejected.add((decision["uid"], cluster.removeprefix("fleet/")))
+            self.log.append(Topic.EVENTS, [rejection(decision, cluster)])
 
-    def grow_clusters(self):
-        """A cluster that rejected a subscription is avoided until it changes."""
-        for name, state in self.cluster_states.items():
-            self.cpu[name] += 1
-            self._set_cluster(name, state)
+    def start_replicas(self, decision):
+        """Report them ready soon, or too late."""
+        if decision.wish.uid in self.ready:
+            seconds = self.random.choice((0.1, 0.1, 0.8) if self._is_calm else (0.1, 0.1, 0.8, 3.5))
+            self._later(seconds, self._report_ready, decision.wish, decision.body["revision"], decision.held)
 
     def mend(self):
         """What a producer owes after a bad or stale record: compaction may have left only that one."""
-        for key in list(self._masked):
-            self._send(self._last_good[key])
+        self._is_calm = True
+        self.clusters.calm_down()
+        for name in list(self._masked):
+            self._send(name, self._last_good[name])
 
-    def _send(self, message):
-        self._last_good[message.key] = message
-        self._masked.pop(message.key, None)
-        self.log.append(Topic.EVENTS, [message])
+    def _send(self, name, message):
+        self._last_good[name] = message
+        self._masked.pop(name, None)
+        wish = self.wishes.get(name)
+        self.timeline.send(message, ("subscription", name), wish and (wish, self._ready_of(wish)))
+
+    def _ready_of(self, wish):
+        return self.ready[wish.uid][1] if wish.uid in self.ready else None
+
+    def _render(self, wish):
+        return subscription(**vars(wish), ready=self._ready_of(wish))
+
+    def _report_ready(self, decided, revision, held):
+        wish, ready = self.wishes.get(decided.name), {name: held[name] for name in NAMES}
+        if wish and wish.uid == decided.uid and revision > self.ready[wish.uid][0]:
+            is_news, self.ready[wish.uid] = ready != self._ready_of(wish), (revision, ready)
+            if is_news:
+                self._send(wish.name, self._render(wish))
 
     def _wish(self):
-        pick = self.random.choice
-        name, replicas = pick(SUBSCRIPTION_NAMES), self.random.randint(0, 5)
+        name, replicas = self.random.choice(SUBSCRIPTION_NAMES), self.random.randint(0, 5)
         if name in self.wishes and self.random.random() < 0.85:
             wish = replace(self.wishes[name], replicas=replicas, generation=self.wishes[name].generation + 1)
         else:
-            strategy = pick(("Spread", "Spread", "Binpack", "Static", "Replication"))
-            wish = Wish(name, replicas, pick((1, 1, 2)), strategy, pick((0, 0, 0, 5)), f"u{len(self.history)}", 1)
+            wish = self._new_wish(name, replicas)
+            if self.random.random() < 0.25:
+                self.ready[wish.uid] = 0, dict.fromkeys(NAMES, 0)
         self.wishes[name] = self.history[wish.uid, wish.generation] = wish
-        self._send(subscription(**vars(wish)))
+        self._send(name, self._render(wish))
+
+    def _new_wish(self, name, replicas):
+        pick = self.random.choice
+        strategy = pick(("Spread", "Spread", "Binpack", "Static", "Replication"))
+        is_dynamic = strategy in ("Spread", "Binpack")
+        group_size = pick((0, 1, 2) if strategy == "Replication" else (0,) * 10 + (1, 2))
+        return Wish(
+            name, replicas, pick((1, 1, 2)), strategy, pick((0, 0, 0, 5)), f"u{len(self.history)}", 1,
+            moves=pick(("WhenNeeded", "WhenNeeded", "Auto", "Auto", "Never")),
+            surge_percent=pick((25, 50, 100)),
+            max_clusters=pick((0, 0, 0, 1, 2)) if is_dynamic and not group_size else 0,
+            group_size=group_size,
+            prefers=pick((None, None, None, pick(NAMES))) if is_dynamic else None,
+        )  # fmt: skip
 
     def _withdraw(self):
         if wish := self.wishes.pop(self.random.choice(SUBSCRIPTION_NAMES), None):
-            self._send(deletion(subscription(**vars(wish))))
+            self._send(wish.name, deletion(self._render(wish)))
 
-    def _change_cluster(self):
-        name = self.random.choice(STEADY_CLUSTERS + FICKLE_CLUSTERS * 2)
-        self.cpu[name] += self.random.choice((0, 0, 2))
-        states = ("ready",) if name in STEADY_CLUSTERS else ("ready", "ready", "not ready", "tainted", None)
-        self._set_cluster(name, self.random.choice(states))
-
-    def _set_cluster(self, name, state):
-        taints = [{"key": "drain", "effect": "NoExecute"}] if state == "tainted" else []
-        message = cluster(name, self.cpu[name], ready=state != "not ready", taints=taints)
-        if state:
-            self.cluster_states[name] = state
-        else:
-            self.cluster_states.pop(name, None)
-        self._send(message if state else deletion(message))
+    def _rebalance(self):
+        self._requests += 1
+        name, some = f"r{self._requests}", self.random.choice((None, self.random.sample(SUBSCRIPTION_NAMES, 3)))
+        self.timeline.send(rebalance(name, some), ("rebalance", name), some or SUBSCRIPTION_NAMES)
 
     def _repeat(self):
-        self._send(self.random.choice(list(self._last_good.values())))
+        if self._last_good:
+            self._send(*self.random.choice(list(self._last_good.items())))
 
     def _send_stale(self):
         wish = self.wishes.get(self.random.choice(SUBSCRIPTION_NAMES))
         if wish and wish.generation > 1:
-            self._mask(subscription(**vars(self.history[wish.uid, wish.generation - 1])))
+            self._mask(wish.name, self._render(self.history[wish.uid, wish.generation - 1]))
 
     def _send_bad(self):
         if wish := self.wishes.get(self.random.choice(SUBSCRIPTION_NAMES)):
-            [(partition, end)] = self._mask(garbled(subscription(**vars(wish)))).items()
+            [(partition, end)] = self._mask(wish.name, garbled(self._render(wish))).items()
             self.refused.add((partition, end - 1))
 
-    def _mask(self, message):
-        self._masked[message.key] = None
+    def _mask(self, name, message):
+        self._masked[name] = None
         return self.log.append(Topic.EVENTS, [message])

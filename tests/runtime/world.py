@@ -141,11 +141,11 @@ class Process:
     def terminate(self):
         self._inside(0, self.service.stop)
 
-    def kill(self):
+    def kill(self, noticed_in_seconds=SESSION_SECONDS):
         self.ended = self.cut_off = True  # so its clean-up reaches nobody
         self.world.loop.thaw(self)
         self._scope.cancel()
-        self._fall_silent()
+        self._fall_silent(noticed_in_seconds)
 
     def pause(self):
         if not self.ended and self.frozen is None:
@@ -191,8 +191,8 @@ class Process:
         context.run(PROCESS.set, self)
         self.world.loop.call_later(seconds, action, context=context)
 
-    def _fall_silent(self):
-        self.world.later(SESSION_SECONDS, self._update_membership)
+    def _fall_silent(self, noticed_in_seconds=SESSION_SECONDS):
+        self.world.later(noticed_in_seconds, self._update_membership)
 
     def _update_membership(self):
         if self._member:
