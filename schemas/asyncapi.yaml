@@ -61,6 +61,22 @@ channels:
             key:
               type: string
               description: Not significant.
+  history:
+    address: subsched.{fleet}.history
+    description: 'Each change of a placement, in its decision''s transaction: read it with `read_committed`.'
+    parameters:
+      fleet:
+        description: The name of the fleet.
+        default: default
+    messages:
+      History:
+        payload:
+          $ref: '#/components/schemas/History'
+        bindings:
+          kafka:
+            key:
+              type: string
+              description: The key of the subscription's event, or `index`.
 operations:
   receiveEvent:
     action: receive
@@ -74,6 +90,10 @@ operations:
     action: send
     channel:
       $ref: '#/channels/dead-letters'
+  sendHistory:
+    action: send
+    channel:
+      $ref: '#/channels/history'
 components:
   schemas:
     Event:
@@ -334,6 +354,12 @@ components:
       - cause
       - key
       - value
+    History:
+      title: History
+      description: A change of a placement, or under the key `index` an index of those before it.
+      anyOf:
+      - $ref: '#/components/schemas/HistoryEntry'
+      - $ref: '#/components/schemas/HistoryIndex'
     Subscription:
       title: Subscription
       description: What to run, and on which clusters.
@@ -911,6 +937,66 @@ components:
       - added
       - leaving
       - gained
+    HistoryEntry:
+      title: HistoryEntry
+      description: What one decision changed, and why. One that changed very many clusters is several entries, or parts.
+      type: object
+      properties:
+        format:
+          type: integer
+        time:
+          type: number
+        kind:
+          type: string
+        subscription:
+          type: string
+        uid:
+          anyOf:
+          - type: string
+          - type: 'null'
+        revision:
+          type: integer
+        phase:
+          type: string
+        cause:
+          $ref: '#/components/schemas/Cause'
+        clusters:
+          type: array
+          items:
+            $ref: '#/components/schemas/ClusterChange'
+        part:
+          type: integer
+          default: 1
+        parts:
+          type: integer
+          default: 1
+      required:
+      - format
+      - time
+      - kind
+      - subscription
+      - uid
+      - revision
+      - phase
+      - cause
+      - clusters
+    HistoryIndex:
+      title: HistoryIndex
+      description: Blocks that hold every entry from the start of the first up to this record. It is void at any other offset.
+      type: object
+      properties:
+        format:
+          type: integer
+        offset:
+          type: integer
+        blocks:
+          type: array
+          items:
+            $ref: '#/components/schemas/IndexBlock'
+      required:
+      - format
+      - offset
+      - blocks
     SubscriptionMetadata:
       title: SubscriptionMetadata
       type: object
@@ -1188,6 +1274,54 @@ components:
       - feed
       - requests
       - clusters
+    ClusterChange:
+      title: ClusterChange
+      description: 'Replicas on one cluster, over all feeds. Null means not bound, and 0 bound with no replica that is counted.
+
+
+        It can both gain and lose: where feeds go different ways, or replicas change nodes.'
+      type: object
+      properties:
+        cluster:
+          type: string
+        before:
+          anyOf:
+          - type: integer
+          - type: 'null'
+        after:
+          anyOf:
+          - type: integer
+          - type: 'null'
+        gained:
+          type: integer
+        lost:
+          type: integer
+      required:
+      - cluster
+      - before
+      - after
+      - gained
+      - lost
+    IndexBlock:
+      title: IndexBlock
+      description: The entries from offset `start` up to `end`. The latest of their times is `time`.
+      type: object
+      properties:
+        start:
+          type: integer
+        end:
+          type: integer
+        time:
+          type: number
+        names:
+          description: A big-endian CRC-32 of each subscription, namespace and cluster.
+          type: string
+          contentEncoding: base64
+      required:
+      - start
+      - end
+      - time
+      - names
     Annotations:
       title: Annotations
       type: object

@@ -13,6 +13,7 @@ from subsched.model import wire
 from subsched.model.config import Config
 from subsched.model.dead_letter import DeadLetter
 from subsched.model.decision import Decision
+from subsched.model.history import HistoryEntry, HistoryIndex
 from subsched.model.kinds import KINDS
 
 FOLDER = Path(__file__).parent
@@ -43,7 +44,8 @@ def _definitions() -> dict[str, Schema]:
     namings = dict.fromkeys(kind.naming for kind in KINDS.values())
     roots = [*(kind.shape for kind in KINDS.values()), *(naming.shape for naming in namings)]
     shapes, definitions = msgspec.json.schema_components(
-        [*raw_fields.values(), wire.Time, *roots, Decision, DeadLetter, Config], ref_template=_DEFS + "{name}"
+        [*raw_fields.values(), wire.Time, *roots, Decision, DeadLetter, HistoryEntry, HistoryIndex, Config],
+        ref_template=_DEFS + "{name}",
     )
     for (struct, field), shape in zip(raw_fields, shapes, strict=False):
         definitions[struct]["properties"][field] = shape
@@ -64,6 +66,11 @@ def _definitions() -> dict[str, Schema]:
     ]
     return definitions | {
         "List": _object({"kind": {"enum": ["List"]}, "items": {"type": "array", "items": {"anyOf": objects}}}),
+        "History": {
+            "title": "History",
+            "description": "A change of a placement, or under the key `index` an index of those before it.",
+            "anyOf": [_reference("HistoryEntry"), _reference("HistoryIndex")],
+        },
         "Event": {
             "title": "Event",
             "description": "A watch event, a bare object, or a List of objects.",
@@ -109,6 +116,12 @@ def _asyncapi(definitions: dict[str, Schema]) -> str:
             "Not significant.",
             "Events that were refused. Transactional: read it with `read_committed`.",
         ),
+        "history": (
+            "send",
+            "History",
+            "The key of the subscription's event, or `index`.",
+            "Each change of a placement, in its decision's transaction: read it with `read_committed`.",
+        ),
     }
     channels, operations = {}, {}
     for topic, (action, message, key, description) in topics.items():
@@ -119,7 +132,7 @@ def _asyncapi(definitions: dict[str, Schema]) -> str:
             "parameters": {"fleet": {"description": "The name of the fleet.", "default": "default"}},
             "messages": {
                 message: {
-                    "payload": payload if topic == "dead-letters" else {"anyOf": [payload, {"type": "null"}]},
+                    "payload": {"anyOf": [payload, {"type": "null"}]} if topic in ("events", "decisions") else payload,
                     "bindings": {"kafka": {"key": {"type": "string", "description": key}}},
                 }
             },
@@ -141,7 +154,7 @@ def generated_files() -> dict[str, str]:
     definitions = _definitions()
     files = {
         re.sub(r"(?<=.)(?=[A-Z])", "-", name).lower() + ".schema.json": _json_schema(name, definitions)
-        for name in ("Event", *KINDS, "Decision", "DeadLetter", "Config")
+        for name in ("Event", *KINDS, "Decision", "DeadLetter", "History", "Config")
     }
     return files | {"asyncapi.yaml": _asyncapi(definitions)}
 

@@ -18,8 +18,14 @@ def test_kafka_defaults():
         "subsched",
     )
     assert list(settings.topics("east").values()) == [
-        f"subsched.east.{role}" for role in ("events", "decisions", "dead-letters", "leader")
+        f"subsched.east.{role}" for role in ("events", "decisions", "dead-letters", "history", "leader")
     ]
+
+
+@pytest.mark.parametrize("days", ["0", "-1", "7d", "nan", "99999"])
+def test_a_bad_retention_is_refused(days):
+    with pytest.raises(InvalidInput, match="SUBSCHED_HISTORY_RETENTION_DAYS"):
+        KafkaSettings.load("kafka", {"SUBSCHED_HISTORY_RETENTION_DAYS": days})
 
 
 def test_topic_names_come_from_templates():

@@ -15,6 +15,7 @@ from schemas.generate import FOLDER, generated_files
 from subsched.model.dead_letter import DEAD_LETTER_FORMAT, decode_dead_letter, encode_dead_letter
 from subsched.model.decision import DECISION_FORMAT, HeldRoom, decode_decision, encode_decision
 from subsched.model.decode import delete_event
+from subsched.model.history import HISTORY_FORMAT, ClusterChange, decode_entry, decode_index, encode_history
 from tests.model.builders import EVERY_KIND, dynamic, event, selecting, subscription
 from tests.model.test_config import SETTINGS
 
@@ -61,7 +62,9 @@ def test_the_asyncapi_parser_accepts_the_document():
         give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         give_up("NOT CHECKED BY THE ASYNCAPI PARSER: it needs Node.js and `npm ci --prefix schemas`")
     output = subprocess.check_output(["node", "check-asyncapi.mjs", "asyncapi.yaml"], cwd=FOLDER, text=True)
-    assert output.split() == [f"subsched.{{fleet}}.{topic}" for topic in ("events", "decisions", "dead-letters")]
+    assert output.split() == [
+        f"subsched.{{fleet}}.{topic}" for topic in ("events", "decisions", "dead-letters", "history")
+    ]
 
 
 @pytest.mark.parametrize(
@@ -93,6 +96,29 @@ def test_dead_letters_of_format_1_read():
     assert (whole.topic, whole.partition, whole.offset) == ("subsched.default.events", 2, 41)
     assert (whole.key, whole.value, whole.truncated) == (b"Subscription/shop/web", b"{\xff", False)
     assert (cut.key, cut.truncated) == (None, True)
+
+
+def test_history_of_the_current_format_is_written_as_its_sample():
+    for record in sample(f"history-v{HISTORY_FORMAT}"):
+        assert encode_history((decode_index if b'"blocks"' in record else decode_entry)(record)) == record
+        validator("history").validate(json.loads(record))
+
+
+def test_history_of_format_1_reads():
+    _, created, moved, part, index = sample("history-v1")
+    assert decode_entry(created).clusters == [
+        ClusterChange("fleet/a", None, 4, 4, 0),
+        ClusterChange("fleet/b", None, 0, 0, 0),
+    ]
+    entry = decode_entry(moved)
+    assert (entry.subscription, entry.revision, entry.cause.what, entry.cause.cluster) == (
+        "shop/web",
+        2,
+        "Failover",
+        "fleet/a",
+    )
+    assert (decode_entry(part).part, decode_entry(part).parts, entry.parts) == (2, 3, 1)
+    assert [(block.start, block.end) for block in decode_index(index).blocks] == [(1, 4)]
 
 
 def test_a_dead_letter_is_cut_only_when_it_cannot_fit():

@@ -273,7 +273,14 @@ class RemoteLog:
         async with self._log.writer() as writer:
             process.epochs[self._fleet] = self._log.epoch
             await process.reach(LogError)
-            yield SimpleNamespace(commit=lambda *batch: process.change(LogError, partial(writer.commit, *batch)))
+            yield SimpleNamespace(
+                commit=lambda *batch: process.change(LogError, partial(writer.commit, *batch)), history=writer.history
+            )
+
+    @asynccontextmanager
+    async def producer(self):
+        await self._process.reach(LogError)
+        yield SimpleNamespace(send=lambda events: self._process.change(LogError, partial(self._log.send, events)))
 
 
 class RemoteStore:

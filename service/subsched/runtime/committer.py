@@ -1,13 +1,16 @@
 """Turns what the engine did into transactions: one batch fills while the one before it commits."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
 from subsched.model.dead_letter import DeadLetter
 from subsched.runtime.checkpointer import Checkpointer, Position, Snapshot
 from subsched.runtime.context import Decisions, FleetContext
 from subsched.runtime.dead_letters import as_message, size_bytes
+from subsched.runtime.history.index import HistoryWriter
 from subsched.runtime.ingest import Ingest
-from subsched.runtime.ports import Changes, Offsets, Writer
+from subsched.runtime.ports import Changes, Message, Offsets, Writer
 from subsched.runtime.recovery import LETTERS, Replica
 
 MAX_BATCH_STEPS = 10_000  # events, attempts and decisions; the step that passes a bound is still kept whole
@@ -21,6 +24,7 @@ KEEP_ALIVE_SECONDS = 10.0
 class Batch(Struct):
     decisions: Decisions
     letters: list[DeadLetter]
+    history: list[Message]
     consumed: Offsets | None
     produced_millis: list[int]
     changes: Changes
@@ -30,9 +34,14 @@ class Batch(Struct):
 
 
 async def commit(
-    context: FleetContext, writer: Writer, decisions: Decisions, letters: list[DeadLetter], consumed: Offsets | None
+    context: FleetContext,
+    writer: Writer,
+    decisions: Decisions,
+    letters: list[DeadLetter],
+    consumed: Offsets | None,
+    history: Sequence[Message] = (),
 ) -> Offsets:
-    written = await writer.commit(decisions, [as_message(letter) for letter in letters], consumed)
+    written = await writer.commit(decisions, [as_message(letter) for letter in letters], consumed, history)
     context.counters.commits += 1
     context.counters.decisions += sum(value is not None for _, value in decisions)
     context.counters.dead_letters += len(letters)
@@ -53,6 +62,7 @@ class Committer:
         self._writer = writer
         self._decisions: list[tuple[str, bytes | None]] = []
         self._letters: list[DeadLetter] = []
+        self._history = HistoryWriter(writer.history)
         self._produced_millis: list[int] = []
         self._steps = self._bytes = self._notes = 0
         self._consumed = dict.fromkeys(replica.events.offsets, 0) | ingest.committed
@@ -74,6 +84,7 @@ class Committer:
         self._steps += max(1, steps + len(decisions))
         self._notes = self._replica.engine.notes_due
         self._bytes += sum([len(value) for _, value in decisions if value])
+        self._bytes += self._history.add(self._replica.engine.take_history())
         if produced := self._ingest.produced_millis:
             self._produced_millis += [produced.pop(key) for key, _ in decisions if key in produced]
 
@@ -125,6 +136,7 @@ class Committer:
         batch = Batch(
             decisions=self._decisions,
             letters=self._letters,
+            history=self._history.take(),
             consumed=self._consumed if with_offsets else None,
             produced_millis=self._produced_millis,
             changes=changes,
@@ -138,8 +150,10 @@ class Committer:
 
     async def _publish(self, batch: Batch) -> None:
         context, written = self._context, self._replica.decisions.offsets
-        if batch.decisions or batch.consumed is not None:
-            written.update(await commit(context, self._writer, batch.decisions, batch.letters, batch.consumed))
+        if batch.decisions or batch.history or batch.consumed is not None:
+            written |= await commit(
+                context, self._writer, batch.decisions, batch.letters, batch.consumed, batch.history
+            )
         now = context.clock()
         if batch.consumed is not None:
             self._ingest.committed, self._offsets_sent_at = batch.consumed, now

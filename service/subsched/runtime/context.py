@@ -30,11 +30,19 @@ class FleetContext:
     conditions: Conditions = field(default_factory=Conditions)
     decision_listeners: list[Callable[[Decisions], None]] = field(default_factory=list)
     latency_listeners: list[Callable[[list[float]], None]] = field(default_factory=list)
+    history_problem: str = ""  # why this instance could write no history when it last led
+    _warned: set[str] = field(default_factory=set)
 
     @cached_property
     def logger(self) -> FilteringBoundLogger:
         logger: FilteringBoundLogger = structlog.get_logger(fleet=self.name)
         return logger
+
+    def warn_once(self, event: str, **details: str) -> None:
+        """For what lasts, and would else be said again in every term."""
+        if event not in self._warned:
+            self._warned.add(event)
+            self.logger.warning(event, **details)
 
     def announce(self, decisions: Decisions) -> None:
         for listener in tuple(self.decision_listeners):

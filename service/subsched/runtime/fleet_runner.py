@@ -56,6 +56,11 @@ class FleetRunner:
         """For reading only. Each term has its own."""
         return self._term.replica.engine if self._term and self._role != "recovering" else None
 
+    @property
+    def history_problem(self) -> str:
+        """Why this leader writes no history, else empty."""
+        return self._context.history_problem if self._role == "leader" else ""
+
     def status(self) -> FleetStatus:
         term = self._term
         reason = (term and term.outage) or self._reason
@@ -157,6 +162,9 @@ class FleetRunner:
             self._become("standby", "")
             await self._wait_for_assignment()
             async with context.log.writer() as writer:
+                context.history_problem = writer.history.problem
+                if context.history_problem:
+                    context.warn_once("no history is kept; scheduling goes on", cause=context.history_problem)
                 await follower.take_over(writer)
                 context.counters.takeovers += 1
                 leader = Leader(context, replica, ingest, checkpointer, writer)

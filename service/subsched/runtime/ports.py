@@ -14,6 +14,8 @@ from typing import Protocol
 
 from msgspec import Struct
 
+MIN_HISTORY_RECORD_BYTES = 32_000
+
 
 class LogError(Exception):
     """The log is away or refused a call. The message is one line for an operator, and holds no secret."""
@@ -21,6 +23,14 @@ class LogError(Exception):
 
 class Fenced(LogError):
     """A newer writer has taken the fleet."""
+
+
+class Denied(LogError):
+    """This user lacks a right to a topic."""
+
+
+class NoHistory(LogError):
+    """The fleet has no history. The message says why."""
 
 
 class OffsetOutOfRange(LogError):
@@ -47,6 +57,7 @@ class Topic(StrEnum):
     EVENTS = "events"
     DECISIONS = "decisions"
     DEAD_LETTERS = "dead-letters"
+    HISTORY = "history"  # it may be missing, and only its first partition is used
 
 
 Offsets = dict[int, int]  # by partition: the offset of the next record
@@ -92,6 +103,14 @@ class LogInfo(Struct, frozen=True):
     max_dead_letter_bytes: int
 
 
+class HistoryTail(Struct):
+    """Where a writer's next history record goes. It moves with each commit, past the transaction's marker."""
+
+    next_offset: int = 0
+    max_record_bytes: int = 0  # for key and value; at least MIN_HISTORY_RECORD_BYTES
+    problem: str = ""  # why this writer may be given no history, else empty
+
+
 class Reader(Protocol):
     async def read(self, max_records: int, wait_seconds: float) -> list[Fetched]:
         """Return committed records as soon as there are any, or nothing after `wait_seconds`.
@@ -103,8 +122,14 @@ class Reader(Protocol):
 
 
 class Writer(Protocol):
+    history: HistoryTail
+
     async def commit(
-        self, decisions: Sequence[tuple[str, bytes | None]], dead_letters: Sequence[Message], consumed: Offsets | None
+        self,
+        decisions: Sequence[tuple[str, bytes | None]],
+        dead_letters: Sequence[Message],
+        consumed: Offsets | None,
+        history: Sequence[Message] = (),
     ) -> Offsets:
         """Write all of this in one transaction; `consumed` becomes the fleet's `committed_offsets`.
 
@@ -126,7 +151,7 @@ class Log(Protocol):
     """One fleet's topics. Each may have several partitions."""
 
     async def prepare(self) -> LogInfo:
-        """Create the topics that are missing, warn of harmful settings (once), and `describe`."""
+        """Create the missing topics but the history, warn of harmful settings (once), and `describe`."""
 
     async def describe(self) -> LogInfo:
         """Ask afresh. Creates nothing."""
@@ -140,11 +165,17 @@ class Log(Protocol):
     async def committed_offsets(self) -> Offsets:
         """The last `consumed` that a writer committed; partitions with none are left out."""
 
+    async def history_offsets(self) -> tuple[int, int]:
+        """Where the history begins and ends. Raises NoHistory if its topic is missing."""
+
+    async def read_history(self, start: int, end: int) -> Sequence[Record]:
+        """The committed records in this short range of `history_offsets`. Raises OffsetOutOfRange rather than skip."""
+
     def reader(self, topic: Topic, offsets: Offsets) -> AbstractAsyncContextManager[Reader]:
         """Read exactly these partitions, from these offsets, in no group."""
 
     def writer(self) -> AbstractAsyncContextManager[Writer]:
-        """Fence every earlier writer of the fleet.
+        """Fence every earlier writer of the fleet, and create the history topic if that is needed and allowed.
 
         Once entered, their transactions have ended for good, and `end_offsets` and `committed_offsets` cover all that
         they committed. Once left, this writer does nothing more in the background: above all, it never fences again.

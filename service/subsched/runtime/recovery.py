@@ -168,7 +168,12 @@ async def _restore(context: FleetContext, store: CheckpointStore, info: LogInfo)
 
 def _engine(context: FleetContext, info: LogInfo) -> Engine:
     return Engine(
-        context.config, context.clock, following=True, max_decision_bytes=info.max_decision_bytes, short_steps=True
+        context.config,
+        context.clock,
+        following=True,
+        max_decision_bytes=info.max_decision_bytes,
+        short_steps=True,
+        history=True,
     )
 
 

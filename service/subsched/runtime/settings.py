@@ -20,7 +20,8 @@ Host = tuple[str, int]
 
 SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
-TOPIC_ROLES = ("events", "decisions", "dead-letters", "leader")
+TOPIC_ROLES = ("events", "decisions", "dead-letters", "history", "leader")
+MAX_RETENTION_DAYS = 36_500
 
 _NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")  # what Kafka allows in a topic's name
 _HOST = re.compile(
@@ -132,6 +133,7 @@ class KafkaSettings:
     login: Login
     compression: str | None
     replication_factor: int | None  # of the topics that are created
+    history_retention_days: float  # likewise
     group: str
     topic_template_by_role: Mapping[str, str]
 
@@ -155,6 +157,7 @@ class KafkaSettings:
             login=login,
             compression=None if compression == "none" else compression,
             replication_factor=int(copies) if copies else None,
+            history_retention_days=_read_days("SUBSCHED_HISTORY_RETENTION_DAYS", 7, environment),
             group=_read_name("SUBSCHED_KAFKA_GROUP", environment),
             topic_template_by_role={
                 role: environment.get(_topic_variable(role)) or f"subsched.{{fleet}}.{role}" for role in TOPIC_ROLES
@@ -212,6 +215,13 @@ def _topic_variable(role: str) -> str:
 
 def _read_name(variable: str, environment: Environment) -> str:
     return check_name(variable, environment.get(variable) or "subsched")
+
+
+def _read_days(variable: str, default: float, environment: Environment) -> float:
+    value = environment.get(variable) or str(default)
+    if not re.fullmatch(r"[0-9]{1,5}(\.[0-9]{1,3})?", value) or not 0 < float(value) <= MAX_RETENTION_DAYS:
+        raise InvalidInput(f"{variable} must be a number of days from 0.001 to {MAX_RETENTION_DAYS}, not {value!r}")
+    return float(value)
 
 
 def _choose(variable: str, choices: Sequence[str], environment: Environment) -> str | None:

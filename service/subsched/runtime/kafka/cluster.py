@@ -11,7 +11,7 @@ from aiokafka.client import AIOKafkaClient, CoordinationType
 from aiokafka.conn import create_conn
 
 from subsched.runtime.kafka.workarounds import shut_down
-from subsched.runtime.ports import Fenced, LogError, OffsetOutOfRange
+from subsched.runtime.ports import Denied, Fenced, LogError, OffsetOutOfRange
 from subsched.runtime.settings import KafkaSettings
 
 T = TypeVar("T")
@@ -70,6 +70,8 @@ class Cluster:
             raise Fenced(self._failure(doing, "a newer writer has taken over")) from error
         except errors.OffsetOutOfRangeError as error:
             raise OffsetOutOfRange(self._failure(doing, _explain(error))) from error
+        except errors.TopicAuthorizationFailedError as error:
+            raise Denied(self._failure(doing, _explain(error))) from error
         except _FAILURES as error:
             raise LogError(self._failure(doing, _explain(error))) from error
 
@@ -91,12 +93,16 @@ class Cluster:
                 try:
                     return await attempt()
                 except errors.KafkaError as error:
-                    if not (error.retriable or isinstance(error, _PASSING)):
+                    if not self.may_pass(error):
                         raise
                     if anyio.current_time() > scope.deadline - 1:
                         raise  # says more than the deadline would, as of an advertised address that is wrong
                 await anyio.sleep(RETRY_SECONDS)
                 await self.connect()
+
+    @staticmethod
+    def may_pass(error: errors.KafkaError) -> bool:
+        return error.retriable or isinstance(error, _PASSING)
 
     async def ask(self, request: Any, node: int | None = None) -> Any:
         """Send to that broker, or to any."""

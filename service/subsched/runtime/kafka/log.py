@@ -1,22 +1,25 @@
 """One fleet's topics as a `ports.Log`."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
+import anyio
 import structlog
 from aiokafka import errors
 from aiokafka.consumer.fetcher import READ_COMMITTED, READ_UNCOMMITTED
 from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.protocol.offset import OffsetRequest, OffsetResetStrategy
 
-from subsched.runtime.kafka import topics
-from subsched.runtime.kafka.cluster import Cluster, check
+from subsched.runtime.kafka import history, topics
+from subsched.runtime.kafka.cluster import RETRY_SECONDS, Cluster, check
 from subsched.runtime.kafka.reader import open_reader
 from subsched.runtime.kafka.topics import MIB, TopicState
 from subsched.runtime.kafka.writer import open_producer, open_writer
-from subsched.runtime.ports import LogInfo, Offsets, Producer, Reader, Topic, Writer
+from subsched.runtime.ports import HistoryTail, LogInfo, NoHistory, Offsets, Producer, Reader, Record, Topic, Writer
 
 CONSUMER_REPLICA_ID = -1
+MARKER_TRIES = 10
+REQUIRED = (Topic.EVENTS, Topic.DECISIONS, Topic.DEAD_LETTERS)
 
 
 class KafkaLog:
@@ -27,19 +30,15 @@ class KafkaLog:
         self._warned: set[tuple[str, str]] = set()
 
     async def prepare(self) -> LogInfo:
-        role_by_name = {self.name_by_role[role]: role.value for role in Topic}
+        role_by_name = {self.name_by_role[role]: role.value for role in REQUIRED}
         await self._cluster.query("create topics", lambda: topics.create_missing(self._cluster, role_by_name))
-        states = await self._describe(*Topic)
-        brokers = len(self._cluster.client.cluster.brokers())
-        for role, state in zip(Topic, states, strict=True):
-            for setting, harm in topics.harmful_settings(role, state, brokers):
-                if (state.name, setting) not in self._warned:
-                    self._warned.add((state.name, setting))
-                    structlog.get_logger().warning("harmful topic setting", topic=state.name, setting=setting, why=harm)
+        states = await self._describe(*REQUIRED)
+        for role, state in zip(REQUIRED, states, strict=True):
+            self._warn_of_settings(role, state)
         return _summarise(*states)
 
     async def describe(self) -> LogInfo:
-        return _summarise(*await self._describe(*Topic))
+        return _summarise(*await self._describe(*REQUIRED))
 
     async def start_offsets(self, topic: Topic) -> Offsets:
         return await self._list_offsets(self.name_by_role[topic], OffsetResetStrategy.EARLIEST)
@@ -66,6 +65,19 @@ class KafkaLog:
 
         return await self._cluster.query(f"read the offsets of the group {group}", attempt)
 
+    async def history_offsets(self) -> tuple[int, int]:
+        await history.check_exists(self._cluster, self.name_by_role[Topic.HISTORY])
+        # A commit is acknowledged just before its marker arrives: whoever has seen a decision must find its entry.
+        written = (await self.written_offsets(Topic.HISTORY))[history.PARTITION]
+        for _ in range(MARKER_TRIES):
+            if (end := (await self.end_offsets(Topic.HISTORY))[history.PARTITION]) >= written:
+                break
+            await anyio.sleep(RETRY_SECONDS)
+        return (await self.start_offsets(Topic.HISTORY))[history.PARTITION], end
+
+    async def read_history(self, start: int, end: int) -> Sequence[Record]:
+        return await history.read(self._cluster, self.name_by_role[Topic.HISTORY], start, end)
+
     def reader(self, topic: Topic, offsets: Offsets) -> AbstractAsyncContextManager[Reader]:
         return open_reader(self._cluster, self.name_by_role[topic], offsets)
 
@@ -73,7 +85,15 @@ class KafkaLog:
     async def writer(self) -> AsyncIterator[Writer]:
         decisions, dead_letters = await self._describe(Topic.DECISIONS, Topic.DEAD_LETTERS)
         events = self.name_by_role[Topic.EVENTS]
-        async with open_writer(self._cluster, events, decisions, dead_letters, self._offsets_group) as writer:
+        kept, problem = None, ""
+        try:
+            kept = await history.writable_topic(self._cluster, self.name_by_role[Topic.HISTORY])
+            self._warn_of_settings(Topic.HISTORY, kept)
+        except NoHistory as error:
+            problem = str(error)
+        async with open_writer(self._cluster, events, decisions, dead_letters, kept, self._offsets_group) as writer:
+            end = (await self.written_offsets(Topic.HISTORY))[history.PARTITION] if kept else 0
+            writer.history = HistoryTail(end, kept.max_record_bytes if kept else 0, problem)
             yield writer
 
     @asynccontextmanager
@@ -81,6 +101,12 @@ class KafkaLog:
         (events,) = await self._describe(Topic.EVENTS)
         async with open_producer(self._cluster, events) as producer:
             yield producer
+
+    def _warn_of_settings(self, role: Topic, state: TopicState) -> None:
+        for setting, harm in topics.harmful_settings(role, state, len(self._cluster.client.cluster.brokers())):
+            if (state.name, setting) not in self._warned:
+                self._warned.add((state.name, setting))
+                structlog.get_logger().warning("harmful topic setting", topic=state.name, setting=setting, why=harm)
 
     async def _describe(self, *roles: Topic) -> list[TopicState]:
         names = [self.name_by_role[role] for role in roles]

@@ -15,6 +15,8 @@ MIB = 1 << 20
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
 SAFE_COPIES = 3
+WRITE_RIGHT = 1 << 4
+RIGHTS_UNKNOWN = -(1 << 31)
 
 _COMPACTED = {
     "cleanup.policy": "compact",
@@ -27,6 +29,7 @@ CONFIG_BY_ROLE: Mapping[str, Mapping[str, object]] = {
     "events": _COMPACTED,
     "decisions": _COMPACTED,
     "dead-letters": {"cleanup.policy": "delete", "retention.ms": 30 * DAY_MS, "max.message.bytes": 2 * MIB},
+    "history": {"cleanup.policy": "delete", "max.message.bytes": 2 * MIB},
     "leader": {},
 }
 
@@ -38,6 +41,7 @@ class TopicState:
     leader_by_partition: Mapping[int, int]
     copies: int
     config: Mapping[str, str]  # empty if not asked for, or not allowed to ask: then Kafka's defaults are assumed
+    writable: bool = True  # by this user
 
     @property
     def compacted(self) -> bool:
@@ -59,12 +63,13 @@ class TopicState:
 async def find(cluster: Cluster, names: Iterable[str]) -> dict[str, TopicState]:
     """Those of the topics that exist, without their config."""
     found = {}
-    for code, name, topic_id, _, partitions, _ in (await cluster.ask(TopicsRequest(list(names)))).topics:
+    for code, name, topic_id, _, partitions, rights in (await cluster.ask(TopicsRequest(list(names)))).topics:
         if code != errors.UnknownTopicOrPartitionError.errno:
             check(code, name)
             leaders = {index: leader for _, index, leader, *_ in sorted(partitions, key=lambda row: row[1])}
             copies = min(len(replicas) for *_, replicas, _, _ in partitions)
-            found[name] = TopicState(name, topic_id.hex(), leaders, copies, {})
+            writable = rights == RIGHTS_UNKNOWN or bool(rights & WRITE_RIGHT)
+            found[name] = TopicState(name, topic_id.hex(), leaders, copies, {}, writable)
     return found
 
 
@@ -96,6 +101,9 @@ async def create_missing(cluster: Cluster, role_by_name: Mapping[str, str]) -> N
     wanted: list[tuple[object, ...]] = []
     for name in sorted(missing):
         config = {**CONFIG_BY_ROLE[role_by_name[name]], **durable, "unclean.leader.election.enable": "false"}
+        if role_by_name[name] == "history":
+            kept_ms = round(cluster.settings.history_retention_days * DAY_MS)
+            config |= {"retention.ms": kept_ms, "segment.ms": min(kept_ms, DAY_MS)}  # only whole segments are deleted
         # One partition: a fleet has one writer, and consumers then see its decisions in the order they were made.
         wanted.append((name, 1, copies, [], [(setting, str(value)) for setting, value in config.items()]))
     response = await cluster.ask(CreateTopicsRequest(wanted, REQUEST_SECONDS * 1000, False))
@@ -121,11 +129,14 @@ def _harms(role: str, topic: TopicState) -> Iterator[tuple[str, str]]:
     if role == "dead-letters":
         if topic.compacted:
             yield "cleanup.policy", "dead letters replace each other, and one without a key is refused: use delete"
+    elif role == "history":
+        if topic.compacted:
+            yield "cleanup.policy", "only the last change of each subscription is kept: use delete"
     elif "delete" in config["cleanup.policy"] and {config["retention.ms"], config["retention.bytes"]} != {"-1"}:
         yield "cleanup.policy", "retention deletes records that are still in force: use compact"
     elif not topic.compacted:
         yield "cleanup.policy", "the topic, and the time to rebuild from it, grow without bound: use compact"
-    if role != "dead-letters" and topic.tombstone_retention_seconds * 1000 < HOUR_MS:
+    if role in ("events", "decisions") and topic.tombstone_retention_seconds * 1000 < HOUR_MS:
         yield "delete.retention.ms", "a reader that is this far behind misses deletes"
     if int(config["max.message.bytes"]) < MIB:
         yield "max.message.bytes", "records below the limit of 1 MiB are refused"

@@ -6,18 +6,21 @@ The tests on a real broker cover each one. Run them before moving the version pi
 import asyncio
 import logging
 from io import BytesIO
+from itertools import takewhile
 from typing import Any
 
 import aiokafka.client
 import aiokafka.producer.sender
 import anyio
+from aiokafka import TopicPartition
 from aiokafka.conn import AIOKafkaConnection, CloseReason
-from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka.consumer.fetcher import READ_COMMITTED, PartitionRecords
 from aiokafka.producer.message_accumulator import MessageBatch
 from aiokafka.protocol import types
 from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
+from aiokafka.record.memory_records import MemoryRecords
 
 CLOSE_SECONDS = 2
 CANCEL_AGAIN_SECONDS = 0.02
@@ -107,6 +110,17 @@ def seat_of(consumer: Any) -> tuple[int, str]:
     return (coordinator.generation, coordinator.member_id) if coordinator else (-1, "")
 
 
+def committed_records(topic: str, answer: Any, start: int, end: int) -> tuple[list[Any], int]:
+    """The records of a range in one partition's answer to a fetch, and the offset to go on from.
+
+    Only aiokafka's consumer knows how to pass over aborted transactions, so its parser is borrowed.
+    """
+    aborted = answer[5] if len(answer) > 6 else answer[4]  # version 5 put another field before it
+    place, batches = TopicPartition(topic, answer[0]), MemoryRecords(answer[-1])
+    parsed = PartitionRecords(place, batches, aborted, start, None, None, True, READ_COMMITTED)
+    return list(takewhile(lambda record: record.offset < end, parsed)), parsed.next_fetch_offset
+
+
 class _Uuid:
     @staticmethod
     def encode(value: bytes) -> bytes:
@@ -147,7 +161,10 @@ class _MetadataRequestV10(RequestStruct):  # type: ignore[misc]
 
 
 class TopicsRequest(Request[_MetadataRequestV10]):  # type: ignore[misc]
-    """Metadata with topic ids, which tell a topic from an earlier one of its name. aiokafka's version has none."""
+    """Metadata with this user's rights, and with topic ids, which tell a topic from an earlier one of its name.
+
+    aiokafka's version has neither.
+    """
 
     API_KEY = 3
 
@@ -155,4 +172,4 @@ class TopicsRequest(Request[_MetadataRequestV10]):  # type: ignore[misc]
         self._topics = topics
 
     def build(self, version: type[_MetadataRequestV10]) -> _MetadataRequestV10:
-        return version([(bytes(16), topic) for topic in self._topics], False, False, False)
+        return version([(bytes(16), topic) for topic in self._topics], False, False, True)

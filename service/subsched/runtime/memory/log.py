@@ -12,13 +12,15 @@ from anyio.lowlevel import checkpoint
 from msgspec import Struct
 
 from subsched.runtime.conditions import Conditions
-from subsched.runtime.ports import Fenced, Fetched, LogInfo, Message, OffsetOutOfRange, Offsets, Topic
+from subsched.runtime.ports import Fenced, Fetched, HistoryTail, LogInfo, Message, OffsetOutOfRange, Offsets, Topic
 
 MAX_RECORD_BYTES = 1_000_000
 TOMBSTONE_RETENTION_SECONDS = 3600.0
 COMPACTION_LAG_SECONDS = 60.0  # a reader that keeps up sees every record
 MIN_CLEAN_RECORDS = 10_000
 MAX_DEAD_LETTERS = 10_000
+MAX_HISTORY_BYTES = 32 << 20
+RECORD_OVERHEAD_BYTES = 200
 
 _offset = attrgetter("offset")
 
@@ -57,6 +59,7 @@ class Partition:
 class MemoryLog:
     def __init__(self, fleet: str, partitions: int, clock: Callable[[], float]) -> None:
         self.topics = {topic: [Partition() for _ in range(partitions)] for topic in Topic}
+        del self.topics[Topic.HISTORY][1:]
         self.info = LogInfo(
             uuid4().hex, f"subsched.{fleet}.events", TOMBSTONE_RETENTION_SECONDS, MAX_RECORD_BYTES, MAX_RECORD_BYTES
         )
@@ -64,6 +67,7 @@ class MemoryLog:
         self.consumed: Offsets = {}
         self.conditions = Conditions()
         self._clock = clock
+        self._history_bytes = 0
 
     async def prepare(self) -> LogInfo:
         return self.info
@@ -79,6 +83,18 @@ class MemoryLog:
 
     async def committed_offsets(self) -> Offsets:
         return dict(self.consumed)
+
+    async def history_offsets(self) -> tuple[int, int]:
+        [partition] = self.topics[Topic.HISTORY]
+        return partition.start, partition.end
+
+    async def read_history(self, start: int, end: int) -> Sequence[StoredRecord]:
+        await checkpoint()
+        [partition] = self.topics[Topic.HISTORY]
+        if start < partition.start:
+            raise OffsetOutOfRange(f"offset {start} is no longer in the history")
+        records = partition.records
+        return records[bisect_left(records, start, key=_offset) : bisect_left(records, end, key=_offset)]
 
     @asynccontextmanager
     async def reader(self, topic: Topic, offsets: Offsets) -> AsyncIterator["MemoryReader"]:
@@ -105,6 +121,8 @@ class MemoryLog:
             partition = partitions[number]
             partition.records.append(StoredRecord(partition.end, int(now * 1000), message.key, message.value))
             written[number] = partition.end = partition.end + 1
+            if topic is Topic.HISTORY:
+                self._history_bytes += _size(partition.records[-1])
         for number in written:
             partitions[number].end += marker
             self._clean(topic, partitions[number], now)
@@ -112,6 +130,9 @@ class MemoryLog:
         return written
 
     def _clean(self, topic: Topic, partition: Partition, now: float) -> None:
+        if topic is Topic.HISTORY:
+            self._trim_history(partition)
+            return
         if len(partition.records) < partition.clean_at_records:
             return
         if topic is Topic.DEAD_LETTERS:
@@ -119,6 +140,19 @@ class MemoryLog:
         else:
             partition.compact(now - COMPACTION_LAG_SECONDS, now - self.info.tombstone_retention_seconds)
         partition.clean_at_records = max(MIN_CLEAN_RECORDS, 2 * len(partition.records))
+
+    def _trim_history(self, partition: Partition) -> None:
+        """A quarter at a time, so that the list is seldom moved."""
+        if self._history_bytes > MAX_HISTORY_BYTES:
+            for record in partition.records:
+                self._history_bytes -= _size(record)
+                if self._history_bytes <= MAX_HISTORY_BYTES * 3 // 4:
+                    break
+            partition.delete_before(record.offset + 1)
+
+
+def _size(record: StoredRecord) -> int:
+    return len(record.key or b"") + len(record.value or b"") + RECORD_OVERHEAD_BYTES
 
 
 class MemoryReader:
@@ -153,15 +187,22 @@ class MemoryWriter:
     def __init__(self, log: MemoryLog, epoch: int) -> None:
         self._log = log
         self._epoch = epoch
+        self.history = HistoryTail(log.topics[Topic.HISTORY][0].end, MAX_RECORD_BYTES)
 
     async def commit(
-        self, decisions: Sequence[tuple[str, bytes | None]], dead_letters: Sequence[Message], consumed: Offsets | None
+        self,
+        decisions: Sequence[tuple[str, bytes | None]],
+        dead_letters: Sequence[Message],
+        consumed: Offsets | None,
+        history: Sequence[Message] = (),
     ) -> Offsets:
         await checkpoint()
         if self._epoch != self._log.epoch:
             raise Fenced("a newer writer has taken the fleet")
         self._log.consumed.update(consumed or {})
         self._log.append(Topic.DEAD_LETTERS, dead_letters, marker=True)
+        if history:
+            self.history.next_offset = self._log.append(Topic.HISTORY, history, marker=True)[0] + 1
         return self._log.append(
             Topic.DECISIONS, (Message(key.encode(), value) for key, value in decisions), marker=True
         )

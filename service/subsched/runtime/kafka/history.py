@@ -1,0 +1,63 @@
+"""The history topic, which a deployment may lack the rights to. Only its first partition is used."""
+
+from aiokafka import errors
+from aiokafka.consumer.fetcher import READ_COMMITTED
+from aiokafka.protocol.fetch import FetchRequest
+
+from subsched.runtime.kafka import topics
+from subsched.runtime.kafka.cluster import Cluster, check
+from subsched.runtime.kafka.topics import MIB, TopicState
+from subsched.runtime.kafka.workarounds import committed_records
+from subsched.runtime.ports import MIN_HISTORY_RECORD_BYTES, LogError, NoHistory, Record, Topic
+
+PARTITION = 0
+FETCH_BYTES_PER_OFFSET = 400  # a guess: a broker sends one whole batch in any case, and the rest takes another fetch
+
+
+async def writable_topic(cluster: Cluster, name: str) -> TopicState:
+    """Create it if it is missing. Raises NoHistory where asking again would not help, and LogError in an outage."""
+    try:
+        await cluster.query(f"create {name}", lambda: topics.create_missing(cluster, {name: Topic.HISTORY.value}))
+    except LogError as error:
+        if isinstance(cause := error.__cause__, errors.BrokerResponseError) and not cluster.may_pass(cause):
+            raise NoHistory(str(error)) from error
+        raise
+    topic = (await cluster.query(f"describe {name}", lambda: topics.describe(cluster, [name])))[name]
+    if not topic.writable:  # asked beforehand, since a refusal would take the decisions down with it
+        raise NoHistory(f"the scheduler has no right to Write the topic {name}")
+    if topic.max_record_bytes < MIN_HISTORY_RECORD_BYTES:
+        raise NoHistory(f"max.message.bytes of the topic {name} is too small: set it to 1 MiB")
+    return topic
+
+
+async def check_exists(cluster: Cluster, name: str) -> None:
+    if not await cluster.query(f"read the history in {name}", lambda: topics.find(cluster, [name])):
+        raise NoHistory(
+            f"there is no history: the topic {name} does not exist. "
+            "A scheduler makes it when it starts to lead, if it has the right to Create it"
+        )
+
+
+async def read(cluster: Cluster, name: str, start: int, end: int) -> list[Record]:
+    """By plain fetches. A consumer would read megabytes ahead of each place that it is sent to."""
+    records: list[Record] = []
+    position = start
+
+    async def attempt() -> list[Record]:
+        nonlocal position
+        leader = (await topics.require(cluster, [name]))[name].leader_by_partition[PARTITION]
+        if leader < 0:
+            raise errors.LeaderNotAvailableError(name)
+        while position < end:
+            size = min(MIB, (end - position) * FETCH_BYTES_PER_OFFSET)
+            request = FetchRequest(0, 0, size, READ_COMMITTED, [(name, [(PARTITION, position, size)])])
+            [(_, [answer])] = (await cluster.ask(request, leader)).topics
+            check(answer[1], name)
+            fetched, reached = committed_records(name, answer, position, end)
+            if reached == position:
+                raise errors.StaleMetadata(f"{name} has nothing at offset {position} yet")
+            records.extend(fetched)
+            position = reached
+        return records
+
+    return await cluster.query(f"read the history in {name}", attempt)
