@@ -1,6 +1,7 @@
 """The client commands, over Kafka and over HTTP alike."""
 
 import json
+import re
 import signal
 import sys
 import time
@@ -127,3 +128,30 @@ def test_the_python_producer(service):
     with Process(sys.executable, EXAMPLES / "producer.py") as producer:
         assert producer.finish() == 0, producer.seen
     assert producer.seen == [f"Scheduled ['fleet/sandbox'] {{'apps/v1/Deployment/demo/hello': [{n}]}}" for n in (2, 5)]
+
+
+def test_history_tells_what_went_where(apply):
+    def told(*flags):
+        return [
+            (each["subscription"], each["cause"]["what"]) for each in subsched("history", "-o", "json", *flags).json
+        ]
+
+    apply(cluster("past/a", cpu=4), cluster("past/b", cpu=8))
+    for name, replicas in (("past/web", 3), ("past/web", 6), ("past/db", 1)):
+        apply(subscription(name, replicas))
+    subsched("delete", "sub", "past/web", "--wait")
+    rows = [line.split(None, 5)[1:] for line in subsched("history", "past/web", "--since", "1h30m").out.splitlines()]
+    assert rows[1:] == [
+        ["past/web", "1", "Scheduled", "Created", "past/a=0->1, past/b=0->2"],
+        ["past/web", "2", "Scheduled", "Updated", "past/a=1->2, past/b=2->4"],
+        ["past/web", "3", "Deleted", "Deleted", "past/a=2->0, past/b=4->0"],
+    ]
+    everything = [("past/web", "Created"), ("past/web", "Updated"), ("past/db", "Created"), ("past/web", "Deleted")]
+    assert told("-n", "past") == everything
+    assert told("db", "-n", "past") == everything[2:3]
+    assert told("past/web", "--cluster", "past/a", "--since", "1960-01-01") == told("past/web")
+    assert told("task/past/web") == told("--cluster", "past/c") == told("-n", "past", "--since", "2999-01-01") == []
+
+    mark = re.search(r"--after (\d+)", subsched("history", "-n", "past", "--limit", 3).err)[1]
+    assert told("-n", "past", "--after", mark) == everything[:1]
+    assert "--since" in subsched("history", "--since", "yesterday", status=2).err

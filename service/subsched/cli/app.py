@@ -7,6 +7,7 @@ import typer
 from subsched.cli import changes, checkpoint, dead_letters, listing, offline, questions, sources
 from subsched.cli.agent.command import agent
 from subsched.cli.demo import demo
+from subsched.cli.history import history
 from subsched.cli.output import say
 from subsched.cli.serve import serve
 
@@ -45,6 +46,7 @@ for command in (
     changes.delete,
     listing.get,
     listing.watch,
+    history,
     questions.explain,
     questions.what_if,
     agent,

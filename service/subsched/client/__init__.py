@@ -9,5 +9,15 @@ from subsched.client.client import Client, DecisionStream, connect
 from subsched.client.transport import ClientError
 from subsched.model.decision import Decision
 from subsched.model.errors import InvalidInput
+from subsched.model.history import HistoryEntry, HistoryPage
 
-__all__ = ["Client", "ClientError", "Decision", "DecisionStream", "InvalidInput", "connect"]
+__all__ = [
+    "Client",
+    "ClientError",
+    "Decision",
+    "DecisionStream",
+    "HistoryEntry",
+    "HistoryPage",
+    "InvalidInput",
+    "connect",
+]

@@ -1,5 +1,6 @@
 """The client itself, the same over either transport."""
 
+import math
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -8,11 +9,14 @@ from itertools import islice
 import anyio
 import msgspec
 
-from subsched.client.transport import DEFAULT_FLEET, Transport
+from subsched.client.transport import DEFAULT_FLEET, ClientError, HistoryTransport, Transport
+from subsched.model.api import MAX_PAGE_ITEMS
 from subsched.model.decision import Decision
 from subsched.model.decode import decode_record, delete_event
 from subsched.model.errors import InvalidInput
+from subsched.model.history import HistoryPage, HistoryQuery
 from subsched.model.kinds import canonical_kind
+from subsched.model.names import checked_name, qualified_name
 from subsched.model.objects import Event
 
 EVENTS_PER_SEND = 5000  # far below what one HTTP request may hold, so that transport cuts by bytes only
@@ -87,6 +91,45 @@ class Client:
             return await self._transport.latest(_scheduled(keys))
         async with self.follow() as stream:
             return stream.current
+
+    async def history(
+        self,
+        subscription: str | None = None,
+        *,
+        kind: str | None = None,
+        cluster: str | None = None,
+        namespace: str | None = None,
+        since: float | None = None,
+        limit: int = 100,
+        after: int | None = None,
+    ) -> HistoryPage:
+        """The latest changes of placements that match all that is given, newest first, each with its cause.
+
+        `subscription` is `namespace/name` or a key, and `since` is in seconds since the epoch. For older ones, pass the
+        page's `next` as `after`. Raises ClientError, with the reason, where the fleet has no history.
+        """
+        if subscription and subscription.count("/") == 2:
+            kind, _, subscription = subscription.partition("/")
+        if kind is not None and f"{(kind := canonical_kind(kind))}/" not in SCHEDULED_KINDS:
+            raise InvalidInput(f"kind: only a Subscription or a Task has a history, and not a {kind}")
+        if limit < 1 or (after or 0) < 0 or not math.isfinite(since or 0):
+            raise InvalidInput("limit must be at least 1, after at least 0, and since a finite number")
+        query = HistoryQuery(
+            subscription=None if subscription is None else qualified_name(subscription, "subscription"),
+            kind=kind,
+            cluster=None if cluster is None else qualified_name(cluster, "cluster"),
+            namespace=None if namespace is None else checked_name(namespace, "namespace"),
+            since=since and max(0.0, since),
+        )
+        if not isinstance(self._transport, HistoryTransport):
+            raise ClientError("this transport cannot read the history")
+        whole = HistoryPage([], after)
+        while True:  # each page ends further back than the one before
+            page = await self._transport.history(query, min(limit - len(whole.items), MAX_PAGE_ITEMS), whole.next)
+            whole.items += page.items
+            whole.next, whole.warning = page.next, whole.warning or page.warning
+            if whole.next is None or len(whole.items) >= limit:
+                return whole
 
     @asynccontextmanager
     async def follow(self) -> AsyncIterator[DecisionStream]:

@@ -22,13 +22,14 @@ from subsched.model.api import (
 )
 from subsched.model.decision import Decision, decode_decision
 from subsched.model.errors import InvalidInput
+from subsched.model.history import HistoryPage, HistoryQuery
 from subsched.model.limits import MAX_RECORD_BYTES
 from subsched.model.objects import Event
 from subsched.model.reports import ClusterReport, Explanation, SubscriptionReport, WhatIf
 from subsched.runtime.settings import is_loopback, read_token
 
 Body = TypeVar("Body")
-Query = Mapping[str, str | int | None]
+Query = Mapping[str, str | float | None]
 
 DEFAULT_SERVER = "http://127.0.0.1:8080"
 TIMEOUT = httpx.Timeout(75, connect=5)  # longer than the server's own limits, so that its message is the one shown
@@ -92,6 +93,10 @@ class HttpApi:
             clusters += page.items
             if (after := page.next) is None:
                 return clusters
+
+    async def history(self, query: HistoryQuery, limit: int, after: int | None) -> HistoryPage:
+        parameters = msgspec.structs.asdict(query) | {"limit": limit, "after": after}
+        return await self._call(HistoryPage, "history", parameters)
 
     async def what_if(self, events: Sequence[Event], drain: Sequence[str]) -> WhatIf:
         return await self._call(WhatIf, "what-if", {}, WhatIfRequest(tuple(_sources(events)), tuple(drain)))
@@ -180,6 +185,9 @@ class HttpTransport:
                 if decision := (await self._api.subscription(kind, name)).decision:
                     decisions[key] = decision
         return decisions
+
+    async def history(self, query: HistoryQuery, limit: int, after: int | None) -> HistoryPage:
+        return await self._api.history(query, limit, after)
 
     @asynccontextmanager
     async def follow(self) -> AsyncIterator[tuple[dict[str, Decision], AsyncIterator[Decision]]]:

@@ -13,8 +13,10 @@ from subsched.client.transport import ClientError
 from subsched.model.dead_letter import DeadLetter
 from subsched.model.decision import DECISION_FORMAT, Decision, decode_decision
 from subsched.model.errors import InvalidInput
+from subsched.model.history import HistoryPage, HistoryQuery
 from subsched.model.objects import Event
 from subsched.runtime.dead_letters import read_dead_letter
+from subsched.runtime.history.lookup import look_up
 from subsched.runtime.kafka import KafkaLog, connect_kafka
 from subsched.runtime.ports import Log, LogError, Message, Offsets, Producer, Reader, Record, Topic, covers
 from subsched.runtime.settings import KafkaSettings
@@ -90,6 +92,10 @@ class KafkaTransport:
             return {}
         with _as_client_error():
             return await self._last_decisions({key.encode() for key in keys})
+
+    async def history(self, query: HistoryQuery, limit: int, after: int | None) -> HistoryPage:
+        with _as_client_error():
+            return await look_up(self._log, query, limit, after)
 
     @asynccontextmanager
     async def follow(self) -> AsyncIterator[tuple[dict[str, Decision], AsyncIterator[Decision]]]:

@@ -2,9 +2,10 @@
 
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from subsched.model.decision import Decision
+from subsched.model.history import HistoryPage, HistoryQuery
 from subsched.model.objects import Event
 
 DEFAULT_FLEET = "default"
@@ -26,3 +27,11 @@ class Transport(Protocol):
 
     def follow(self) -> AbstractAsyncContextManager[tuple[dict[str, Decision], AsyncIterator[Decision]]]:
         """The last decision under every key, and then each later one."""
+
+
+@runtime_checkable
+class HistoryTransport(Protocol):
+    """What a transport adds if it can read the history. One that does not still serves every other call."""
+
+    async def history(self, query: HistoryQuery, limit: int, after: int | None) -> HistoryPage:
+        """One page. It may be short or empty, and yet have a `next`."""

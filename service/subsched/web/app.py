@@ -10,12 +10,14 @@ from subsched.model import api
 from subsched.model.config import Config
 from subsched.model.decision import Decision
 from subsched.model.errors import InvalidInput
+from subsched.model.history import HistoryPage
 from subsched.model.reports import ClusterReport, Explanation, SubscriptionReport, WhatIf
 from subsched.runtime.service import Service
 from subsched.web.decisions import Decisions
 from subsched.web.events import Events
 from subsched.web.guard import DASHBOARD, PAGE, STATIC_PREFIX
 from subsched.web.health import Health
+from subsched.web.history import History
 from subsched.web.openapi import openapi
 from subsched.web.operation import Operation
 from subsched.web.reading import Reading
@@ -39,6 +41,7 @@ class App(Starlette):
             Operation("/queues", reading.get_queues, api.Queues),
             Operation("/decisions", self.decisions.follow_decisions, Decision, JSON_LINES),
             Operation("/decisions/recent", self.decisions.recent_decisions, api.RecentDecisions),
+            Operation("/history", History(service).list_history, HistoryPage),
             Operation("/what-if", WhatIfs(service, config).what_if, WhatIf),
             Operation("/events", Events(service, embedded=embedded).post_events, api.Receipt),
         ]

@@ -51,3 +51,13 @@ class Following(InFleet):
 
 class Posting(InFleet):
     wait: Annotated[bool, Meta(description="Answer once every event so far is decided on.")] = False
+
+
+class HistoryListing(InFleet):
+    subscription: Annotated[str | None, Meta(description="As namespace/name.")] = None
+    kind: Kind | None = None
+    cluster: Annotated[str | None, Meta(description="What changed on this cluster, or because of it.")] = None
+    namespace: str | None = None
+    since: Annotated[Annotated[float, Meta(ge=0)] | None, Meta(description="Seconds since the epoch.")] = None
+    limit: Limit = 100
+    after: Annotated[Annotated[int, Meta(ge=0)] | None, Meta(description="The `next` of the page before.")] = None
