@@ -8,7 +8,11 @@ from confluent_kafka import Producer
 from confluent_kafka.admin import AclBinding, AdminClient, ConfigResource
 from structlog.testing import capture_logs
 
+from subsched.engine import Engine
+from subsched.model.encode import known_capacity_event
 from subsched.model.history import encode_history
+from subsched.model.objects import KnownCapacity
+from subsched.runtime import own_events
 from subsched.runtime.history.entries import entry_of
 from subsched.runtime.history.index import HistoryWriter
 from subsched.runtime.ports import LogError, Topic
@@ -142,3 +146,24 @@ async def test_the_documented_rights_give_a_history(own_kafka, certificates, fle
             await decide(fleet, owners_log)
             assert await revisions(fleet.log, subscription="default/web") == [1]
     assert warnings(logs) == []
+
+
+async def test_own_events_wait_for_the_right_to_write_them(own_kafka, certificates, fleet_name, monkeypatch):
+    known = known_capacity_event(KnownCapacity("fleet/a", (("cpu", 4000),)))
+    unsent = [[(known.key, known.source)]]
+    monkeypatch.setattr(Engine, "take_events", lambda _: unsent.pop() if unsent else [])
+    monkeypatch.setattr(own_events, "MAX_RETRY_SECONDS", 0.1)
+    grant(own_kafka, *(("TOPIC", f"subsched.{fleet_name}.history", right) for right in ("CREATE", "WRITE")))
+    with capture_logs() as logs:
+        async with limited_service(own_kafka, certificates, fleet_name, "history") as (fleet, owners_log):
+            await eventually(lambda: warnings(logs))
+            await decide(fleet, owners_log)
+            grant(own_kafka, ("TOPIC", f"subsched.{fleet_name}.events", "WRITE"))
+
+            async def is_written():
+                return (known.key.encode(), known.source) in await read_all(owners_log, Topic.EVENTS)
+
+            await eventually(is_written)
+            assert fleet.counters.takeovers == 1
+    [warning] = warnings(logs)
+    assert ("no right to Write" in warning["event"], "last known capacity" in warning["loss"]) == (True, True)

@@ -11,6 +11,7 @@ from subsched.runtime.checkpointer import Checkpointer
 from subsched.runtime.committer import Committer
 from subsched.runtime.context import SLICE_SECONDS, FleetContext
 from subsched.runtime.ingest import Ingest
+from subsched.runtime.own_events import OwnEvents
 from subsched.runtime.ports import Writer
 from subsched.runtime.recovery import Replica
 
@@ -20,6 +21,7 @@ SINGLE_ATTEMPTS_PER_CLOCK_READ = 16
 MAX_SLICE_ATTEMPTS = 1000
 MAX_UNANSWERED_EVENTS = 20_000  # how far ingest may run ahead of the cycle
 FINAL_CHECKPOINT_SECONDS = 2.0  # the successor is waiting, and can do without
+FINAL_EVENTS_SECONDS = 1.0
 
 
 class Leader:
@@ -31,6 +33,7 @@ class Leader:
         self._ingest = ingest
         self._checkpointer = checkpointer
         self.committer = Committer(context, replica, ingest, checkpointer, writer)
+        self._own_events = OwnEvents(context, replica.engine)
         self._unanswered_events = 0
         self._attempts_owed: int | None = None  # while ingest waits for the cycle: before it may go on
         self._closed = False
@@ -41,6 +44,7 @@ class Leader:
         self._stepped(0)
         async with anyio.create_task_group() as saving:
             saving.start_soon(self.committer.run)
+            saving.start_soon(self._own_events.run)
             if self._context.store:
                 saving.start_soon(self._checkpointer.run, self._context.store)
             async with anyio.create_task_group() as scheduling:
@@ -53,6 +57,7 @@ class Leader:
             await self.committer.flush()
             if self._context.store:
                 await self._checkpointer.flush(FINAL_CHECKPOINT_SECONDS)
+            await self._own_events.flush(FINAL_EVENTS_SECONDS)
             saving.cancel_scope.cancel()
 
     def wants_events(self) -> bool:
@@ -74,6 +79,7 @@ class Leader:
 
     def _stepped(self, steps: int) -> None:
         self.committer.collect(steps)
+        self._own_events.collect()
         paid = self._attempts_owed is not None and self._attempts_owed <= 0
         if paid or (not self._engine.queue.active_count and self._next_timer() > self._context.clock()):
             self.committer.mark_answered()
