@@ -1,7 +1,7 @@
 """Writes entries with index records between them, so that a lookup can pass over those that it does not want.
 
 Each block of entries is followed by an index record. Most describe that one block, every 8th the last 8, and every
-64th the last 64. The record before any block is therefore the index of the blocks before it, and a reader hops back
+64th the last 64. The record before a block is therefore the index of the blocks before it, and a reader hops back
 from one to the next. A new leader starts a chain of its own, so it has nothing to load.
 
 An index is written in the same transaction as its entries, so their offsets are foreseen, not known. It states the
@@ -56,7 +56,7 @@ class HistoryWriter:
         self._start, self._bytes, self._time = self._offset, 0, 0.0
         self._subscriptions: set[str] = set()
         self._clusters: set[str] = set()
-        if not tail.problem:
+        if not tail.problem and not tail.next_offset:
             self._write_index([])  # so a topic that is empty is one that no leader could write to
 
     def add(self, changes: Iterable[tuple[bytes | None, bytes]]) -> int:
@@ -81,7 +81,7 @@ class HistoryWriter:
             self._offset += shift
             self._blocks.clear()
             self._block_count = 0
-            self._write_index([])
+            self._begin_block()
         messages, self._messages = self._messages, []
         self._offset += bool(messages)  # the transaction's marker
         self._taken_up_to = self._offset
@@ -114,8 +114,10 @@ class HistoryWriter:
         self._write_index(blocks)
 
     def _write_index(self, blocks: list[IndexBlock]) -> None:
-        """And begin the next block."""
         self._messages.append(Message(INDEX_KEY, encode_history(HistoryIndex(HISTORY_FORMAT, self._offset, blocks))))
-        self._start = self._offset = self._offset + 1
-        self._bytes, self._time = 0, 0.0
+        self._offset += 1
+        self._begin_block()
+
+    def _begin_block(self) -> None:
+        self._start, self._bytes, self._time = self._offset, 0, 0.0
         self._subscriptions, self._clusters = set(), set()
