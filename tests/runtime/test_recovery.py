@@ -180,7 +180,7 @@ async def test_scheduling_goes_on_and_the_checkpoint_heals(fault):
         if fault == "rolled back":
             world.set_store(backup)
         await asyncio.sleep(12)
-        assert world.store.sections == {**process.fleet.engine.snapshot(), "letters": {}}
+        assert world.store.sections == {**process.fleet.engine.snapshot(), "letters": {}, "rebalances": {}}
         assert process.fleet.status().checkpoint_error == ""
 
 

@@ -17,6 +17,7 @@ from subsched.runtime.recovery import (
     MAX_LOAD_TRIES,
     NOTES,
     STATE_SECTIONS,
+    Owed,
     check_format,
     check_usable,
     find_gaps,
@@ -122,5 +123,5 @@ def _check_restores(head: Head, sections: Sections, config: Config) -> None:
         raise InvalidInput(f"the checkpoint has unknown sections: {sorted(unknown)}")
     engine = Engine(config, time.time, following=True)
     for section in STATE_SECTIONS:
-        restore_entries(engine, {}, section, sections.get(section, {}))
+        restore_entries(engine, Owed(), section, sections.get(section, {}))
     engine.lead(sections.get(NOTES, {}))

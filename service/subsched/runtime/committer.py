@@ -11,7 +11,7 @@ from subsched.runtime.dead_letters import as_message, size_bytes
 from subsched.runtime.history.index import HistoryWriter
 from subsched.runtime.ingest import Ingest
 from subsched.runtime.ports import Changes, Message, Offsets, Writer
-from subsched.runtime.recovery import LETTERS, Replica
+from subsched.runtime.recovery import LETTERS, REBALANCES, Replica
 
 MAX_BATCH_STEPS = 10_000  # events, attempts and decisions; the step that passes a bound is still kept whole
 MAX_BATCH_BYTES = 16 << 20
@@ -67,7 +67,7 @@ class Committer:
         self._steps = self._bytes = self._notes = 0
         self._consumed = dict.fromkeys(replica.events.offsets, 0) | ingest.committed
         self._offsets_sent_at = -OFFSETS_INTERVAL_SECONDS
-        self._committing = self._hurried = False
+        self._committing = self._hurried = self._answers_rebalance = False
 
     def has_room(self) -> bool:
         return self._steps < MAX_BATCH_STEPS and self._bytes < MAX_BATCH_BYTES and self._notes < MAX_BATCH_NOTES
@@ -91,6 +91,8 @@ class Committer:
     def mark_answered(self) -> None:
         """Every event read so far has its outcome in the open batch or an earlier one."""
         self._consumed = dict(self._replica.events.offsets)
+        if self._ingest.rebalances and self._ingest.rebalances.drop_below(self._consumed):
+            self._answers_rebalance = True  # so the offsets go with this batch, or a successor would repeat it
         for letter in self._ingest.take_letters():
             self._letters.append(letter)
             self._steps += 1
@@ -127,12 +129,16 @@ class Committer:
     def _seal(self) -> Batch:
         engine, events = self._replica.engine, self._replica.events
         whole = self._checkpointer.wants_snapshot
-        held = self._ingest.letter_changes(whole=whole)
-        changes = {**engine.take_changes(), LETTERS: held}  # first: a snapshot stands in for the changes before it
-        snapshot = (
-            {**engine.snapshot(), LETTERS: {key: value for key, value in held.items() if value}} if whole else None
-        )
-        with_offsets = self._letters or whole or self._seconds_until_offsets() <= 0.001
+        owed = {
+            LETTERS: self._ingest.letter_changes(whole=whole),
+            REBALANCES: self._ingest.rebalances.changes(whole=whole),
+        }
+        changes = {**engine.take_changes(), **owed}  # first: a snapshot stands in for the changes before it
+        snapshot = None
+        if whole:
+            kept = {section: {key: value for key, value in held.items() if value} for section, held in owed.items()}
+            snapshot = {**engine.snapshot(), **kept}
+        with_offsets = self._letters or self._answers_rebalance or whole or self._seconds_until_offsets() <= 0.001
         batch = Batch(
             decisions=self._decisions,
             letters=self._letters,
@@ -146,6 +152,7 @@ class Committer:
         )
         self._decisions, self._letters, self._produced_millis = [], [], []
         self._steps = self._bytes = self._notes = 0
+        self._answers_rebalance = False
         return batch
 
     async def _publish(self, batch: Batch) -> None:

@@ -202,7 +202,7 @@ class FleetRunner:
 
     async def _probe_as_standby(self, term: Term) -> None:
         await term.replica.decisions.find_ends()
-        if term.ingest.holds_letters:
+        if term.ingest.holds_any:
             known = term.ingest.committed
             committed = await self.log.committed_offsets()
             if term.ingest.committed is known:  # else a take-over has learnt better meanwhile

@@ -47,7 +47,7 @@ class Follower:
         committed = await context.log.committed_offsets()
         decided, produced = await replica.decisions.find_ends(), await replica.events.find_ends()
         # Offsets past the end were committed on an earlier topic of this name.
-        ingest.note_committed(committed if covers(produced, committed) else {})
+        ingest.begin_take_over(committed if covers(produced, committed) else {})
         notes, version = await load_notes(context, replica.info)
         await context.conditions.until(lambda: covers(replica.decisions.offsets, decided))
         self._following.cancel()
@@ -60,6 +60,7 @@ class Follower:
                 context.conditions.notify()
         self._checkpointer.forget_notes(notes, version)
         replica.engine.lead(notes)
+        ingest.lead()
         if orphans := replica.engine.orphans():
             context.logger.warning(
                 "orphaned decisions keep their placement", count=len(orphans), first=orphans[:MAX_LOGGED_ORPHANS]

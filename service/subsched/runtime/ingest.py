@@ -8,10 +8,11 @@ from typing import Protocol
 from subsched.model.dead_letter import DeadLetter, encode_dead_letter
 from subsched.model.decode import decode_record
 from subsched.model.errors import InvalidInput
-from subsched.model.objects import Event, Rejection
+from subsched.model.objects import Event, Rebalance, Rejection
 from subsched.runtime.context import FleetContext
 from subsched.runtime.dead_letters import dead_letter, size_bytes
 from subsched.runtime.ports import Offsets, Record
+from subsched.runtime.rebalances import OwedRebalance, OwedRebalances
 from subsched.runtime.recovery import Replica
 
 # A chunk is decoded, and then applied: one step for many stays in the processor's caches. No clock is read meanwhile.
@@ -30,7 +31,8 @@ class Downstream(Protocol):
 
 class Ingest:
     """A dead letter is committed together with consumed offsets that pass its record. So a refused record below the
-    committed offsets has had its letter, and one above has not, whoever read it and however often.
+    committed offsets has had its letter, and one above has not, whoever read it and however often. The same
+    offsets say whether a Rejection or a Rebalance has been answered.
     """
 
     downstream: Downstream
@@ -42,17 +44,22 @@ class Ingest:
         self._replica = replica
         self._letters: list[DeadLetter] = []
         self._letter_bytes = 0
-        self._checkpointed = set(replica.letters)
-        for letter in sorted(replica.letters.values(), key=attrgetter("offset")):
+        self._checkpointed = set(replica.owed.letters)
+        self.rebalances = OwedRebalances(replica.owed.rebalances)
+        self._taking_over = self._leading = False
+        for letter in sorted(replica.owed.letters.values(), key=attrgetter("offset")):
             self._hold(letter)
         self.note_committed(committed)
 
     @property
-    def holds_letters(self) -> bool:
-        return bool(self._letters)
+    def holds_any(self) -> bool:
+        """Whether it would forget something if the committed offsets moved."""
+        return bool(self._letters or self.rebalances)
 
     @property
     def full(self) -> bool:
+        if self._leading and self.rebalances.full:
+            return True
         return len(self._letters) >= MAX_HELD_LETTERS or self._letter_bytes >= MAX_HELD_LETTER_BYTES
 
     def has_room(self) -> bool:
@@ -78,12 +85,29 @@ class Ingest:
         return changes | {key: encode_dead_letter(letter) for key, letter in held.items() if key not in known}
 
     def note_committed(self, committed: Offsets) -> None:
-        """Forget the letters that a leader has written."""
+        """Forget the letters that a leader has written, and the rebalances that it has answered."""
         self.committed = committed
+        if not self._taking_over:
+            self.rebalances.drop_below(committed)
         for letter in self.take_letters():
             if self._is_owed(letter.partition, letter.offset):
                 self._hold(letter)
         self._context.conditions.notify()
+
+    def begin_take_over(self, committed: Offsets) -> None:
+        """These are the last of any predecessor. What this instance commits before it leads answers no Rebalance."""
+        self.note_committed(committed)
+        self._taking_over = True
+
+    def lead(self) -> None:
+        """The engine has begun to lead: give it the rebalances that it would have ignored."""
+        self._leading = True
+        for owed in self.rebalances:
+            try:
+                self._replica.engine.apply(owed.event())
+            except InvalidInput as error:
+                cause = f"{owed.key.decode()}: {error}"
+                self._hold(dead_letter(self._replica.info, owed.partition, owed, cause, self._context.clock()))
 
     def _apply(self, partition: int, records: list[Record], outcomes: list[list[Event] | str]) -> int:
         apply, produced_millis = self._replica.engine.apply, self.produced_millis
@@ -96,11 +120,15 @@ class Ingest:
                 self._context.counters.skipped += 1
             cause = None
             for event in events:
-                # Every other event states what is. This one asks for something, and must not be answered twice.
-                if type(event.object) is Rejection and not self._is_owed(partition, record.offset):
+                # Every other event states what is. These ask for something, and must not be answered twice.
+                kind = type(event.object)
+                if (kind is Rejection or kind is Rebalance) and not self._is_owed(partition, record.offset):
                     continue
                 try:
-                    apply(event)
+                    if kind is Rebalance:
+                        self._rebalance(partition, record, event)
+                    else:
+                        apply(event)
                 except InvalidInput as error:
                     cause = cause or f"{event.key}: {error}"
                     continue
@@ -110,6 +138,15 @@ class Ingest:
             if cause:
                 self._refuse(partition, record, cause)
         return applied
+
+    def _rebalance(self, partition: int, record: Record, event: Event) -> None:
+        if self._leading:
+            self._replica.engine.apply(event)
+        elif self.rebalances.full:  # it cannot wait for room: leading comes only after reading to the end
+            raise InvalidInput("too many rebalances were waiting for a leader; send it again")
+        self.rebalances.hold(
+            OwedRebalance(partition, record.offset, record.timestamp, event.key.encode(), event.source)
+        )
 
     def _is_owed(self, partition: int, offset: int) -> bool:
         return offset >= self.committed.get(partition, 0)

@@ -41,7 +41,7 @@ class Leader:
     async def run(self, should_end: Callable[[], bool]) -> None:
         """Lead until told to end; then close the queue, commit and checkpoint. Any error leaves the engine unusable."""
         self._ingest.downstream = self
-        self._stepped(0)
+        self.events_applied(0)
         async with anyio.create_task_group() as saving:
             saving.start_soon(self.committer.run)
             saving.start_soon(self._own_events.run)

@@ -26,11 +26,13 @@ from subsched.runtime.ports import (
     Topic,
     covers,
 )
+from subsched.runtime.rebalances import OwedRebalance, parse_rebalance
 
 CHECKPOINT_FORMAT = 1
 NOTES = "notes"
 LETTERS = "letters"  # dead letters that were still owed for records below the head's offsets
-STATE_SECTIONS = [*(section for section in Engine.SECTIONS if section != NOTES), LETTERS]
+REBALANCES = "rebalances"  # likewise, requests that no committed offsets had passed
+STATE_SECTIONS = [*(section for section in Engine.SECTIONS if section != NOTES), LETTERS, REBALANCES]
 STATE_TOPICS = (Topic.EVENTS, Topic.DECISIONS)
 MAX_LOAD_TRIES = 5
 MARKER_WAIT_SECONDS = 0.5
@@ -38,6 +40,14 @@ MARKER_WAIT_SECONDS = 0.5
 
 class EventsLost(Exception):
     """Records that the state depends on are gone from the log."""
+
+
+@dataclass
+class Owed:
+    """What a checkpoint has read past, and no leader had answered."""
+
+    letters: dict[str, DeadLetter] = field(default_factory=dict)
+    rebalances: dict[str, OwedRebalance] = field(default_factory=dict)
 
 
 @dataclass
@@ -49,7 +59,7 @@ class Replica:
     events: Cursor
     decisions: Cursor
     version: str | None  # of the checkpoint that it was loaded from
-    letters: dict[str, DeadLetter] = field(default_factory=dict)  # in that checkpoint
+    owed: Owed = field(default_factory=Owed)  # in that checkpoint
 
 
 async def recover(context: FleetContext) -> Replica:
@@ -88,9 +98,11 @@ async def load_notes(context: FleetContext, info: LogInfo) -> tuple[dict[str, by
     return notes, None
 
 
-def restore_entries(engine: Engine, letters: dict[str, DeadLetter], section: str, entries: Entries) -> None:
+def restore_entries(engine: Engine, owed: Owed, section: str, entries: Entries) -> None:
     if section == LETTERS:
-        letters.update({key: parse_dead_letter(value, f"the entry {key!r}") for key, value in entries.items()})
+        owed.letters.update({key: parse_dead_letter(value, f"the entry {key!r}") for key, value in entries.items()})
+    elif section == REBALANCES:
+        owed.rebalances.update({key: parse_rebalance(value, f"the entry {key!r}") for key, value in entries.items()})
     else:
         engine.restore(section, entries)
         engine.settle()  # chunk by chunk: left to the end, it would hold the loop
@@ -144,7 +156,7 @@ async def _resume_offsets(context: FleetContext, head: Head | None) -> list[Offs
 async def _restore(context: FleetContext, store: CheckpointStore, info: LogInfo) -> Replica:
     for _ in range(MAX_LOAD_TRIES):
         engine = _engine(context, info)
-        letters: dict[str, DeadLetter] = {}
+        owed = Owed()
         head = await store.head()
         if head is None:
             raise InvalidInput("there is no checkpoint")
@@ -153,14 +165,14 @@ async def _restore(context: FleetContext, store: CheckpointStore, info: LogInfo)
             with collector.releasing_on_error(engine):
                 async with aclosing(store.load(head.version, STATE_SECTIONS)) as chunks:
                     async for section, entries in chunks:
-                        restore_entries(engine, letters, section, entries)
+                        restore_entries(engine, owed, section, entries)
                         await checkpoint()
                 # Only now: a busy leader replaces the version sooner than the log can answer these.
                 await check_usable(head, context.log, info, context.clock())
                 replica = _replica(context, engine, info, await _resume_offsets(context, head), head)
         except CheckpointConflict:
             continue  # the leader wrote before the load could hold it off
-        replica.letters = letters
+        replica.owed = owed
         context.logger.info("loaded the checkpoint", version=head.version)
         return replica
     raise CheckpointConflict("the checkpoint changed whenever it was being loaded")
