@@ -79,7 +79,7 @@ def _cut(text: str | None) -> str | None:
 
 
 def _totals(placed: _Placed) -> dict[str, int]:
-    lists = [counts for counts in placed.replicas.values() if counts]
+    lists = list(filter(None, placed.replicas.values()))
     if not lists:
         return dict.fromkeys(placed.binding_clusters, 0)
     totals = lists[0] if len(lists) == 1 else map(sum, zip(*lists, strict=True))
@@ -89,13 +89,18 @@ def _totals(placed: _Placed) -> dict[str, int]:
 def _changes(old: _Placed, new: _Placed, after: dict[str, int]) -> list[ClusterChange]:
     before = _totals(old)
     gains: dict[str, int] = {}
-    for name, count in _gains(old, new):
-        gains[name] = gains.get(name, 0) + count
+    is_plain = len(new.replicas) == 1 and not new.nodes and new.replicas.keys() == old.replicas.keys()
+    if not is_plain:  # else the totals tell all
+        for name, count in _gains(old, new):
+            gains[name] = gains.get(name, 0) + count
     changes = []
     for name in after if before.keys() == after.keys() else sorted(before | after):
         had, has, gained = before.get(name), after.get(name), gains.get(name, 0)
         if gained or had != has:
-            changes.append(ClusterChange(name, had, has, gained, (had or 0) + gained - (has or 0)))
+            growth = (has or 0) - (had or 0)
+            if growth > gained:
+                gained = growth
+            changes.append(ClusterChange(name, had, has, gained, gained - growth))
     return changes
 
 
