@@ -1,5 +1,6 @@
 """What an entry says, that lookups find just what a full reading would, and the service's part."""
 
+from itertools import zip_longest
 from random import Random
 
 import pytest
@@ -134,3 +135,19 @@ async def test_each_decision_has_one_entry_though_commits_fail():
             await send(world, subscription("web", replicas), wait_seconds=1)
         assert world.processes[0].fleet.counters.takeovers > 3
         assert await revisions(world.log) == [each["revision"] for each in reversed(stored(world, Topic.DECISIONS))]
+
+
+def test_gains_and_losses_are_those_of_each_feed_added_up():
+    random = Random(0)
+    for _ in range(3000):
+        sides = []
+        for feeds in random.choices((0, 1, 2, 2), k=2):
+            names = sorted(random.sample("ab", random.randint(0, 2)))
+            sides.append({name: tuple(random.choices(range(3), k=feeds)) for name in names})
+        old, new = sides
+        found = entry_of(decision("a/b", old), decision("a/b", new)).clusters
+        for name in "ab":
+            steps = [has - had for had, has in zip_longest(old.get(name, ()), new.get(name, ()), fillvalue=0)]
+            expected = sum(step for step in steps if step > 0), -sum(step for step in steps if step < 0)
+            is_listed = any(steps) or (name in old) != (name in new)
+            assert [(each.gained, each.lost) for each in found if each.cluster == name] == [expected] * is_listed

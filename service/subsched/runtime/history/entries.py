@@ -89,19 +89,30 @@ def _totals(placed: _Placed) -> dict[str, int]:
 def _changes(old: _Placed, new: _Placed, after: dict[str, int]) -> list[ClusterChange]:
     before = _totals(old)
     gains: dict[str, int] = {}
-    is_plain = len(new.replicas) == 1 and not new.nodes and new.replicas.keys() == old.replicas.keys()
-    if not is_plain:  # else the totals tell all
+    if not _totals_tell_all(old, new):
         for name, count in _gains(old, new):
             gains[name] = gains.get(name, 0) + count
     changes = []
-    for name in after if before.keys() == after.keys() else sorted(before | after):
-        had, has, gained = before.get(name), after.get(name), gains.get(name, 0)
-        if gained or had != has:
+    for name in after if old.binding_clusters == new.binding_clusters else sorted(before | after):
+        had, has = before.get(name), after.get(name)
+        if had != has or name in gains:
             growth = (has or 0) - (had or 0)
-            if growth > gained:
-                gained = growth
+            gained = gains.get(name) or (growth if growth > 0 else 0)
             changes.append(ClusterChange(name, had, has, gained, gained - growth))
     return changes
+
+
+def _totals_tell_all(old: _Placed, new: _Placed) -> bool:
+    """Whether no cluster can both gain and lose. It is nearly always so, and much quicker."""
+    if not new.replicas:
+        return True
+    if new.nodes or new.replicas.keys() != old.replicas.keys():
+        return False
+    rebound, changed = old.binding_clusters != new.binding_clusters, 0
+    for feed, counts in new.replicas.items():
+        if counts != old.replicas[feed] or (rebound and counts):
+            changed += 1
+    return changed <= 1
 
 
 def _gains(old: _Placed, new: _Placed) -> Iterator[tuple[str, int]]:
