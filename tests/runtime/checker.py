@@ -13,6 +13,10 @@ from tests.runtime.checks.violation import require
 NOT_NEWS = dict.fromkeys(("time", "message", "revision", "cause", "owed"))
 
 
+def _identity(record):
+    return [record[field] for field in ("subscription", "uid", "revision", "cause")]
+
+
 class Checker:
     def __init__(self, traffic, config):
         self.traffic, self.config = traffic, config
@@ -20,6 +24,7 @@ class Checker:
         self.step_edges = 0  # decisions that started or ended a step
         self.lettered = set()
         self.compacted_unread = set()  # bad records that may have gone before any leader read them
+        self._caused, self._recorded = [], []  # decisions with a cause, and history entries, since the last comparison
         self._created_at = {}  # by uid
         self._requests = moves.Requests()
         self._epoch_by_version = {}
@@ -33,6 +38,9 @@ class Checker:
             for message, decision in zip(messages, decisions, strict=True):
                 self._see_decision(message.key.decode().rpartition("/")[2], decision, filter(None, decisions))
             self._requests.end_transaction()
+            self._caused += [_identity(one.body) for one in decisions if one and "cause" in one.body]
+        elif topic is Topic.HISTORY:
+            self._recorded += [_identity(json.loads(one.value)) for one in messages if b'"cause"' in one.value]
         elif topic is Topic.DEAD_LETTERS:
             for message in messages:
                 letter = json.loads(message.value)
@@ -40,6 +48,11 @@ class Checker:
                 require(origin in self.traffic.refused, "a good record is a dead letter", letter)
                 require(origin not in self.lettered, "a dead letter is repeated", letter)
                 self.lettered.add(origin)
+
+    def check_history(self):
+        """Between transactions."""
+        require(self._recorded == self._caused, "the history disagrees", self._recorded, self._caused)
+        self._caused, self._recorded = [], []
 
     def see_checkpoint(self, head, epoch):
         require(epoch >= self._stored_epoch, "a deposed leader wrote over its successor's checkpoint")

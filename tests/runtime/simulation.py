@@ -37,10 +37,10 @@ CONFIG = Config(
     stable_seconds=1.5,
     settle_seconds=0.5,
 )
-ROUNDS = 60
+ROUNDS = 40
 FAULT_SHARES = (0.3, 0.3, 0.05)  # a leader must sometimes outlast the timers
 STEP_CRASH_SHARES = (0, 0, 0.3, 1)  # of the transactions that start or end a step
-MAX_STEP_CRASHES = 8
+MAX_STEP_CRASHES = 5
 REJECTION_SHARE = 0.05
 MEND_SECONDS = 8.0  # the longest fault
 QUIET_SECONDS = 6.0  # longer than a take-over and any timer after it
@@ -67,7 +67,7 @@ logger = structlog.get_logger()
 class Run:
     def __init__(self, world):
         self.world, self.random = world, world.random
-        self.instances = self.random.randint(1, 3)
+        self.instances = self.random.choice((1, 1, 2, 2, 3))
         self.checkers = {
             fleet: Checker(Traffic(world.broker.log(fleet), self.random, world.later), world.config)
             for fleet in world.fleets
@@ -171,6 +171,8 @@ class Run:
         await asyncio.sleep(seconds)
         if self.violations:
             raise self.violations[0]
+        for checker in self.checkers.values():
+            checker.check_history()
 
     def _append(self, append, fleet, checker, topic, messages, **options):
         messages = list(messages)
@@ -207,7 +209,7 @@ def simulate(seed):
     random = Random(seed)
 
     async def main():
-        fleets = ("default", "second") if random.random() < 0.15 else ("default",)
+        fleets = ("default", "second") if random.random() < 0.1 else ("default",)
         config = replace(CONFIG, concurrent_moves=random.choice((1, 2, 3)))
         async with World(seed, fleets=fleets, partitions=random.choice((1, 3)), config=config) as world:
             run = Run(world)

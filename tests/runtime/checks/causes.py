@@ -93,7 +93,7 @@ def _rebalance(change, _, created_at):
 
 def _step_undone(change, *_):
     old, wish = change.old, change.wish
-    if not old.is_stepping:  # a move that ended half way goes back within its limits
+    if not old.is_stepping or change.cause == old.move["cause"]:  # one that ended half way goes back within its limits
         return bool(old.move) and wish.max_clusters
     source = old.move["cause"].get("cluster", "").removeprefix("fleet/")
     is_drain_off = set(change.cordons(source)) != {"drain"} and old.move["cause"]["what"] == "Drain"

@@ -37,13 +37,16 @@ def _slots(wish):
 def _may_grow(decision, room):
     if decision.held:
         return any(room.get(name) for name in (decision.held if _slots(decision.wish) < len(NAMES) else room))
-    return sum(sorted(room.values(), reverse=True)[: _slots(decision.wish)]) >= decision.wish.replicas
+    most = sum(sorted(room.values(), reverse=True)[: _slots(decision.wish)])
+    return most >= decision.wish.replicas and len(room) >= decision.wish.group_size  # all or nothing
 
 
 def _may_leave(decision, name, room):
     """With a limit on its clusters, only where one other takes all that is there."""
-    needed = 1 if _slots(decision.wish) == len(NAMES) else decision.held[name]
-    return any(free >= needed for other, free in room.items() if other != name)
+    slots = _slots(decision.wish)
+    needed = 1 if slots == len(NAMES) else decision.held[name]
+    others = [other for other in room if other != name and (other in decision.held or len(decision.held) <= slots)]
+    return any(room[other] >= needed for other in others)
 
 
 def _may_drop_copy(decision, draining, room):
