@@ -1,8 +1,9 @@
 """A fleet's clusters in the simulation: their outages, sizes and usage reports, and an operator's cordons."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from chaos.rules.facts import GONE, Report
 from tests.runtime.records import cluster, cordon, deletion
 from tests.runtime.virtual_time import clock
 
@@ -14,27 +15,22 @@ TAINT_BY_STATE = {
 STATES = ("ready",) * 6 + ("not ready",) * 2 + ("tainted", "draining", "gone")
 
 
-@dataclass(frozen=True)
-class Report:
-    state: str
-    cpu: int
-    usage: int | None = None
-    lists_cpu: bool = True
-
-
-GONE = Report("gone", 0)
-
-
 class Clusters:
-    def __init__(self, timeline, load, random, later):
-        self._timeline, self._load, self._random, self._later = timeline, load, random, later
+    def __init__(self, outbox, judge, random, later):
+        self._outbox, self._random, self._later = outbox, random, later
+        self._reports, self._cordons, self._load = judge.facts.reports, judge.facts.cordons, judge.load
         self.foreign_cpu = {name: random.randint(0, 3) for name in NAMES if random.random() < 0.4}  # these report usage
         self._is_calm = False
         for name in NAMES[: random.randint(2, 4)]:
             self._report(name, state="ready")
 
     def latest(self, name):
-        return self._timeline.latest(("cluster", name)) or GONE
+        return self._reports[name].latest
+
+    def room(self, cpu):
+        """By cluster, for replicas of this size."""
+        taken = {name: self.foreign_cpu.get(name, 0) + self._load.running[name] for name in NAMES}
+        return {name: max(0, self.latest(name).cpu - taken[name]) // cpu for name in NAMES}
 
     def change_state(self):
         self._report(self._random.choice(NAMES), state=self._random.choice(STATES))
@@ -63,7 +59,7 @@ class Clusters:
 
     def cordon(self):
         name, drain = self._random.choice(NAMES), self._random.random() < 0.75
-        self._timeline.send(cordon(name, drain=drain), ("cordon", name), "drain" if drain else "cordon")
+        self._outbox.send(cordon(name, drain=drain), self._cordons[name], "drain" if drain else "cordon")
         if self._random.random() < 0.75:
             self._later(self._random.choice((0.3, 1, 3, 6)), self._uncordon, name)
 
@@ -87,7 +83,7 @@ class Clusters:
         times = [math.inf]
         for name in NAMES:
             listed_at = math.inf
-            for fact in self._timeline.facts["cluster", name][1:]:
+            for fact in self._reports[name][1:]:
                 if fact.value.lists_cpu:
                     listed_at = fact.sent_at
                 elif fact.read_by == math.inf:
@@ -99,7 +95,7 @@ class Clusters:
             self._report(name, state="ready")
 
     def _uncordon(self, name):
-        self._timeline.send(deletion(cordon(name)), ("cordon", name), None)
+        self._outbox.send(deletion(cordon(name)), self._cordons[name], "")
 
     def _usage(self, name):
         if name in self.foreign_cpu:
@@ -111,9 +107,9 @@ class Clusters:
         old = self.latest(name)
         if changes.get("state", old.state) == "gone":
             if old is not GONE:
-                self._timeline.send(deletion(cluster(name, 0)), ("cluster", name), GONE)
+                self._outbox.send(deletion(cluster(name, 0)), self._reports[name], GONE)
             return
         new = replace(Report("ready", self._random.randint(4, 14)) if old is GONE else old, **changes)
         new = replace(new, usage=self._usage(name), lists_cpu=new.cpu != old.cpu or self._random.random() < 0.8)
         fields = {"ready": new.state != "not ready", "taints": TAINT_BY_STATE.get(new.state, ()), "usage": new.usage}
-        self._timeline.send(cluster(name, new.cpu if new.lists_cpu else None, **fields), ("cluster", name), new)
+        self._outbox.send(cluster(name, new.cpu if new.lists_cpu else None, **fields), self._reports[name], new)

@@ -66,7 +66,7 @@ class Faults:
         now = virtual_time.clock()
         for fleet, checker in self.checkers.items():
             log = self.world.broker.log(fleet)
-            checker.traffic.timeline.may_have_skipped()
+            checker.traffic.outbox.see_compaction()
             for partition in log.topics[Topic.DECISIONS]:
                 partition.compact(now, now - TOMBSTONE_RETENTION_SECONDS)
             decided = {record.key: record.value for part in log.topics[Topic.DECISIONS] for record in part.records}

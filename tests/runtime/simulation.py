@@ -11,6 +11,7 @@ import logging
 import sys
 import traceback
 from contextlib import ExitStack, contextmanager
+from dataclasses import fields
 from functools import partial
 from random import Random
 from unittest.mock import patch
@@ -18,13 +19,15 @@ from unittest.mock import patch
 import structlog
 from msgspec.structs import replace
 
+from chaos.rules.facts import Facts, Settings
+from chaos.rules.judge import Judge
+from chaos.rules.promise import BrokenPromise, require
 from subsched.engine.waking import watchers
 from subsched.model.config import Config, QueueConfig
 from subsched.runtime import checkpointer, committer, cursor, follower, ingest, leader
 from subsched.runtime.ports import Topic
 from tests.runtime import virtual_time
 from tests.runtime.checker import Checker
-from tests.runtime.checks.violation import Violation, require
 from tests.runtime.faults import FAULTS, Faults
 from tests.runtime.traffic import Traffic
 from tests.runtime.world import World
@@ -68,10 +71,7 @@ class Run:
     def __init__(self, world):
         self.world, self.random = world, world.random
         self.instances = self.random.choice((1, 1, 2, 2, 3))
-        self.checkers = {
-            fleet: Checker(Traffic(world.broker.log(fleet), self.random, world.later), world.config)
-            for fleet in world.fleets
-        }
+        self.checkers = {fleet: self._checker(fleet) for fleet in world.fleets}
         self.step_crash_share, self.step_crashes_left = self.random.choice(STEP_CRASH_SHARES), MAX_STEP_CRASHES
         self.decided_at = 0.0
         self.faults = Faults(world, self.checkers)
@@ -87,6 +87,10 @@ class Run:
         await self._calm()
         self._check_progress()
         await self._check_restart_changes_nothing()
+
+    def _checker(self, fleet):
+        judge = Judge(Facts(), Settings(*(getattr(self.world.config, field.name) for field in fields(Settings))))
+        return Checker(Traffic(self.world.broker.log(fleet), judge, self.random, self.world.later), judge)
 
     async def _storm(self):
         world, random = self.world, self.random
@@ -104,8 +108,8 @@ class Run:
             checker = self.checkers[random.choice(world.fleets)]
             for _ in range(random.choice((1, 1, 3))):
                 checker.traffic.send_one()
-            if checker.last and random.random() < REJECTION_SHARE:
-                checker.traffic.reject(random.choice(list(checker.last.values())).body)
+            if checker.judge.last and random.random() < REJECTION_SHARE:
+                checker.traffic.reject(random.choice(list(checker.judge.last.values())))
             await self._wait(random.choice((0.01, 0.1, 0.8)))
 
     async def _calm(self):
@@ -128,7 +132,7 @@ class Run:
             if not sum(checker.traffic.clusters.report_true_usage() for checker in self.checkers.values()):
                 return
             await self._await_quiet()
-        raise Violation("never quiet: each usage report moves something")
+        raise BrokenPromise("never quiet: each usage report moves something")
 
     async def _await_quiet(self):
         began = self.world.loop.now
@@ -199,7 +203,7 @@ class Run:
         """They are found inside a server, which would pass them to the service as its own error."""
         try:
             yield
-        except Violation as violation:
+        except BrokenPromise as violation:
             logger.info("VIOLATION", what=str(violation))
             self.violations.append(violation)
 

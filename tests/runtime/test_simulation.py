@@ -5,6 +5,7 @@ import math
 import pytest
 from msgspec.structs import replace
 
+from chaos.rules.promise import BrokenPromise
 from subsched.runtime import follower, recovery
 from subsched.runtime.checkpointer import Position
 from subsched.runtime.committer import Committer
@@ -13,7 +14,6 @@ from subsched.runtime.memory.log import MemoryWriter
 from subsched.runtime.memory.store import MemoryStore
 from subsched.runtime.ports import Fenced, LogError
 from tests.runtime import world
-from tests.runtime.checks.violation import Violation
 from tests.runtime.simulation import simulate
 
 SEEDS = range(200)
@@ -99,6 +99,6 @@ def checkpoint_trusted_after_tombstones_expire(monkeypatch):
 )
 def test_a_planted_fault_is_caught(plant, monkeypatch):
     plant(monkeypatch)
-    with pytest.raises(Violation):
+    with pytest.raises(BrokenPromise):
         for seed in SEEDS:
             simulate(seed)

@@ -1,42 +1,24 @@
 """A seeded producer for one fleet, which remembers what it has said."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from subsched.runtime.ports import Topic
+from chaos.rules.facts import Series, Wish
 from tests.runtime.clusters import NAMES, Clusters
-from tests.runtime.load import Load
+from tests.runtime.outbox import Outbox
 from tests.runtime.records import deletion, garbled, rebalance, rejection, subscription
-from tests.runtime.timeline import Timeline
 
 SUBSCRIPTION_NAMES = [f"s{number}" for number in range(8)]
 
 
-@dataclass(frozen=True)
-class Wish:
-    name: str
-    replicas: int
-    cpu: int
-    strategy: str
-    priority: int
-    uid: str
-    generation: int
-    moves: str
-    surge_percent: int
-    max_clusters: int
-    group_size: int
-    prefers: str | None
-
-
 class Traffic:
-    def __init__(self, log, random, later):
-        self.log, self.random, self._later = log, random, later
-        self.timeline, self.load = Timeline(log), Load()
-        self.clusters = clusters = Clusters(self.timeline, self.load, random, later)
+    def __init__(self, log, judge, random, later):
+        self.random, self._facts, self._later = random, judge.facts, later
+        self.outbox = Outbox(log)
+        self.clusters = clusters = Clusters(self.outbox, judge, random, later)
         self.wishes = {}  # by name
         self.history = {}  # every wish, by uid and generation
         self.refused = set()  # partition and offset of each bad record
-        self.rejected = set()  # uid and cluster
-        self.ready = {}  # by the uid of each that reports it: ready replicas by cluster
+        self._ready = {}  # by the uid of each that reports it: the revision that has started, and its replicas
         self._requests = 0
         self._is_calm = False
         self._last_good = {}  # by subscription's name
@@ -54,14 +36,14 @@ class Traffic:
 
     def reject(self, decision):
         """As an agent would."""
-        if decision["bindingClusters"]:
-            cluster = self.random.choice(decision["bindingClusters"])
-            self.rejected.add((decision["uid"], cluster.removeprefix("fleet/")))
-            self.log.append(Topic.EVENTS, [rejection(decision, cluster)])
+        if decision.bound:
+            cluster = self.random.choice(decision.bound)
+            self._facts.rejected.add((decision.wish.uid, cluster))
+            self.outbox.send(rejection(decision.body, f"fleet/{cluster}"))
 
     def start_replicas(self, decision):
         """Report them ready soon, or too late."""
-        if decision.wish.uid in self.ready:
+        if decision.wish.uid in self._ready:
             seconds = self.random.choice((0.1, 0.1, 0.8) if self._is_calm else (0.1, 0.1, 0.8, 3.5))
             self._later(seconds, self._report_ready, decision.wish, decision.body["revision"], decision.held)
 
@@ -76,18 +58,18 @@ class Traffic:
         self._last_good[name] = message
         self._masked.pop(name, None)
         wish = self.wishes.get(name)
-        self.timeline.send(message, ("subscription", name), wish and (wish, self._ready_of(wish)))
+        self.outbox.send(message, wish and self._facts.readiness.get(wish.uid), wish and self._ready_of(wish))
 
     def _ready_of(self, wish):
-        return self.ready[wish.uid][1] if wish.uid in self.ready else None
+        return self._ready[wish.uid][1] if wish.uid in self._ready else None
 
     def _render(self, wish):
         return subscription(**vars(wish), ready=self._ready_of(wish))
 
     def _report_ready(self, decided, revision, held):
         wish, ready = self.wishes.get(decided.name), {name: held[name] for name in NAMES}
-        if wish and wish.uid == decided.uid and revision > self.ready[wish.uid][0]:
-            is_news, self.ready[wish.uid] = ready != self._ready_of(wish), (revision, ready)
+        if wish and wish.uid == decided.uid and revision > self._ready[wish.uid][0]:
+            is_news, self._ready[wish.uid] = ready != self._ready_of(wish), (revision, ready)
             if is_news:
                 self._send(wish.name, self._render(wish))
 
@@ -98,7 +80,8 @@ class Traffic:
         else:
             wish = self._new_wish(name, replicas)
             if self.random.random() < 0.25:
-                self.ready[wish.uid] = 0, dict.fromkeys(NAMES, 0)
+                self._ready[wish.uid] = 0, dict.fromkeys(NAMES, 0)
+                self._facts.readiness[wish.uid] = Series({})
         self.wishes[name] = self.history[wish.uid, wish.generation] = wish
         self._send(name, self._render(wish))
 
@@ -108,7 +91,7 @@ class Traffic:
         is_dynamic = strategy in ("Spread", "Binpack")
         group_size = pick((0, 1, 2) if strategy == "Replication" else (0,) * 10 + (1, 2))
         return Wish(
-            name, replicas, pick((1, 1, 2)), strategy, pick((0, 0, 0, 5)), f"u{len(self.history)}", 1,
+            name, f"u{len(self.history)}", 1, replicas, pick((1, 1, 2)), strategy, pick((0, 0, 0, 5)),
             moves=pick(("WhenNeeded", "WhenNeeded", "Auto", "Auto", "Never")),
             surge_percent=pick((25, 50, 100)),
             max_clusters=pick((0, 0, 0, 1, 2)) if is_dynamic and not group_size else 0,
@@ -123,7 +106,7 @@ class Traffic:
     def _rebalance(self):
         self._requests += 1
         name, some = f"r{self._requests}", self.random.choice((None, self.random.sample(SUBSCRIPTION_NAMES, 3)))
-        self.timeline.send(rebalance(name, some), ("rebalance", name), some or SUBSCRIPTION_NAMES)
+        self.outbox.send(rebalance(name, some), self._facts.requests[name], some)
 
     def _repeat(self):
         if self._last_good:
@@ -136,9 +119,8 @@ class Traffic:
 
     def _send_bad(self):
         if wish := self.wishes.get(self.random.choice(SUBSCRIPTION_NAMES)):
-            [(partition, end)] = self._mask(wish.name, garbled(self._render(wish))).items()
-            self.refused.add((partition, end - 1))
+            self.refused.add(self._mask(wish.name, garbled(self._render(wish))))
 
     def _mask(self, name, message):
         self._masked[name] = None
-        return self.log.append(Topic.EVENTS, [message])
+        return self.outbox.send(message)

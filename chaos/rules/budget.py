@@ -1,12 +1,14 @@
 """The budget of voluntary moves, and what `moves: Never` forbids."""
 
-from tests.runtime.checks.violation import require
+from chaos.rules.change import Change
+from chaos.rules.decision import Decision
+from chaos.rules.promise import require
 
 VOLUNTARY = ("Drain", "Rebalance", "StepUndone")
 CHOSEN = (*VOLUNTARY, "Failover", "Shrunk", "Outgrown")
 
 
-def check_surge(change):
+def check_surge(change: Change) -> None:
     new, wish = change.new, change.wish
     step = 1 if new.replicates else max(1, wish.replicas * wish.surge_percent // 100)
     require(new.surplus <= step, "more than a step above the desired count", change)
@@ -14,64 +16,70 @@ def check_surge(change):
     require(not new.surplus or new.is_stepping or (new.replicates and new.move), "a surplus without a step", change)
 
 
-def check_floor(change):
+def check_floor(change: Change) -> None:
     """What it held on a cluster that is lost does not count: that goes in the same decision."""
     old, new, wish = change.old, change.new, change.wish
     if change.what not in VOLUNTARY:
         return
     lost = [name for name in change.left if change.may_be_lost(name)]
     if new.replicates:
-        had = len({*old.bound} - {*old.added} - {*lost})
-        require(len(new.bound) >= min(had, wish.group_size or 1), "a move went below the desired count", change)
+        has, due = len(new.bound), min(len({*old.bound} - {*old.added, *lost}), wish.group_size or 1)
     else:
-        had = (old.held - old.added).total() - sum(change.lost[name] for name in lost)
-        require(new.held.total() >= min(had, wish.replicas), "a move went below the desired count", change)
+        kept = (old.held - old.added).total() - sum(change.lost[name] for name in lost)
+        has, due = new.held.total(), min(kept, wish.replicas)
+    require(has >= due, "a move went below the desired count", change)
 
 
-def check_wait(change):
+def check_wait(change: Change) -> None:
     """The old replicas stay until the new have started, unless they have stopped running."""
     old = change.old
-    if not change.ends_step or change.what not in ("Drain", "Rebalance"):
+    if not change.ends_step or change.cause != old.move["cause"]:
         return
     if all(change.may_be_lost(name) or change.may_be_overdue(name) for name in old.leaving if name in change.left):
         return
-    if change.wish.uid in change.traffic.ready and old.added:
-        said = change.timeline.believed(("subscription", change.wish.name), change.time)
-        reports = [ready for wish, ready in filter(None, said) if wish.uid == change.wish.uid]
-        has_started = any(all(ready[name] >= old.held[name] for name in old.added) for ready in reports)
+    if (readiness := change.facts.readiness.get(change.wish.uid)) and +old.added:
+        reports = readiness.believed(change.time, change.time)
+        has_started = any(all(ready.get(name, 0) >= old.held[name] for name in old.added) for ready in reports)
     else:
-        has_started = change.time >= old.move["since"] + change.config.settle_seconds - 1e-3
+        has_started = change.step_has_lasted(change.settings.settle_seconds)
     require(has_started, "a step ended before its replicas had started", change)
 
 
-def check_never(change):
+def check_never(change: Change) -> None:
     if change.wish.moves != "Never":
         return
     require(change.what not in CHOSEN and not change.new.move, "moved under Never", change)
     if change.what not in ("Preempted", "Rejected") and not change.new.replicates:
         gave_up = sum(count for name, count in change.lost.items() if not change.may_be_lost(name))
-        scaled_down_by = max(0, change.old.held.total() - change.wish.replicas)
-        require(gave_up <= scaled_down_by, "moved under Never", change)
+        require(gave_up <= change.scaled_down_by, "moved under Never", change)
 
 
-def check_concurrency(decisions, most):
-    moving = [one for one in decisions if one.is_stepping or (one.surplus and not one.replicates)]
-    require(len(moving) <= most, f"more than {most} moves at once", *moving)
+class Concurrency:
+    def __init__(self) -> None:
+        self._moving: dict[str, Decision] = {}  # by subscription
+
+    def check(self, change: Change) -> None:
+        new, most = change.new, change.settings.concurrent_moves
+        self._moving.pop(new.wish.name, None)
+        if new.is_stepping or (new.surplus and not new.replicates):
+            self._moving[new.wish.name] = new
+            require(len(self._moving) <= most, f"more than {most} moves at once", *self._moving.values())
 
 
 class Requests:
     """Each Rebalance moves a subscription once. The end of a step and the start of the next share a transaction."""
 
-    def __init__(self):
-        self._pausing, self._finished = set(), set()  # uid and request
+    def __init__(self) -> None:
+        self._pausing: set[tuple[str, str]] = set()  # uid and request
+        self._finished: set[tuple[str, str]] = set()
 
-    def check(self, change):
+    def check(self, change: Change) -> None:
         before, now = ((one.wish.uid, one.move.get("cause", {}).get("request")) for one in (change.old, change.new))
-        require(now not in self._finished, "a Rebalance is repeated", change)
         if before[1]:
             self._pausing.add(before)
         self._pausing.discard(now)
+        require(now not in self._finished, "a Rebalance is repeated", change)
 
-    def end_transaction(self):
+    def end_transaction(self) -> None:
         self._finished |= self._pausing
         self._pausing.clear()

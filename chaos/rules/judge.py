@@ -1,0 +1,40 @@
+"""Follows a fleet's decisions, and holds the checks that each change must pass."""
+
+from collections.abc import Callable, Sequence
+
+from chaos.rules import budget, causes
+from chaos.rules.change import Change
+from chaos.rules.decision import Decision
+from chaos.rules.facts import Facts, Settings
+from chaos.rules.load import Load
+
+Check = Callable[[Change], None]  # raises BrokenPromise
+
+
+class Judge:
+    def __init__(self, facts: Facts, settings: Settings) -> None:
+        self.facts, self.settings, self.load = facts, settings, Load()
+        self.last: dict[str, Decision] = {}  # by subscription's name
+        self._created_at: dict[str, float] = {}  # by uid
+        self._requests = budget.Requests()
+        self.budget_checks: list[Check] = [
+            budget.check_never,
+            budget.check_surge,
+            budget.check_floor,
+            budget.check_wait,
+            budget.Concurrency().check,
+            self._requests.check,
+        ]
+        self.cause_checks: list[Check] = [causes.check_cause, causes.check_departures, causes.check_arrivals]
+
+    def see(self, new: Decision, transaction: Sequence[Decision]) -> Change:
+        old, self.last[new.wish.name] = self.last.get(new.wish.name), new
+        self.load.change(old, new)
+        if old is None or old.wish.uid != new.wish.uid or old.body["phase"] == "Deleted":
+            nothing = {"revision": 0, "time": new.time, "phase": "", "bindingClusters": [], "replicas": {}}
+            old = Decision(nothing, new.wish)
+        created_at = self._created_at.setdefault(new.wish.uid, new.time)
+        return Change(old, new, transaction, created_at, self.facts, self.load, self.settings)
+
+    def end_transaction(self) -> None:
+        self._requests.end_transaction()
