@@ -32,7 +32,7 @@ def test_they_leave_at_once_even_with_no_room_elsewhere(strategy, change):
 
 
 @pytest.mark.parametrize("strategy", [static, spread])
-@pytest.mark.parametrize("change", [cluster("a", taints=["repair:NoSchedule"]), cluster("a", 1), cluster("a", used=50)])
+@pytest.mark.parametrize("change", [cluster("a", taints=["repair:NoSchedule"]), cluster("a", 2), cluster("a", used=50)])
 def test_they_stay_through_no_schedule_and_through_lack_of_room(strategy, change):
     fleet = Scenario(cluster("a"), cluster("b"), strategy(4))
     fleet.send(change)

@@ -1,19 +1,18 @@
 """Why a placement changes, where the outcome does not say: worked out from what differs, and the state of the fleet."""
 
-import numpy as np
-
 from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
 from subsched.fleet.clusters import UP
 from subsched.fleet.placements import CLUSTER, COUNT, Placement
 from subsched.model.decision import Cause, Reason, What
 from subsched.placement.filters.places import lacks_nodes
-from subsched.placement.moves.relocation import lost_rows
 from subsched.placement.problem import ADOPTED, SCHEDULED, Outcome
 from subsched.placement.tables.standing import LEAVE
 
 CREATED, UPDATED, PREEMPTING = Cause(What.CREATED), Cause(What.UPDATED), Cause(What.PREEMPTING)
 WITHOUT_CLUSTERS = frozenset((Reason.NO_MATCH, Reason.NO_ELIGIBLE))
+
+Counts = dict[tuple[str, int], int]  # by feed and cluster row
 
 
 def cause_of(state: State, subscription: Subscription, outcome: Outcome) -> Cause | None:
@@ -36,8 +35,9 @@ def _shows_alike(old: Placement, new: Placement) -> bool:
 
 def _from_difference(state: State, subscription: Subscription, outcome: Outcome) -> Cause:
     clusters, candidates = state.fleet.clusters, state.candidates(subscription)
-    old, new, size = subscription.placement, outcome.placement, len(clusters.present)
-    lost, gained = _losing(state, old, new, size), _losing(state, new, old, size)
+    old, new = subscription.placement, outcome.placement
+    before, after = old.by_feed_and_cluster(), new.by_feed_and_cluster()
+    lost, gained = _losing(state, before, after), _losing(state, after, before)
     for row in lost:
         if candidates.standing[row] == LEAVE:
             return Cause(What.CLUSTER_LOST, clusters.names[row])
@@ -53,7 +53,8 @@ def _from_difference(state: State, subscription: Subscription, outcome: Outcome)
     if subscription in state.groups.keys and (lost or was_whole or subscription.reason in WITHOUT_CLUSTERS):
         return Cause(What.GROUP, clusters.names[lost[0]] if lost else named)
     is_divided_anew = old.packed and subscription.divided_by not in (outcome.divided_by, ADOPTED)
-    joined = [row for row in gained if row not in old.cells[CLUSTER]]
+    bound = {row for _, row in before}
+    joined = [row for row in gained if row not in bound]
     follows_clusters = candidates.digest and (is_divided_anew or (candidates.replicates and joined and was_whole))
     if follows_clusters or subscription.reason in WITHOUT_CLUSTERS:
         return Cause(What.CLUSTERS_CHANGED, clusters.names[joined[0]] if joined else None)
@@ -64,9 +65,10 @@ def _from_difference(state: State, subscription: Subscription, outcome: Outcome)
     return Cause(What.ROOM_FREED, None if subscription.reason == Reason.QUOTA else named)
 
 
-def _losing(state: State, old: Placement, new: Placement, size: int) -> list[int]:
+def _losing(state: State, old: Counts, new: Counts) -> list[int]:
     """By name, the clusters that lose replicas or are left."""
-    rows = set(lost_rows(old, new, size)).union(np.setdiff1d(old.cells[CLUSTER], new.cells[CLUSTER]).tolist())
+    bound = {row for _, row in new}
+    rows = {row for (feed, row), count in old.items() if count > new.get((feed, row), 0) or row not in bound}
     return sorted(rows, key=state.fleet.clusters.names.__getitem__)
 
 

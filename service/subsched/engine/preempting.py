@@ -70,7 +70,7 @@ def keep_waiting(commit: Commit, subscription: Subscription, problem: Problem, w
 
 
 def _put_off(commit: Commit, subscription: Subscription, problem: Problem, search: VictimSearch) -> bool:
-    """Nothing is evicted for foreign load that has not lasted, unless the subscription has now lacked room for as long."""
+    """Nothing is evicted for foreign load that has not lasted, unless the lack of room itself has."""
     state, now = commit.state, commit.state.clock()
     since = now if search.put_off_since is None else search.put_off_since
     if search.has_evicted or not search.evictions.size or now >= since + state.config.stable_seconds:

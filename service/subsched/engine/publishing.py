@@ -113,7 +113,7 @@ def has_too_many_counts(commit: Commit, subscription: Subscription, placement: P
 
 
 def _owed(subscription: Subscription, placement: Placement) -> dict[str, str] | None:
-    """What it has held and still asks for, beyond a new placement. Under Replication an update starts the count again."""
+    """What it has held and still asks for, beyond a new placement. Under Replication an update ends that."""
     if placement is subscription.placement and not subscription.owed:
         return None
     most = _amounts(subscription.placement, subscription.placement.totals()) + Counter(dict(subscription.owed))

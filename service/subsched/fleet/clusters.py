@@ -1,4 +1,4 @@
-"""The clusters' labels, taints, readiness and cordons, as columns. A cluster keeps its row for the life of the process."""
+"""The clusters' labels, taints, readiness and cordons, as columns. A cluster keeps its row for good."""
 
 import math
 from functools import cached_property

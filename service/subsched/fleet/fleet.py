@@ -106,18 +106,18 @@ class Fleet:
         self._changes.reported.add(row)
         if cluster != old:
             self._changes.altered.add(row)
-        was_open = self.clusters.is_open(row)
+        was_up = self.clusters.down_since.item(row) == UP and row not in self.clusters.cordoned
         if self.clusters.put(row, cluster, self.now):
             self._changes.standing.setdefault(row, old.labels if old else None)
             if old or not self.is_replaying:
                 uncordoned = old is not None and any(taint.key == DRAIN_TAINT for taint in old.taints)
-                self._judge_opening(row, old if was_open else None, uncordoned=uncordoned)
+                self._judge_opening(row, old if was_up else None, uncordoned=uncordoned)
             self.reconsider(row)
         self.hear(row)
-        if cluster:
-            self.limits.capacities.report(row, cluster.allocatable)
-        else:
+        if cluster is None:
             self.limits.capacities.forget(row)
+        elif old is None or cluster.allocatable != old.allocatable:
+            self.limits.capacities.report(row, cluster.allocatable)
         if not self.nodes.reported[row]:
             self.read_usage(row, knows_last=old is not None or not self.is_replaying)
         if cluster is None or (old is None and self.is_replaying):
@@ -217,7 +217,7 @@ class Fleet:
         if int(now) != int(self.now):
             self.ledger.youth.advance(now, self.requests.amounts, self.ledger.slots, self.ledger.owners)
         self.now = now
-        for row, since in self._silences.take_due(now):
+        for row, since in self._silences.take_due(now) if self._silences.times else ():
             self.silence(row, since)
         while self._alarms and self._alarms[0][0] <= now:
             due = heapq.heappop(self._alarms)

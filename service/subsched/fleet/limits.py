@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from subsched.fleet.accounts import CAPACITY, FOREIGN, UNLIMITED, reserved_amount
+from subsched.fleet.accounts import CAPACITY, FOREIGN, UNLIMITED
 from subsched.fleet.capacity import NO_ROOM, Capacities
 from subsched.fleet.compiled import Ints
 from subsched.fleet.ledger import Ledger
@@ -25,14 +25,20 @@ class Limits:
 
     def as_reported(self, row: int, usage: Amounts, now: float, *, knows_last: bool = True) -> None:
         """Unless the last foreign load is known, no young reservation is taken to be in the report."""
-        table, ids, foreign = self._ledger.table, self._requests.resource_ids, self._requests.vector(())
+        ledger, ids = self._ledger, self._requests.resource_ids
+        had, last, reserved, carry, _ = ledger.table[:, :, row].tolist()
+        foreign = [0] * len(last)
         for name, used in usage:
             at = ids[name]
-            reserved, last = reserved_amount(table, at, row), table.item(FOREIGN, at, row) if knows_last else used
-            young = min(reserved, self._ledger.youth.totals.item(at, row) % (1 << 64))
-            foreign[at] = foreign_load(used, reserved, young, last)
-        self._limit(row, self._requests.capacity(self.capacities.in_force(row)), foreign, now)
-        self._record(row, foreign, now)
+            ours, young = reserved[at] + (carry[at] << 64), ledger.youth.totals.item(at, row) % (1 << 64)
+            foreign[at] = foreign_load(used, ours, min(ours, young), last[at] if knows_last else used)
+        capacity = self._requests.capacity(self.capacities.in_force(row))
+        if capacity != had:
+            self._limit(row, capacity, foreign, now)
+        elif foreign != last:
+            ledger.limit(row, row, capacity, foreign)
+        if foreign != last:
+            self._record(row, foreign, now)
 
     def set_foreign(self, row: int, foreign: list[int], now: float) -> None:
         self._limit(row, self._requests.capacity(self.capacities.in_force(row)), foreign, now)
@@ -65,5 +71,4 @@ class Limits:
 
     def _record(self, row: int, foreign: list[int], now: float) -> None:
         for resource in range(USED_RESOURCES):
-            if foreign[resource] or self.loads.levels:
-                self.loads.record(row, resource, foreign[resource], now)
+            self.loads.record(row, resource, foreign[resource], now)

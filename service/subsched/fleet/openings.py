@@ -1,9 +1,12 @@
 """Clusters that have lately joined or returned, or may have become eligible in another way."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from subsched.fleet.timers import Timers
 from subsched.model.objects import Cluster, Labels, Policy, Taint
+
+MAX_OPENINGS = 8  # of one cluster; a further one prolongs the last
 
 
 class Opening(Struct, frozen=True):
@@ -26,25 +29,38 @@ class Openings:
     """Each is kept until it has lasted `stable_seconds`."""
 
     def __init__(self, stable_seconds: float) -> None:
-        self.by_row: dict[int, Opening] = {}
+        self.by_row: dict[int, list[Opening]] = {}  # the oldest first
         self.timers = Timers[int]()
         self.has_uncordoned = False  # at any time so far
         self._stable_seconds = stable_seconds
 
     def changed(self, row: int, before: Cluster | None, now: float, *, uncordoned: bool = False) -> None:
         """It is open now. `before` is None if it was closed."""
-        first = self.by_row.get(row)
-        first = first or (Opening(now, before.labels, before.taints) if before else Opening(now, uncordoned=uncordoned))
-        self.put(row, Opening(now, first.labels, first.taints, first.uncordoned))
+        opening = Opening(now, before.labels, before.taints) if before else Opening(now, uncordoned=uncordoned)
+        openings = self.by_row.get(row, [])
+        if len(openings) == MAX_OPENINGS:
+            opening = replace(openings.pop(), since=now)
+        self.put(row, [*openings, opening])
 
-    def put(self, row: int, opening: Opening) -> None:
-        self.by_row[row] = opening
-        self.has_uncordoned |= opening.uncordoned
-        self.timers.set(row, opening.since + self._stable_seconds)
+    def put(self, row: int, openings: list[Opening]) -> None:
+        self.close(row)
+        if openings:
+            self.by_row[row] = openings
+            self.has_uncordoned |= openings[0].uncordoned
+            self.timers.set(row, openings[0].since + self._stable_seconds)
 
     def close(self, row: int) -> None:
         self.by_row.pop(row, None)
         self.timers.cancel(row)
 
-    def take_stable(self, now: float) -> dict[int, Opening]:
-        return {row: self.by_row.pop(row) for row, _ in self.timers.take_due(now)}
+    def new_to(self, policy: Policy) -> list[int]:
+        return [row for row, openings in self.by_row.items() if any(one.is_new_to(policy) for one in openings)]
+
+    def take_stable(self, now: float) -> list[tuple[int, Opening]]:
+        stable = []
+        for row, _ in self.timers.take_due(now):
+            openings = self.by_row[row]
+            count = sum([one.since + self._stable_seconds <= now for one in openings])
+            stable += [(row, one) for one in openings[:count]]
+            self.put(row, openings[count:])
+        return stable

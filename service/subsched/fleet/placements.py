@@ -50,6 +50,14 @@ class Placement(Struct, frozen=True, eq=False, gc=False):
             totals[pod_set.feed] = sum(counts[bisect_left(pod_sets, number) : bisect_right(pod_sets, number)])
         return totals
 
+    def by_feed_and_cluster(self) -> dict[tuple[str, int], int]:
+        """A cluster that is bound and idle has 0 under no feed."""
+        numbers, feeds = memoryview(self.packed).cast("i").tolist(), [*(one.feed for one in self.pod_sets), ""]
+        counts: dict[tuple[str, int], int] = {}
+        for number, row, count in zip(numbers[POD_SET::4], numbers[CLUSTER::4], numbers[COUNT::4], strict=True):
+            counts[feeds[number], row] = counts.get((feeds[number], row), 0) + count
+        return counts
+
     def by_cluster(self, pod_sets: Sequence[PodSet], clusters: int) -> Ints:
         """The replicas of these pod sets' feeds, indexed by [pod set, cluster row]."""
         cells, width = self.cells if pod_sets is self.pod_sets else self.cells_as(pod_sets), np.int64(clusters)

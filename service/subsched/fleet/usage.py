@@ -35,7 +35,7 @@ class LoadLevels:
         self._risen.add((row, resource))
 
     def unstable(self, now: float, clusters: Mask) -> tuple[dict[tuple[int, int], int], float]:
-        """On some clusters, the part of each load that has lasted, where that is not all of it; and when all of them will have."""
+        """Of each load on some clusters that has risen lately, the part that has lasted; and when all will have."""
         lasting, all_stable_at = {}, now
         for key in [key for key in self._risen if clusters[key[0]]]:
             levels = [(level, since + self._stable_seconds) for level, since in self.levels.get(key, ())]

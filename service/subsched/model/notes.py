@@ -49,7 +49,7 @@ class ClusterNote(Note):
     silent: bool = False
     shrunk_since: float | None = None
     draining_since: float | None = None
-    opening: OpeningNote | None = None
+    openings: list[OpeningNote] = []
 
 
 SomeNote = TypeVar("SomeNote", bound=Note)

@@ -29,7 +29,7 @@ def solve(problem: Problem, options: int = EXACTLY) -> Outcome:
     if problem.candidates.overdue is not None:
         outcome = fail_over(problem, outcome, partial(settle, options=options))
     if outcome.shortfall is not None and options & EXACTLY and may_be_whole_elsewhere(outcome.shortfall):
-        outcome = make_whole(problem, outcome, partial(settle, options=options))
+        outcome = make_whole(problem, outcome, partial(settle, options=options if problem.candidates.groups else 0))
     return outcome
 
 

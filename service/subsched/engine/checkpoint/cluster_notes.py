@@ -19,8 +19,7 @@ def cluster_note(fleet: Fleet, row: int, digest: int) -> ClusterNote | None:
         note.down_since = float(clusters.down_since[row])
     elif NEVER_DOWN < clusters.up_since[row] + fleet.config.failover_seconds > fleet.now:
         note.up_since = float(clusters.up_since[row])
-    if opening := fleet.openings.by_row.get(row):
-        note.opening = OpeningNote(*astuple(opening))
+    note.openings = [OpeningNote(*astuple(one)) for one in fleet.openings.by_row.get(row, ())]
     if cluster:
         timed = (taint for taint in cluster.taints if taint.effect == "NoExecute")
         note.tainted_since = [(t.key, t.effect, t.value, clusters.tainted_since[t][row]) for t in timed]
@@ -61,5 +60,5 @@ def backdate(fleet: Fleet, row: int, note: ClusterNote) -> None:
         fleet.limits.set_shrunk(row, note.shrunk_since)
     if note.draining_since is not None and row in clusters.draining:
         clusters.draining[row] = min(note.draining_since, clusters.draining[row])
-    if note.opening and clusters.is_open(row):
-        fleet.openings.put(row, Opening(*astuple(note.opening)))
+    if note.openings and clusters.is_open(row):
+        fleet.openings.put(row, [Opening(*astuple(one)) for one in note.openings])

@@ -157,7 +157,7 @@ class Recovery:
             commit.rest(subscription)
 
     def _standing(self, subscription: Subscription) -> Pace | None:
-        """What an attempt would do, if that is the placement that was last published. Only why it is short may differ."""
+        """What an attempt would do, if that keeps the last published placement. Only why it is short may differ."""
         state = self._state
         if not subscription.is_current:
             return None

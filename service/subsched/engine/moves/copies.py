@@ -16,7 +16,7 @@ from subsched.placement.tables.standing import LEAVE
 
 
 def drop_spare_copies(state: State, subscription: Subscription, problem: Problem, before: Placement) -> Outcome | None:
-    """None if there is neither a copy to drop nor a replacement to wait for. `before` is what the attempt began with."""
+    """None if there is neither a copy to drop nor a replacement to wait for. The attempt began with `before`."""
     clusters, held = state.fleet.clusters, bound_rows(problem.held)
     spare = sorted(_not_needed(problem), key=lambda row: (clusters.down_since[row] < UP, clusters.names[row]))
     if not spare:

@@ -1,7 +1,7 @@
 """Solving for a subscription whose step is under way: the step goes on, is finished, or is undone.
 
-The planner sees the placement without the added replicas, whose room is taken all the same. So a change of scale neither
-ends the step nor gives up the old replicas early.
+The planner sees the placement without the added replicas, whose room is taken all the same. So a change of scale
+neither ends the step nor gives up the old replicas early.
 """
 
 from msgspec.structs import replace

@@ -1,4 +1,4 @@
-"""What a subscription does next about a drain, a rebalance or a flaw. It changes nothing; `cycle` commits the result."""
+"""What a subscription does next about a drain, a rebalance or a flaw. It changes nothing: `cycle` commits it."""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -8,11 +8,11 @@ from subsched.engine.moves.in_step import solve_in_step
 from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
 from subsched.fleet.compiled import Mask
-from subsched.fleet.placements import Placement
+from subsched.fleet.placements import CLUSTER, Placement
 from subsched.model.decision import Cause, Reason, What
 from subsched.placement.moves import targets
 from subsched.placement.moves.failover import bound_rows
-from subsched.placement.moves.flaws import better_clusters, lessens_flaws
+from subsched.placement.moves.flaws import better_clusters, can_have_flaws, lessens_flaws
 from subsched.placement.moves.steps import Move, joined, step_toward
 from subsched.placement.preemption.search import wants_to_preempt
 from subsched.placement.problem import SCHEDULED, STUCK_DETAIL, Outcome, Problem, Shortfall
@@ -31,8 +31,13 @@ class Pace(Struct):
 
 def is_paced(state: State, subscription: Subscription) -> bool:
     """If not, `next_step` has nothing to add to what `solve` says."""
-    is_asked = subscription.move is not None or subscription.rebalance is not None
-    return is_asked or subscription.moves == "Auto" or bool(state.fleet.clusters.draining)
+    if subscription.move is not None or subscription.rebalance is not None:
+        return True
+    if subscription.moves != "Auto" and not state.fleet.clusters.draining:
+        return False
+    candidates = state.candidates(subscription)
+    drains = candidates.draining is not None and candidates.draining[subscription.placement.cells[CLUSTER]].any()
+    return bool(drains) or (subscription.moves == "Auto" and can_have_flaws(candidates))
 
 
 def foresee(state: State, subscription: Subscription, problem: Problem) -> Pace:
@@ -168,10 +173,8 @@ class _Pacer:
         return bool(problem.profile.planner.rooms(problem)[:, usable[problem.candidates.rows]].any())
 
     def _unstable(self) -> Mask | None:
-        openings, policy = self._state.fleet.openings.by_row, self._problem.candidates.policy
-        return (
-            self._clusters.mask([row for row, one in openings.items() if one.is_new_to(policy)]) if openings else None
-        )
+        rows = self._state.fleet.openings.new_to(self._problem.candidates.policy)
+        return self._clusters.mask(rows) if rows else None
 
     def _is_overstepped(self) -> bool:
         """Whether a move has left `minClusters` or `maxClusters` broken, as one may half way."""

@@ -21,7 +21,7 @@ class Triggers:
     def __init__(self, commit: Commit) -> None:
         self.requests: dict[Rebalance, None] = {}
         self._commit, self._state, self._fleet = commit, commit.state, commit.state.fleet
-        self._stable: dict[int, Opening] = {}  # by cluster row
+        self._stable: list[tuple[int, Opening]] = []  # with their cluster rows
         self._asked: Asked | None = None
 
     @property
@@ -35,10 +35,10 @@ class Triggers:
 
     def run(self) -> None:
         state = self._state
-        for row, opening in self._fleet.openings.take_stable(self._fleet.now).items():
+        for row, opening in self._fleet.openings.take_stable(self._fleet.now):
             state.clusters_to_note.add(row)
             if state.has_auto or opening.uncordoned:
-                self._stable[row] = opening
+                self._stable.append((row, opening))
                 self._fleet.ledger.mark_freed(row)  # its room may now mend a flaw
         while self.is_behind:
             asked = self._asked = self._asked or self._next()
@@ -53,7 +53,7 @@ class Triggers:
 
     def _next(self) -> Asked:
         if not self.requests:
-            stable, self._stable = self._stable, {}
+            stable, self._stable = self._stable, []
             cause_for = self._by_opening(stable)
             return ((one, cause_for(one)) for one in self._everyone())
         request = next(iter(self.requests))
@@ -67,10 +67,10 @@ class Triggers:
     def _everyone(self) -> Iterable[Subscription]:
         return list(self._state.subscriptions.values())
 
-    def _by_opening(self, stable: dict[int, Opening]) -> Callable[[Subscription], Cause | None]:
+    def _by_opening(self, stable: list[tuple[int, Opening]]) -> Callable[[Subscription], Cause | None]:
         """Static follows its weights, so it goes back to a cluster that was cordoned, as it does after an outage."""
         state, names = self._state, self._fleet.clusters.names
-        latest_first = sorted(stable.items(), key=lambda item: (-item[1].since, names[item[0]]))
+        latest_first = sorted(stable, key=lambda item: (-item[1].since, names[item[0]]))
 
         @cache
         def latest(policy: Policy, is_auto: bool) -> tuple[float, Cause] | None:

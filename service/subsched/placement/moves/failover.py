@@ -1,4 +1,4 @@
-"""Failover where the standing OVERDUE does not say enough: some candidates are recovering, or copies form sub-groups."""
+"""Failover where the standing OVERDUE is not enough: some candidates are recovering, or copies form sub-groups."""
 
 from collections.abc import Callable
 

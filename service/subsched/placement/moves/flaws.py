@@ -1,6 +1,7 @@
 """What `moves: Auto` mends when room appears: a preference, a skew or a Static overflow.
 
-A flaw is measured on the subscription's own placement, whatever the load. A move must lessen it, so none goes in circles.
+A flaw is measured on the subscription's own placement, whatever the load. A move must lessen it, so none
+goes in circles.
 """
 
 import numpy as np
@@ -15,11 +16,17 @@ from subsched.placement.tables.columns import DOMAINS, STATIC_WEIGHT, TIER
 ROUNDING = 1e-9
 
 
+def can_have_flaws(candidates: CandidateSet) -> bool:
+    if candidates.replicates or candidates.size < 2:
+        return False
+    policy = candidates.policy
+    return policy.strategy is Strategy.STATIC or bool(policy.topology or np.count_nonzero(candidates.columns[TIER]))
+
+
 def better_clusters(candidates: CandidateSet, placement: Placement) -> Mask | None:
     """By cluster row: one more replica there, in place of one elsewhere, may lessen a flaw."""
     policy, columns = candidates.policy, candidates.columns
-    can_have_flaws = policy.strategy is Strategy.STATIC or policy.topology or np.count_nonzero(columns[TIER])
-    if candidates.replicates or not can_have_flaws or not placement.pod_sets or not candidates.size:
+    if not can_have_flaws(candidates) or not placement.pod_sets:
         return None
     better = np.zeros(candidates.size, np.bool_)
     for held in _on_candidates(candidates, placement):

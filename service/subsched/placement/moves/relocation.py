@@ -45,7 +45,7 @@ def make_whole(problem: Problem, short: Outcome, settle: Settle) -> Outcome:
         pass
     if whole is None:
         return short
-    lost = lost_rows(problem.held, whole.placement, len(movable))
+    lost = lost_rows(problem.held, whole.placement)
     whole.cause = Cause(What.OUTGROWN, min((clusters.names[row] for row in lost), default=None))
     whole.shaped_by_load = True
     return whole
@@ -59,13 +59,12 @@ def released(problem: Problem, clusters: Mask) -> Problem:
     return problem.holding(problem.held.recounted(np.where(goes, -1, cells[COUNT])), problem.candidates.divides_by)
 
 
-def lost_rows(old: Placement, new: Placement, clusters: int) -> list[int]:
+def lost_rows(old: Placement, new: Placement) -> list[int]:
     """The clusters where a feed has fewer replicas than it had."""
-    if not old.pod_sets:
-        return []
-    fewer = new.by_cluster(old.pod_sets, clusters) < old.by_cluster(old.pod_sets, clusters)
-    rows: list[int] = np.flatnonzero(fewer.any(axis=0)).tolist()
-    return rows
+    after = new.by_feed_and_cluster()
+    return sorted(
+        {row for (feed, row), count in old.by_feed_and_cluster().items() if count > after.get((feed, row), 0)}
+    )
 
 
 def moves_replicas(problem: Problem, placement: Placement) -> bool:

@@ -32,7 +32,7 @@ def shed(problem: Problem, row: int) -> Placement:
     if (whole := solve(problem)).reason is SCHEDULED and not whole.broken_limit:
         return whole.placement
     partly = try_whole(problem, 0).placement
-    if lost_rows(problem.held, partly, len(there)):
+    if lost_rows(problem.held, partly):
         return held
     cells, wanted, placed = held.cells, held.totals(), partly.totals()
     for number, pod_set in enumerate(held.pod_sets):  # those that found no room stay
