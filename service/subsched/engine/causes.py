@@ -5,7 +5,10 @@ from subsched.engine.subscription import Subscription
 from subsched.fleet.clusters import UP
 from subsched.fleet.placements import CLUSTER, COUNT, Placement
 from subsched.model.decision import Cause, Reason, What
+from subsched.model.objects import Strategy
 from subsched.placement.filters.places import lacks_nodes
+from subsched.placement.moves.failover import bound_rows
+from subsched.placement.moves.steps import without
 from subsched.placement.problem import ADOPTED, SCHEDULED, Outcome
 from subsched.placement.tables.standing import LEAVE
 
@@ -22,9 +25,24 @@ def cause_of(state: State, subscription: Subscription, outcome: Outcome) -> Caus
         return None
     if outcome.cause is not None:
         return outcome.cause
-    if subscription.edited or not subscription.is_current:
+    if is_updated(subscription):
         return UPDATED
     return _from_difference(state, subscription, outcome)
+
+
+def is_updated(subscription: Subscription) -> bool:
+    """Since its last decision. An update from before this engine led may show only in what it asks for."""
+    if subscription.edited or not subscription.is_current:
+        return True
+    if not subscription.updated or subscription.reason != SCHEDULED or subscription.uncounted:
+        return False
+    held = subscription.placement
+    if subscription.move is not None and subscription.policy.strategy is not Strategy.REPLICATION:
+        held = without(held, subscription.move.added)
+    copies = len(bound_rows(held)) if subscription.policy.strategy is Strategy.REPLICATION else 1
+    totals = held.totals()
+    asked = [(one.feed, one.request.shown, copies * one.replicas) for one in subscription.pod_sets if one.replicas]
+    return asked != [(one.feed, one.request.shown, totals[one.feed]) for one in held.pod_sets]
 
 
 def _shows_alike(old: Placement, new: Placement) -> bool:
@@ -42,7 +60,7 @@ def _from_difference(state: State, subscription: Subscription, outcome: Outcome)
         if candidates.standing[row] == LEAVE:
             return Cause(What.CLUSTER_LOST, clusters.names[row])
     for row in lost:
-        if clusters.down_since[row] < UP:
+        if clusters.down_since[row] < UP and candidates.moves != "Never" and not lacks_nodes(state.fleet, old):
             return Cause(What.FAILOVER, clusters.names[row])
     if subscription.nominated_until is not None:
         return PREEMPTING
@@ -55,12 +73,14 @@ def _from_difference(state: State, subscription: Subscription, outcome: Outcome)
     is_divided_anew = old.packed and subscription.divided_by not in (outcome.divided_by, ADOPTED)
     bound = {row for _, row in before}
     joined = [row for row in gained if row not in bound]
-    follows_clusters = candidates.digest and (is_divided_anew or (candidates.replicates and joined and was_whole))
+    follows_clusters = candidates.digest and (
+        is_divided_anew or (candidates.replicates and (lost or (joined and was_whole)))
+    )
     if follows_clusters or subscription.reason in WITHOUT_CLUSTERS:
         return Cause(What.CLUSTERS_CHANGED, clusters.names[joined[0]] if joined else None)
     if subscription.reason == Reason.REJECTED:
         return Cause(What.REJECTED)
-    if subscription.reason == Reason.FEEDS or (was_whole and subscription.updated):  # before this engine led
+    if subscription.reason == Reason.FEEDS:
         return UPDATED
     return Cause(What.ROOM_FREED, None if subscription.reason == Reason.QUOTA else named)
 

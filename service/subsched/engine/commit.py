@@ -237,11 +237,11 @@ class Commit:
             if member.stage is WAITING or (member.stage is SETTLED and member.policy.strategy is REPLICATION):
                 self.enqueue(member)
 
-    def requeue(self, subscription: Subscription, place: QueueState, updated: bool) -> None:
+    def requeue(self, subscription: Subscription, place: QueueState, updated: bool, edited: bool) -> None:
         """Put it back where a note says that it was."""
         self._enter(subscription, QUEUED)
         self._queue.restore(subscription, place)
-        subscription.updated = subscription.edited = updated
+        subscription.updated, subscription.edited = updated, edited
 
     def rest(self, subscription: Subscription) -> None:
         """It leaves the queue, with all that it asks for or with room held for it."""

@@ -225,7 +225,7 @@ class Engine:
                 if subscription.move is not None:  # or each report would send the next step there again
                     continue
                 commit.avoid(subscription, subscription.avoided - changes.altered)
-                if subscription.key in self.queue or subscription.watched:
+                if subscription.key in self.queue or subscription.watched or subscription.moves == "Auto":
                     concerned.add(subscription)
             if changes.standing or changes.nodes:
                 is_concerned = policies_concerned(state.fleet, changes.standing)

@@ -65,7 +65,7 @@ class Groups:
             others = clusters.mask([row for row, count in self._groups[key].holders.items() if count > (row in own)])
             if key[0] is APART:
                 standing = STAY if candidates.moves == "Never" else LEAVE if candidates.replicates else OVERDUE
-                candidates = candidates.without(others, APART, standing)
+                candidates = candidates.barred(others, APART, standing)
                 continue
             # Where the group is being taken away from counts for nothing, or none of it could go first.
             is_overdue = clusters.down_since + self._fleet.config.failover_seconds <= self._fleet.now

@@ -1,9 +1,8 @@
 """Evicting victims, and holding their room for the preemptor until the grace period ends."""
 
 import numpy as np
-from msgspec.structs import replace
 
-from subsched.engine.causes import PREEMPTING, cause_of
+from subsched.engine.causes import cause_of
 from subsched.engine.commit import Commit
 from subsched.engine.decisions import render_room, with_ignored_fields
 from subsched.engine.publishing import announce_loss, commit_outcome, decide, has_too_many_counts, is_news
@@ -137,9 +136,7 @@ def _nominate(
         return False
     decision = decide(state, subscription, running.placement, Reason.NOMINATED, running.divided_by, subscription.move)
     decision.nomination = Nomination(until, render_room(fleet, room))
-    decision.cause = cause_of(
-        state, subscription, running if subscription.edited else replace(running, cause=running.cause or PREEMPTING)
-    )
+    decision.cause = cause_of(state, subscription, running)
     message = "room is held for it while replicas of lower priority stop"
     decision.message = with_ignored_fields(fleet, subscription, running.placement, message)
     encoded = encode_decision(decision)

@@ -27,7 +27,7 @@ class Clusters:
         self.down_since: Floats = np.zeros(8)
         self.up_since: Floats = np.zeros(8)  # when it was last seen to become ready again
         self.hashes: Ints = np.zeros(8, np.int64)
-        self.silent: set[int] = set()  # not ready, whatever they last reported
+        self.silent: dict[int, float] = {}  # since when; they are not ready, whatever they last reported
         self.cordons: dict[int, Cordon] = {}
         self.cordoned: set[int] = set()  # by one of those, or by the taint
         self.draining: dict[int, float] = {}  # since when
@@ -49,8 +49,7 @@ class Clusters:
         """Store or delete a cluster. Returns whether that bears on where subscriptions may be."""
         old = self.objects[row]
         self.objects[row] = new
-        was_silent = row in self.silent
-        self.silent.discard(row)
+        was_silent = self.silent.pop(row, None) is not None
         if (
             old
             and new
@@ -77,7 +76,7 @@ class Clusters:
         self._judge_cordon(row, now)
 
     def silence(self, row: int, since: float) -> None:
-        self.silent.add(row)
+        self.silent[row] = since
         self.down_since[row] = min(since, self.down_since[row])
 
     def is_open(self, row: int) -> bool:

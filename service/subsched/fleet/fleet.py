@@ -46,7 +46,7 @@ class Fleet:
         self.ledger = Ledger(self.requests, config.startup_seconds, now)
         self.limits = Limits(self.ledger, self.requests, config)
         self.openings = Openings(config.stable_seconds)
-        self.heard_at: dict[int, float] = {}  # by row; kept only under `staleSeconds`
+        self.reported_at: dict[int, float] = {}  # by row; kept only under `staleSeconds`
         self.quotas = self.ledger.quotas
         self.changed = False
         self._changes = FleetChanges()
@@ -113,7 +113,9 @@ class Fleet:
                 uncordoned = old is not None and any(taint.key == DRAIN_TAINT for taint in old.taints)
                 self._judge_opening(row, old if was_up else None, uncordoned=uncordoned)
             self.reconsider(row)
-        self.hear(row)
+        if self.config.stale_seconds:
+            self.reported_at[row] = self.now
+            self.hear(row)
         if cluster is None:
             self.limits.capacities.forget(row)
         elif old is None or cluster.allocatable != old.allocatable:
@@ -174,15 +176,13 @@ class Fleet:
         return self.limits.capacities.known(row) is not None and bool(self.ledger.excess(row))
 
     def hear(self, row: int) -> None:
-        if self.config.stale_seconds:
-            self.heard_at[row] = self.now
-            if not self.is_replaying:
-                self._silences.set(row, self.now + self.config.stale_seconds)
+        if self.config.stale_seconds and not self.is_replaying:
+            self._silences.set(row, self.now + self.config.stale_seconds)
 
     def end_replay(self) -> None:
         """Silence is counted from now."""
         self.is_replaying = False
-        for row in set(np.flatnonzero(self.clusters.present).tolist()) - self.clusters.silent:
+        for row in set(np.flatnonzero(self.clusters.present).tolist()) - self.clusters.silent.keys():
             self.hear(row)
 
     def silence(self, row: int, since: float) -> None:

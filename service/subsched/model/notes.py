@@ -30,6 +30,7 @@ class SubscriptionNote(Note):
     avoided: list[str] = []
     rebalance: Cause | None = None
     put_off_since: float | None = None
+    edited: bool = False
 
 
 class OpeningNote(Struct, rename="camel", omit_defaults=True, gc=False):
@@ -46,7 +47,8 @@ class ClusterNote(Note):
     foreign: dict[str, int] | None = None
     loads: dict[str, list[tuple[int, float]]] = {}  # by resource: each level of foreign load, and since when
     up_since: float | None = None
-    silent: bool = False
+    silent_since: float | None = None
+    overdrawn: bool = False  # more is reserved than it has; without `shrunk_since`, that was adopted
     shrunk_since: float | None = None
     draining_since: float | None = None
     openings: list[OpeningNote] = []

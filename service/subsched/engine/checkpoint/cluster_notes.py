@@ -13,7 +13,8 @@ from subsched.model.objects import Taint
 def cluster_note(fleet: Fleet, row: int, digest: int) -> ClusterNote | None:
     """None if there is nothing to note."""
     clusters, cluster, ids = fleet.clusters, fleet.clusters.objects[row], fleet.requests.resource_ids
-    note = ClusterNote(digest, bool(clusters.deleted[row]), silent=row in clusters.silent)
+    note = ClusterNote(digest, bool(clusters.deleted[row]), silent_since=clusters.silent.get(row))
+    note.overdrawn = bool(fleet.ledger.excess(row))
     note.shrunk_since, note.draining_since = fleet.limits.shrunk_since.get(row), clusters.draining.get(row)
     if clusters.down_since[row] < UP:
         note.down_since = float(clusters.down_since[row])

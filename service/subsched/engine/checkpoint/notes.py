@@ -59,10 +59,12 @@ class Notes:
                 fleet.read_usage(row, knows_last=False)  # it was read before the reservations that its usage includes
             if note and (current or row not in self._intake.clusters_seen_changing):
                 backdate(fleet, row, note)
-            if note and current and note.silent and note.down_since is not None and fleet.config.stale_seconds:
-                is_unheard = row in restored or fleet.heard_at.get(row, math.inf) < note.down_since
-                if is_unheard:
-                    fleet.silence(row, note.down_since)
+            if note and current and note.shrunk_since is None and (note.overdrawn or not fleet.nodes.reported[row]):
+                fleet.limits.set_shrunk(row, None)
+            if note and current and note.silent_since is not None:
+                is_unheard = row in restored or fleet.reported_at.get(row, math.inf) < note.silent_since
+                if is_unheard and fleet.config.stale_seconds:
+                    fleet.silence(row, note.silent_since)
         self._state.clusters_to_note.update(fleet.clusters.rows.values())
 
     def read_subscription(self, subscription: Subscription, encoded: bytes) -> bool:
@@ -85,7 +87,7 @@ class Notes:
             return False
         is_outdated = note.digest != self._digest(subscription.key)
         self._commit.requeue(
-            subscription, QueueState(*msgspec.structs.astuple(note.queue)), note.updated or is_outdated
+            subscription, QueueState(*msgspec.structs.astuple(note.queue)), note.updated or is_outdated, note.edited
         )
         if is_outdated:
             self._commit.enqueue(subscription)
@@ -115,4 +117,5 @@ class Notes:
             sorted(state.fleet.clusters.names[row] for row in subscription.avoided),
             subscription.rebalance,
             state.put_off.get(subscription),
+            subscription.edited,
         )

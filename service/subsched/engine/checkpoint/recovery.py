@@ -68,6 +68,7 @@ class Recovery:
     def take_over(self, notes: Mapping[str, bytes]) -> None:
         state = self._state
         state.following = False
+        state.groups.changed.clear()  # verifying covers their members
         doubtful, state.doubtful = state.doubtful, {}
         for subscription in doubtful.values():
             self._reconcile(subscription)

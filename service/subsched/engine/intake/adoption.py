@@ -7,7 +7,7 @@ from msgspec import structs
 from subsched.engine.commit import Commit
 from subsched.engine.subscription import Subscription
 from subsched.fleet.accounts import FOREIGN
-from subsched.fleet.placements import IDLE, NO_NODE, Placement, PodSet, gathered, make_cells
+from subsched.fleet.placements import CLUSTER, IDLE, NO_NODE, Placement, PodSet, gathered, make_cells
 from subsched.model.decision import Reason
 from subsched.model.objects import DEFAULT_NEEDS, Strategy
 from subsched.placement.problem import ADOPTED
@@ -40,6 +40,7 @@ def _hold_running(commit: Commit, subscription: Subscription, placement: Placeme
     """Reserve for replicas that run already. Their clusters' usage counted them as foreign load until now."""
     fleet, before = commit.state.fleet, {one.feed: one.request for one in subscription.placement.pod_sets}
     commit.hold(subscription, placement, ADOPTED, since=-math.inf)
+    commit.state.clusters_to_note.update(placement.cells[CLUSTER].tolist())  # it may be more than they have
     gains = [one.request.growth_over(before.get(one.feed, fleet.requests.nothing)) for one in placement.pod_sets]
     for number, row, _, count in placement.cells.T.tolist():
         if count and any(foreign := fleet.ledger.table[FOREIGN, :, row].tolist()):

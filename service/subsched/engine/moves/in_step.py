@@ -6,6 +6,7 @@ neither ends the step nor gives up the old replicas early.
 
 from msgspec.structs import replace
 
+from subsched.engine.causes import is_updated
 from subsched.engine.moves.readiness import starting
 from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
@@ -98,7 +99,7 @@ def _undone(subscription: Subscription, problem: Problem, move: Move, rest: Plac
 
 def _ended(subscription: Subscription, problem: Problem, move: Move, kept: Placement, cause: Cause) -> Outcome:
     outcome = solve(problem.holding(kept, problem.divided_by))
-    if outcome.placement is kept or not (subscription.edited or outcome.cause):
+    if outcome.placement is kept or not (outcome.cause or is_updated(subscription)):
         outcome.cause = cause
     outcome.move = Move(move.cause, gained=move.gained, is_paused=breaks_limits(problem, outcome.placement))
     return outcome

@@ -19,6 +19,7 @@ from subsched.placement.problem import SCHEDULED, STUCK_DETAIL, Outcome, Problem
 from subsched.placement.profile import PluginFailed
 from subsched.placement.solve import solve
 from subsched.placement.strategies.planner import OutOfWork, TooManyCells
+from subsched.placement.tables.standing import OPEN
 
 CANNOT_MOVE = frozenset((Reason.PLUGIN, Reason.TOO_LARGE))
 
@@ -82,7 +83,7 @@ class _Pacer:
         if drains and (outcome := self._drain_at_once(before)):
             return Pace(outcome)
         has_steps = bool(problem.candidates.groups if problem.candidates.replicates else problem.held.pod_sets)
-        request = subscription.rebalance or (move.cause if move and move.cause.what == What.REBALANCE else None)
+        request = subscription.rebalance or (move.cause if move and self._goes_on(move.cause) else None)
         better = self._better_clusters()
         may_mend = better is not None and self._has_room_on(better)
         if has_steps and (drains or request or may_mend or self._is_overstepped()):
@@ -101,6 +102,11 @@ class _Pacer:
         if self._move is not None and self._is_overstepped():
             outcome.move = replace(self._move, is_paused=True)
         return outcome
+
+    def _goes_on(self, cause: Cause) -> bool:
+        """A rebalance ends with the cluster that it began for."""
+        row = self._clusters.rows.get(cause.cluster or "")
+        return cause.what == What.REBALANCE and (row is None or self._problem.candidates.standing[row] == OPEN)
 
     def _wait(self, drains: bool, better: Mask | None) -> Outcome:
         """Room elsewhere wakes it."""

@@ -79,6 +79,12 @@ class CandidateSet(Struct, eq=False, gc=False):
     def without(self, clusters: Mask | None, refusal: Refusal, standing: int = STAY) -> "CandidateSet":
         return self if clusters is None else self.narrowed(~clusters[self.rows], refusal, standing)
 
+    def barred(self, clusters: Mask, refusal: Refusal, standing: int) -> "CandidateSet":
+        """As `without`, and the standing also applies to those of the clusters that are no candidates."""
+        narrow = self.without(clusters, refusal, standing)
+        standings = np.where(clusters, np.minimum(narrow.standing, np.int8(standing)), narrow.standing)
+        return narrow if (standings == narrow.standing).all() else narrow._with(narrow.columns.copy(), standings)
+
     def leaving(self, clusters: Mask, standing: int) -> "CandidateSet":
         """A copy in which replicas do not STAY on some clusters."""
         standings = np.where(clusters & (self.standing == STAY), np.int8(standing), self.standing)

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from subsched.fleet.clusters import UP
 from subsched.fleet.compiled import Mask
-from subsched.fleet.placements import CLUSTER, COUNT, Placement
+from subsched.fleet.nodes import REFUSES
+from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, NODE, POD_SET, Placement
 from subsched.model.decision import Cause, What
 from subsched.placement.exact.search import place_exactly
 from subsched.placement.gap import Gap
@@ -72,8 +73,19 @@ def moves_replicas(problem: Problem, placement: Placement) -> bool:
     standing, held = problem.candidates.standing, problem.held
     if not held.pod_sets or placement is held or problem.candidates.replicates:
         return False
+    held = _on_nodes_that_stay(problem)
     change = placement.by_cluster(held.pod_sets, len(standing)) - held.by_cluster(held.pod_sets, len(standing))
     return bool((((change < 0) & (standing != LEAVE)).any(axis=1) & (change > 0).any(axis=1)).any())
+
+
+def _on_nodes_that_stay(problem: Problem) -> Placement:
+    held, nodes = problem.held, problem.profile.fleet.nodes
+    if not nodes.names:
+        return held
+    cells, rules = held.cells, {one.feed: one.request.needs.nodes for one in (*held.pod_sets, *problem.pod_sets)}
+    verdicts = np.concatenate([nodes.verdicts(rules[one.feed]) for one in held.pod_sets])
+    stays = (cells[NODE] == NO_NODE) | (verdicts[cells[POD_SET], cells[NODE]] != REFUSES)
+    return held.recounted(cells[COUNT] * stays)
 
 
 def _has_few_slots(problem: Problem) -> bool:

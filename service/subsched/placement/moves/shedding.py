@@ -21,7 +21,8 @@ def shed(problem: Problem, row: int) -> Placement:
     """Raises PluginFailed."""
     fleet, held, candidates = problem.profile.fleet, problem.held, problem.candidates
     excess, there = _excess_part(problem, row), fleet.clusters.mask([row])
-    if not excess.any() or candidates.moves == "Never" or (candidates.replicates and not candidates.groups):
+    is_fixed = candidates.moves == "Never" or bool(problem.uncounted)
+    if is_fixed or not excess.any() or (candidates.replicates and not candidates.groups):
         return held
     elsewhere = candidates.without(there, SHRUNK).without(candidates.recovering, RECOVERING)
     problem = replace(problem.as_held(), candidates=replace(elsewhere, overdue=None))
