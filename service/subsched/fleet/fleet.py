@@ -46,7 +46,7 @@ class Fleet:
         self.ledger = Ledger(self.requests, config.startup_seconds, now)
         self.limits = Limits(self.ledger, self.requests, config)
         self.openings = Openings(config.stable_seconds)
-        self.heard_at: dict[int, float] = {}  # by row; kept only under `staleSeconds`
+        self.reported_at: dict[int, float] = {}  # by row; kept only under `staleSeconds`
         self.quotas = self.ledger.quotas
         self.changed = False
         self._changes = FleetChanges()
@@ -106,18 +106,20 @@ class Fleet:
         self._changes.reported.add(row)
         if cluster != old:
             self._changes.altered.add(row)
-        was_open = self.clusters.is_open(row)
+        was_up = self.clusters.down_since.item(row) == UP and row not in self.clusters.cordoned
         if self.clusters.put(row, cluster, self.now):
             self._changes.standing.setdefault(row, old.labels if old else None)
             if old or not self.is_replaying:
                 uncordoned = old is not None and any(taint.key == DRAIN_TAINT for taint in old.taints)
-                self._judge_opening(row, old if was_open else None, uncordoned=uncordoned)
+                self._judge_opening(row, old if was_up else None, uncordoned=uncordoned)
             self.reconsider(row)
-        self.hear(row)
-        if cluster:
-            self.limits.capacities.report(row, cluster.allocatable)
-        else:
+        if self.config.stale_seconds:
+            self.reported_at[row] = self.now
+            self.hear(row)
+        if cluster is None:
             self.limits.capacities.forget(row)
+        elif old is None or cluster.allocatable != old.allocatable:
+            self.limits.capacities.report(row, cluster.allocatable)
         if not self.nodes.reported[row]:
             self.read_usage(row, knows_last=old is not None or not self.is_replaying)
         if cluster is None or (old is None and self.is_replaying):
@@ -174,15 +176,13 @@ class Fleet:
         return self.limits.capacities.known(row) is not None and bool(self.ledger.excess(row))
 
     def hear(self, row: int) -> None:
-        if self.config.stale_seconds:
-            self.heard_at[row] = self.now
-            if not self.is_replaying:
-                self._silences.set(row, self.now + self.config.stale_seconds)
+        if self.config.stale_seconds and not self.is_replaying:
+            self._silences.set(row, self.now + self.config.stale_seconds)
 
     def end_replay(self) -> None:
         """Silence is counted from now."""
         self.is_replaying = False
-        for row in set(np.flatnonzero(self.clusters.present).tolist()) - self.clusters.silent:
+        for row in set(np.flatnonzero(self.clusters.present).tolist()) - self.clusters.silent.keys():
             self.hear(row)
 
     def silence(self, row: int, since: float) -> None:
@@ -217,7 +217,7 @@ class Fleet:
         if int(now) != int(self.now):
             self.ledger.youth.advance(now, self.requests.amounts, self.ledger.slots, self.ledger.owners)
         self.now = now
-        for row, since in self._silences.take_due(now):
+        for row, since in self._silences.take_due(now) if self._silences.times else ():
             self.silence(row, since)
         while self._alarms and self._alarms[0][0] <= now:
             due = heapq.heappop(self._alarms)

@@ -68,6 +68,7 @@ class Recovery:
     def take_over(self, notes: Mapping[str, bytes]) -> None:
         state = self._state
         state.following = False
+        state.groups.changed.clear()  # verifying covers their members
         doubtful, state.doubtful = state.doubtful, {}
         for subscription in doubtful.values():
             self._reconcile(subscription)
@@ -157,7 +158,7 @@ class Recovery:
             commit.rest(subscription)
 
     def _standing(self, subscription: Subscription) -> Pace | None:
-        """What an attempt would do, if that is the placement that was last published. Only why it is short may differ."""
+        """What an attempt would do, if that keeps the last published placement. Only why it is short may differ."""
         state = self._state
         if not subscription.is_current:
             return None

@@ -21,7 +21,8 @@ def shed(problem: Problem, row: int) -> Placement:
     """Raises PluginFailed."""
     fleet, held, candidates = problem.profile.fleet, problem.held, problem.candidates
     excess, there = _excess_part(problem, row), fleet.clusters.mask([row])
-    if not excess.any() or candidates.moves == "Never" or (candidates.replicates and not candidates.groups):
+    is_fixed = candidates.moves == "Never" or bool(problem.uncounted)
+    if is_fixed or not excess.any() or (candidates.replicates and not candidates.groups):
         return held
     elsewhere = candidates.without(there, SHRUNK).without(candidates.recovering, RECOVERING)
     problem = replace(problem.as_held(), candidates=replace(elsewhere, overdue=None))
@@ -32,7 +33,7 @@ def shed(problem: Problem, row: int) -> Placement:
     if (whole := solve(problem)).reason is SCHEDULED and not whole.broken_limit:
         return whole.placement
     partly = try_whole(problem, 0).placement
-    if lost_rows(problem.held, partly, len(there)):
+    if lost_rows(problem.held, partly):
         return held
     cells, wanted, placed = held.cells, held.totals(), partly.totals()
     for number, pod_set in enumerate(held.pod_sets):  # those that found no room stay
