@@ -49,7 +49,7 @@ def check_never(change: Change) -> None:
     if change.wish.moves != "Never":
         return
     require(change.what not in CHOSEN and not change.new.move, "moved under Never", change)
-    if change.what not in ("Preempted", "Rejected") and not change.new.replicates:
+    if change.what not in ("Preempted", "Rejected", "Deleted") and not change.new.replicates:
         gave_up = sum(count for name, count in change.lost.items() if not change.may_be_lost(name))
         require(gave_up <= change.scaled_down_by, "moved under Never", change)
 
