@@ -1684,13 +1684,17 @@ components:
       type: object
       properties:
         clusterId:
-          anyOf:
-          - type: string
-          - type: 'null'
+          type:
+          - string
+          - number
+          - boolean
+          - 'null'
         clusterName:
-          anyOf:
-          - type: string
-          - type: 'null'
+          type:
+          - string
+          - number
+          - boolean
+          - 'null'
         replicaStatus:
           anyOf:
           - $ref: '#/components/schemas/ReplicaStatus'

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from benchmarks import change, parked, report, simulate, tight
+from benchmarks import change, moves, parked, report, simulate, tight
 from benchmarks.figure import Figure
 from benchmarks.lab import Lab
 from benchmarks.plot import FARTHEST, draw, margin
@@ -34,6 +34,12 @@ def test_a_target_that_needs_another_build_has_a_verdict_only_with_one(tmp_path)
 def test_a_change_is_costed_at_two_sizes(tmp_path):
     [figure] = change.change(Lab(tmp_path, 0.005, rounds=1))
     assert re.fullmatch("100 changes: .* decisions with 500; .* decisions with 50", figure.detail)
+
+
+@pytest.mark.parametrize("benchmark", [moves.drain, moves.failback])
+def test_moved_replicas_are_counted_against_the_least(tmp_path, benchmark):
+    _, moved = benchmark(Lab(tmp_path, 0.003, rounds=1))
+    assert moved.value >= 1
 
 
 def test_tight_problems_are_counted_with_and_without_slack(tmp_path):

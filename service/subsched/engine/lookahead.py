@@ -56,9 +56,12 @@ class Lookahead:
                 placement = problem.held if outcome is None else outcome.placement
                 version = ledger.version + (placement is not problem.held)
                 is_whole = outcome is not None and not (outcome.shortfall or outcome.broken_limit)
+                work_done = problem.profile.planner.work_done
                 attempt(queue.pop_nowait(), outcome if is_whole else None)
                 made += 1
-                may_have_taken_long = state.short_steps and not is_whole
+                may_have_taken_long = state.short_steps and (
+                    not is_whole or problem.profile.planner.work_done > work_done
+                )
                 if subscription.placement is not placement or ledger.version != version or may_have_taken_long:
                     break
         self._reach = min(FARTHEST, max(SHORTEST_RUN, 2 * made, self._reach if made == len(upcoming) else 0))

@@ -26,7 +26,7 @@ def commit_outcome(commit: Commit, subscription: Subscription, outcome: Outcome)
     state, placement, shortfall = commit.state, outcome.placement, outcome.shortfall
     reason = SCHEDULED if shortfall is None else shown_reason(subscription, shortfall)
     if (shortfall and shortfall.reason is TOO_LARGE) or has_too_many_counts(commit, subscription, placement):
-        return _too_large(commit, subscription)
+        return _too_large(commit, subscription, outcome)
     move = move_after(subscription, outcome)
     decision, encoded = decide(state, subscription, placement, reason, outcome.divided_by, move), None
     if not subscription.revision or is_news(state, subscription, decision) or needs_basis(subscription, outcome):
@@ -35,7 +35,7 @@ def commit_outcome(commit: Commit, subscription: Subscription, outcome: Outcome)
         decision.cause = cause_of(state, subscription, outcome)
         encoded = encode_decision(decision)
         if len(encoded) > commit.max_placement_bytes:
-            return _too_large(commit, subscription)
+            return _too_large(commit, subscription, outcome)
     if subscription.nominated_until is not None:
         commit.hold_nomination(subscription)
     commit.hold(subscription, placement, outcome.divided_by)
@@ -133,8 +133,11 @@ def _amounts(of: Placement | Subscription, replicas: dict[str, int]) -> Counter[
     return amounts
 
 
-def _too_large(commit: Commit, subscription: Subscription) -> Outcome:
+def _too_large(commit: Commit, subscription: Subscription, refused: Outcome) -> Outcome:
     """The last published placement stands, since it is known to fit in a record."""
+    if refused.move is not None and refused.move.added.packed and not subscription.is_stepping:
+        stuck = Shortfall(commit.state.describe(subscription), SCHEDULED, None, "a step would not fit in a record")
+        return Outcome(subscription.placement, subscription.divided_by, refused.shortfall or stuck)
     state, placement = commit.state, subscription.placement if subscription.revision else NOWHERE
     commit.hold_nomination(subscription)
     commit.hold(subscription, placement, subscription.divided_by)

@@ -20,6 +20,7 @@ from subsched.model.objects import (
 )
 from subsched.model.own_policy import with_own_policy
 from subsched.model.policy import PART_SEPARATOR, shared_policies
+from subsched.model.values import read_text
 
 _WORKLOAD_KINDS = frozenset(kind.__name__ for kind in wire.Workload.__subclasses__())
 _NEVER_PREEMPTS = frozenset({"Never", "PreemptNever"})
@@ -94,14 +95,17 @@ def _refuse_feed_names(feed: wire.Feed) -> None:
 
 def _read_ready(status: wire.SubscriptionStatus) -> ReadyReplicas | None:
     ready: ReadyReplicas = {}
+    field = "status.aggregatedStatuses[].feedStatusDetails[]"
     for feed in status.aggregated_statuses or ():
         key = "/".join(filter(None, (feed.api_version, feed.kind, feed.namespace, feed.name)))
         by_cluster = ready.setdefault(key, {})
         for detail in feed.feed_status_details or ():
             replicas = (detail.replica_status and detail.replica_status.ready_replicas) or 0
-            if detail.cluster_id:
-                by_cluster[f"id/{detail.cluster_id}"] = replicas
-            if name := detail.cluster_name:  # clusters of two namespaces may share it
+            if number := read_text(detail.cluster_id, f"{field}.clusterId"):
+                by_cluster[f"id/{number}"] = replicas
+            if name := read_text(
+                detail.cluster_name, f"{field}.clusterName"
+            ):  # clusters of two namespaces may share it
                 by_cluster[name] = min(replicas, by_cluster.get(name, replicas))
     return ready or None
 

@@ -182,8 +182,8 @@ class ReplicaStatus(Wire):
 
 
 class FeedStatusDetail(Wire):
-    cluster_id: str | None = None
-    cluster_name: str | None = None
+    cluster_id: Text = None
+    cluster_name: Text = None
     replica_status: ReplicaStatus | None = None
 
 

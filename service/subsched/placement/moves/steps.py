@@ -122,9 +122,13 @@ def on_clusters(placement: Placement, clusters: Mask) -> Placement:
 
 def _common(ours: Placement, theirs: Placement) -> Ints:
     """For each of our cells, how many of its replicas they have too. An idle cell that both have counts as 1."""
-    cells, others = ours.cells, theirs.cells
-    is_shared = (cells[POD_SET] == IDLE) & np.isin(cells[CLUSTER], others[CLUSTER, others[POD_SET] == IDLE])
-    return np.asarray(np.minimum(cells[COUNT], ours.counts_in(theirs)) + is_shared, np.int64)
+    others = _by_place(theirs)
+    return np.array([min(count, others.get(place, 0)) for place, count in _by_place(ours).items()], np.int64)
+
+
+def _by_place(placement: Placement) -> dict[tuple[str, int, int], int]:
+    feeds = [*(one.feed for one in placement.pod_sets), ""]
+    return {(feeds[number], row, node): count or 1 for number, row, node, count in placement.cells.T.tolist()}
 
 
 def _shares(count: int, limits: Ints) -> Ints:
