@@ -139,7 +139,7 @@ class Commit:
         subscription.move = move
         (state.turns.under_way.add if subscription.is_stepping else state.turns.under_way.discard)(subscription)
         waits = state.config.settle_seconds, state.config.startup_seconds
-        now = -math.inf if state.following or (is_new and subscription.is_stepping) else state.clock()
+        now = -math.inf if state.following or (is_new and subscription.is_stepping) else state.fleet.now
         ends = [move.since + wait for wait in waits if move.since + wait > now] if move else ()
         if ends:
             self._step_ends.set(subscription.key, min(ends))
@@ -242,6 +242,9 @@ class Commit:
         self._enter(subscription, QUEUED)
         self._queue.restore(subscription, place)
         subscription.updated, subscription.edited = updated, edited
+
+    def recall_placed_at(self, subscription: Subscription, time: float) -> None:
+        subscription.placed_at = time
 
     def rest(self, subscription: Subscription) -> None:
         """It leaves the queue, with all that it asks for or with room held for it."""

@@ -38,7 +38,7 @@ class Groups:
             group.holders.update(new - old)
             group.holders.subtract(old - new)
             if any(
-                group.holders[row] <= 1 for row in old ^ new
+                group.holders[row] <= 2 for row in old ^ new
             ):  # else each other member sees a holder there, as before
                 self.changed.add(key)
             if key in keys:

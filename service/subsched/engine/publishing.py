@@ -9,7 +9,7 @@ from subsched.engine.commit import Commit
 from subsched.engine.decisions import keep_zeros, render, render_move, with_ignored_fields
 from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
-from subsched.fleet.placements import CELL_BYTES, CLUSTER, NOWHERE, Placement
+from subsched.fleet.placements import CELL_BYTES, CLUSTER, NOWHERE, Placement, amounts_of
 from subsched.model.decision import Cause, Decision, Reason, encode_decision, same_content
 from subsched.model.limits import MAX_AMOUNT
 from subsched.model.objects import Strategy
@@ -59,7 +59,7 @@ def decide(
     if move is not None:
         decision.move = render_move(state.fleet, move)
     if reason is not SCHEDULED and (subscription.owed or subscription.placement.pod_sets):
-        decision.owed = _owed(subscription, placement)
+        decision.owed = _owed(subscription, placement, move)
     if subscription.uncounted:
         keep_zeros(state.fleet, subscription, placement, decision, state.store.decisions.entries.get(subscription.key))
     return decision
@@ -112,25 +112,18 @@ def has_too_many_counts(commit: Commit, subscription: Subscription, placement: P
     return len(placement.packed) > most * CELL_BYTES and len(set(placement.cells[CLUSTER].tolist())) > most
 
 
-def _owed(subscription: Subscription, placement: Placement) -> dict[str, str] | None:
+def _owed(subscription: Subscription, placement: Placement, move: Move | None) -> dict[str, str] | None:
     """What it has held and still asks for, beyond a new placement. Under Replication an update ends that."""
     if placement is subscription.placement and not subscription.owed:
         return None
-    most = _amounts(subscription.placement, subscription.placement.totals()) + Counter(dict(subscription.owed))
+    surge = subscription.move.added if subscription.move else NOWHERE
+    most = subscription.placement.amounts() - surge.amounts() + Counter(dict(subscription.owed))
     if subscription.policy.strategy is not Strategy.REPLICATION:
-        most &= _amounts(subscription, {one.feed: one.replicas for one in subscription.pod_sets})
+        most &= amounts_of(subscription.pod_sets, {one.feed: one.replicas for one in subscription.pod_sets})
     elif subscription.edited:
         return None
-    owed = most - _amounts(placement, placement.totals())
+    owed = most - (placement.amounts() - (move.added if move else NOWHERE).amounts())
     return {name: format_quantity(name, min(MAX_AMOUNT, amount)) for name, amount in sorted(owed.items())} or None
-
-
-def _amounts(of: Placement | Subscription, replicas: dict[str, int]) -> Counter[str]:
-    amounts: Counter[str] = Counter()
-    for pod_set in of.pod_sets:
-        for name, amount in pod_set.request.amounts.items():
-            amounts[name] += amount * replicas[pod_set.feed]
-    return amounts
 
 
 def _too_large(commit: Commit, subscription: Subscription, refused: Outcome) -> Outcome:

@@ -12,6 +12,7 @@ from subsched.engine.moves.turns import Turns
 from subsched.engine.ordering import Ordering
 from subsched.engine.subscription import Subscription
 from subsched.fleet.fleet import Fleet
+from subsched.fleet.placements import NOWHERE
 from subsched.model.config import Config
 from subsched.model.objects import Event
 from subsched.placement.filters.candidates import REJECTED, CandidateSet
@@ -77,7 +78,8 @@ class State:
         if subscription.nominated.packed:
             problem = problem.edited((subscription.nominated, -1))
         if self.is_excused(subscription):
-            problem.quota = quotas.without_debt(problem.quota, subscription.owed)
+            surge = subscription.move.added if subscription.move else NOWHERE
+            problem.quota = quotas.without_debt(problem.quota, subscription.owed, surge.amounts())
         return problem
 
     def is_excused(self, subscription: Subscription) -> bool:

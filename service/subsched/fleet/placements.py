@@ -1,6 +1,7 @@
 """A placement: where the replicas of one subscription are, as an immutable value."""
 
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -50,6 +51,10 @@ class Placement(Struct, frozen=True, eq=False, gc=False):
             totals[pod_set.feed] = sum(counts[bisect_left(pod_sets, number) : bisect_right(pod_sets, number)])
         return totals
 
+    def amounts(self) -> Counter[str]:
+        """All that it reserves, by resource."""
+        return amounts_of(self.pod_sets, self.totals())
+
     def by_feed_and_cluster(self) -> dict[tuple[str, int], int]:
         """A cluster that is bound and idle has 0 under no feed."""
         numbers, feeds = memoryview(self.packed).cast("i").tolist(), [*(one.feed for one in self.pod_sets), ""]
@@ -90,6 +95,15 @@ class Placement(Struct, frozen=True, eq=False, gc=False):
 
 
 NOWHERE = Placement((), b"")
+
+
+def amounts_of(pod_sets: Sequence[PodSet], replicas: dict[str, int]) -> Counter[str]:
+    """By resource, what so many replicas of each feed take."""
+    amounts: Counter[str] = Counter()
+    for pod_set in pod_sets:
+        for name, amount in pod_set.request.amounts.items():
+            amounts[name] += amount * replicas[pod_set.feed]
+    return amounts
 
 
 def packed(pod_sets: Sequence[PodSet], cells: Cells) -> Placement:

@@ -38,8 +38,13 @@ class Gap:
 
     @cached_property
     def rooms(self) -> Ints:
-        rooms, most = self.problem.profile.planner.rooms(self.problem), self.policy.max_per_cluster
-        return np.minimum(rooms, np.maximum(0, most - self.held)) if most else rooms
+        most = self.policy.max_per_cluster
+        return np.minimum(self._all_rooms, np.maximum(0, most - self.held)) if most else self._all_rooms
+
+    @cached_property
+    def _all_rooms(self) -> Ints:
+        """Beyond `replicasPerCluster.max` too, since other pod sets may use that."""
+        return self.problem.profile.planner.rooms(self.problem)
 
     @cached_property
     def held(self) -> Ints:
@@ -97,10 +102,13 @@ class Gap:
     @cached_property
     def bottleneck(self) -> Need | None:
         """For a dividing strategy: room that closing the gap needs, and that is not there."""
-        pod_sets, totals = self.problem.pod_sets, self.rooms.sum(axis=1).tolist()
+        pod_sets, totals = self.problem.pod_sets, self._all_rooms.sum(axis=1).tolist()
         for pod_set, needed, room in zip(pod_sets, self._needed, totals, strict=True):
             if room < needed:
                 return Need(pod_set.request, needed)
+        for pod_set, missing, rooms in zip(pod_sets, self.missing, self.rooms, strict=True):
+            if self.policy.max_per_cluster and rooms.sum() < missing:
+                return Need(pod_set.request, missing)
         for number in range(len(pod_sets) if self.candidates.constrained else 0):
             if self.missing[number] and (need := self._beyond_limits(number)):
                 return need
@@ -147,7 +155,7 @@ class Gap:
     def _too_few_slots(self) -> bool:
         if not self.candidates.constrained:
             return False
-        is_bound, rooms = self.bound[self.candidates.rows], self.rooms[np.array(self.missing) > 0]
+        is_bound, rooms = self.bound[self.candidates.rows], self._all_rooms[np.array(self.missing) > 0]
         replicas = sum(pod_set.replicas for pod_set in self.problem.pod_sets)
         joining = min(sum(self.missing), np.count_nonzero(rooms.any(axis=0) & ~is_bound))
         if self.bound.sum() + joining < min(self.policy.min_clusters, replicas):

@@ -251,3 +251,10 @@ def test_under_never_larger_requests_and_more_replicas_move_nothing():
     fleet.send(binpack(9, **never))
     fleet.until(1000)
     assert [placed for _, placed in story(fleet)] == ["a=2", "a=4"]
+
+
+def test_a_step_lends_no_quota_to_growth():
+    fleet = Scenario(cluster("a"), quota(cpu=2), spread(2))
+    fleet.send(spread(3), cluster("b"), drain("a"))
+    fleet.until(1000)
+    assert (fleet.placed(), fleet.state()) == ({"b": 2}, ("Partial", "QuotaExceeded"))

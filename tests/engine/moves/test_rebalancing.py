@@ -142,3 +142,10 @@ def test_a_cluster_that_comes_to_match_counts_as_joining():
     fleet.send(cluster("b", env="prod"))
     fleet.until(9000)
     assert (story(fleet)[0][0], fleet.placed()) == (1300, {"a": 2, "b": 2})
+
+
+def test_a_cluster_that_would_get_nothing_starts_none():
+    fleet = Scenario(cluster("a", 20), cluster("b", 20), spread(8), policy=AUTO)
+    fleet.until(1000)
+    fleet.send(cluster("b", 200), cluster("c", 1))
+    assert fleet.until(9000) == []

@@ -14,6 +14,7 @@ from subsched.engine.commit import Commit
 from subsched.engine.intake.events import Intake
 from subsched.engine.subscription import Subscription
 from subsched.model.notes import ClusterNote, Note, QueueNote, SubscriptionNote, decode_note, encode_note
+from subsched.model.objects import Strategy
 from subsched.queue import QueueState
 
 CLUSTER_PREFIX = "ManagedCluster/"
@@ -75,6 +76,8 @@ class Notes:
         state.to_note.add(subscription.key)
         # A cluster that is absent and holds nothing has no row yet, and its arrival must still wake the subscription.
         self._commit.avoid(subscription, frozenset(map(state.fleet.cluster_row, note.avoided)))
+        if note.placed_at is not None:
+            self._commit.recall_placed_at(subscription, note.placed_at)
         if note.rebalance is not None:
             self._commit.ask_to_rebalance(subscription, note.rebalance)
         if note.revision != subscription.revision:
@@ -106,7 +109,12 @@ class Notes:
     def _subscription_note(self, subscription: Subscription) -> Note | None:
         state, queued = self._state, self._state.queue.state(subscription.key)
         is_plain = subscription.divided_by == subscription.decided_by and subscription.rebalance is None
-        if queued is None and not subscription.avoided and is_plain:
+        may_rebalance = subscription.moves == "Auto" or subscription.policy.strategy is Strategy.STATIC
+        is_lately = (
+            subscription.placed_at < math.inf and subscription.placed_at + state.config.stable_seconds > state.fleet.now
+        )
+        is_new = may_rebalance and is_lately and subscription.revision > 1 and bool(state.fleet.openings.by_row)
+        if queued is None and not subscription.avoided and is_plain and not is_new:
             return None
         return SubscriptionNote(
             self._digest(subscription.key),
@@ -118,4 +126,5 @@ class Notes:
             subscription.rebalance,
             state.put_off.get(subscription),
             subscription.edited,
+            subscription.placed_at if is_new else None,
         )

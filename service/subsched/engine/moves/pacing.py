@@ -1,5 +1,7 @@
 """What a subscription does next about a drain, a rebalance or a flaw. It changes nothing: `cycle` commits it."""
 
+import math
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -13,6 +15,7 @@ from subsched.model.decision import Cause, Reason, What
 from subsched.placement.moves import targets
 from subsched.placement.moves.failover import bound_rows
 from subsched.placement.moves.flaws import better_clusters, can_have_flaws, lessens_flaws
+from subsched.placement.moves.relocation import lost_rows
 from subsched.placement.moves.steps import Move, joined, step_toward
 from subsched.placement.preemption.search import wants_to_preempt
 from subsched.placement.problem import SCHEDULED, STUCK_DETAIL, Outcome, Problem, Shortfall
@@ -142,8 +145,20 @@ class _Pacer:
     def _rebalance(self, cause: Cause) -> Outcome | None:
         gained = self._move.gained if self._move and self._subscription.rebalance is None else frozenset()
         unstable = None if cause.request else self._unstable()
-        step = self._step_toward(targets.rebalanced(self._problem, self._clusters.mask([*gained]), unstable))
+        target = targets.rebalanced(self._problem, self._clusters.mask([*gained]), unstable)
+        if cause.cluster and self._subscription.rebalance is not None:
+            if (row := self._opened_that_gains(cause.cluster, target)) is None:
+                return None  # all that differs is the drift of free room
+            cause = Cause(What.REBALANCE, self._clusters.names[row])
+        step = self._step_toward(target)
         return step and self._start(step, cause, gained)
+
+    def _opened_that_gains(self, first: str, target: Placement) -> int | None:
+        """A cluster that became stable with the first or after it. A restart forgets when, and then any will do."""
+        stable_at = self._state.fleet.openings.stable_at
+        since = stable_at.get(self._clusters.rows.get(first, -1), -math.inf)
+        rows = [row for row in lost_rows(target, self._problem.held) if stable_at.get(row, -math.inf) >= since]
+        return min(rows, key=lambda row: (self._clusters.names[row] != first, self._clusters.names[row]), default=None)
 
     def _return_within_limits(self) -> Outcome | None:
         if self._move is None or not self._is_overstepped():

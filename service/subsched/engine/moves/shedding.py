@@ -61,7 +61,8 @@ class Shedding:
     def _shed(self, subscription: Subscription) -> None:
         state, commit, names = self._state, self._commit, self._fleet.clusters.names
         is_changing = subscription.edited or subscription.is_stepping or subscription.stage is SEARCHING
-        if is_changing or subscription.nominated_until is not None:
+        queued = state.queue.state(subscription.key)
+        if is_changing or subscription.nominated_until is not None or (queued and queued.insist):
             self._freed_at = 0  # the next pass tries it again
             return
         for row in sorted(bound_rows(subscription.placement) & self._due, key=names.__getitem__):

@@ -1,9 +1,11 @@
 """Whom a Rebalance event, or a cluster that has joined or returned, asks to rebalance."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import islice
+from operator import itemgetter
 
 from subsched.engine.commit import Commit
 from subsched.engine.subscription import Subscription
@@ -70,21 +72,27 @@ class Triggers:
     def _by_opening(self, stable: list[tuple[int, Opening]]) -> Callable[[Subscription], Cause | None]:
         """Static follows its weights, so it goes back to a cluster that was cordoned, as it does after an outage."""
         state, names = self._state, self._fleet.clusters.names
-        latest_first = sorted(stable, key=lambda item: (-item[1].since, names[item[0]]))
+        stable.sort(key=lambda item: (item[1].since, names[item[0]]))
 
         @cache
-        def latest(policy: Policy, is_auto: bool) -> tuple[float, Cause] | None:
+        def opened(policy: Policy, is_auto: bool) -> list[tuple[float, Cause]]:
             candidates = state.profiles[policy.scheduler_name].candidates[policy]
-            for row, opening in latest_first if candidates.groups or not candidates.replicates else ():
-                if candidates.standing[row] == OPEN and (is_auto or opening.uncordoned) and opening.is_new_to(policy):
-                    return opening.since, Cause(What.REBALANCE, names[row])
-            return None
+            return [
+                (opening.since, Cause(What.REBALANCE, names[row]))
+                for row, opening in (stable if candidates.groups or not candidates.replicates else ())
+                if candidates.standing[row] == OPEN and (is_auto or opening.uncordoned) and opening.is_new_to(policy)
+            ]
 
         def cause_for(subscription: Subscription) -> Cause | None:
             is_auto = subscription.moves == "Auto"
-            if subscription.spec is None or not (is_auto or subscription.policy.strategy is Strategy.STATIC):
+            if (
+                not subscription.spec
+                or subscription.rebalance
+                or not (is_auto or subscription.policy.strategy is Strategy.STATIC)
+            ):
                 return None
-            found = latest(subscription.policy, is_auto)
-            return found[1] if found and subscription.placed_at < found[0] and not subscription.rebalance else None
+            causes = opened(subscription.policy, is_auto)
+            first = bisect_right(causes, subscription.placed_at, key=itemgetter(0))
+            return causes[first][1] if first < len(causes) else None
 
         return cause_for

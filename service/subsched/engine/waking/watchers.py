@@ -48,10 +48,10 @@ class Watchers:
         policy = subscription.policy
         watch = self._watches.get(policy)
         if watch is None:
-            digest = self._state.candidates(subscription).digest
-            if not digest:
+            candidates = self._state.candidates(subscription)
+            if not candidates.digest:
                 return None
-            watch = self._watches[policy] = Watch(digest)
+            watch = self._watches[policy] = Watch(candidates.digest + candidates.divides_by)
         watch.members.add(subscription)
         return policy
 
@@ -116,7 +116,8 @@ class Watchers:
             yield min(SLOTS_AT_ONCE, len(ledger.slots) - first)
         for policy in policies:
             watch, members = self._watches.get(policy), []
-            digest = self._state.profiles[policy.scheduler_name].candidates[policy].digest
+            candidates = self._state.profiles[policy.scheduler_name].candidates[policy]
+            digest = candidates.digest + candidates.divides_by  # only the second covers cordoned clusters
             if watch is not None and watch.digest != digest:
                 watch.digest, members = digest, list(watch.members)
             yield POLICY_SLOTS

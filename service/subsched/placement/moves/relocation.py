@@ -40,7 +40,8 @@ def make_whole(problem: Problem, short: Outcome, settle: Settle) -> Outcome:
             problem = replace(problem, candidates=candidates.without(candidates.recovering, RECOVERING))
         emptied = released(problem, movable)
         if emptied.held is not problem.held and not Gap(emptied).is_hopeless():
-            trials = (settle(trial) for trial in _trials(problem, short, movable))
+            basis = UNMET if short.divided_by == UNMET else candidates.divides_by  # what it keeps must meet them too
+            trials = (settle(replace(trial, divided_by=basis)) for trial in _trials(problem, short, movable))
             whole = next((one for one in trials if one.reason is SCHEDULED and not one.broken_limit), None)
     except (OutOfWork, TooManyCells, PluginFailed):
         pass
@@ -61,10 +62,14 @@ def released(problem: Problem, clusters: Mask) -> Problem:
 
 
 def lost_rows(old: Placement, new: Placement) -> list[int]:
-    """The clusters where a feed has fewer replicas than it had."""
+    """The clusters where a feed has fewer replicas than it had, or that were idle and are so no longer."""
     after = new.by_feed_and_cluster()
     return sorted(
-        {row for (feed, row), count in old.by_feed_and_cluster().items() if count > after.get((feed, row), 0)}
+        {
+            row
+            for (feed, row), count in old.by_feed_and_cluster().items()
+            if count > after.get((feed, row), 0 if count else -1)
+        }
     )
 
 

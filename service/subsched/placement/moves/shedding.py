@@ -19,12 +19,19 @@ SHRUNK = Refusal("ResourcesFit", "has shrunk", "have shrunk")
 
 def shed(problem: Problem, row: int) -> Placement:
     """Raises PluginFailed."""
+    placement = _with_excess_elsewhere(problem, row)
+    return placement if row in lost_rows(problem.held, placement) else problem.held
+
+
+def _with_excess_elsewhere(problem: Problem, row: int) -> Placement:
     fleet, held, candidates = problem.profile.fleet, problem.held, problem.candidates
     excess, there = _excess_part(problem, row), fleet.clusters.mask([row])
     is_fixed = candidates.moves == "Never" or bool(problem.uncounted)
     if is_fixed or not excess.any() or (candidates.replicates and not candidates.groups):
         return held
-    elsewhere = candidates.without(there, SHRUNK).without(candidates.recovering, RECOVERING)
+    elsewhere = candidates.without(candidates.recovering, RECOVERING)
+    if not any(one.required for one in candidates.policy.topology):  # else its domain counts, as any that is full
+        elsewhere = elsewhere.without(there, SHRUNK)
     problem = replace(problem.as_held(), candidates=replace(elsewhere, overdue=None))
     if candidates.replicates:
         problem.profile.planner.renew_budget()
@@ -41,7 +48,7 @@ def shed(problem: Problem, row: int) -> Placement:
         excess[own] = first_replicas(excess[own], wanted[pod_set.feed] - placed.get(pod_set.feed, 0))
     placement = joined(fleet, partly, held.recounted(np.where(excess, excess, -1)))
     is_newly_broken = breaks_limits(problem, placement) and not breaks_limits(problem, held)
-    return held if is_newly_broken or placement.same_as(held) else placement
+    return held if is_newly_broken else placement
 
 
 def _excess_part(problem: Problem, row: int) -> Ints:
