@@ -18,8 +18,8 @@ SESSION_SECONDS = 6  # of the group that hands out fleets
 
 
 @contextmanager
-def kill_leader(world: World) -> Iterator[None]:
-    leader = world.leader()
+def kill_leader(world: World, *, at: str | None = None) -> Iterator[None]:
+    leader = world.leader_at_step(at) if at else world.leader()
     leader.kill()
     yield
     leader.start()
@@ -103,11 +103,13 @@ def _tell_redis(world: World, command: str) -> None:
 
 # A short run takes these from the top.
 FAULTS: dict[str, Fault] = {
-    "kill -9 a leader": kill_leader,
+    "kill -9 as a step starts": partial(kill_leader, at="starts"),
     "SIGSTOP a leader until replaced": pause_leader,
     "kill -9 the broker": kill_broker,
     "kill -9 Redis, older data back": roll_redis_back,
     "FLUSHALL": flush_redis,
+    "kill -9 a leader": kill_leader,
+    "kill -9 as a step ends": partial(kill_leader, at="ends"),
     "SIGTERM a leader": stop_leader,
     "SIGSTOP a leader for a session": pause_leader_for_a_session,
     "SIGTERM the broker": stop_broker,

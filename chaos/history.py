@@ -51,33 +51,6 @@ class History:
             yield transaction
 
 
-@dataclass(frozen=True)
-class Version:
-    """One generation of a subscription with one feed."""
-
-    uid: str
-    generation: int
-    priority: int
-    strategy: str
-    replicas: int
-    cpu_millis: int
-    selectors: list[dict[str, str]]
-
-
-def read_version(subscription: Json) -> Version:
-    metadata, spec = subscription["metadata"], subscription["spec"]
-    [feed] = spec["feeds"]
-    return Version(
-        uid=metadata["uid"],
-        generation=metadata["generation"],
-        priority=spec["priority"],
-        strategy=spec.get("dividingScheduling", {}).get("type", "Replication"),
-        replicas=feed["desiredReplicas"],
-        cpu_millis=millis(feed["replicaRequirements"]["resources"]["requests"]["cpu"]),
-        selectors=[subscriber["clusterAffinity"]["matchLabels"] for subscriber in spec["subscribers"]],
-    )
-
-
 def millis(cpu: str) -> int:
     return int(cpu.removesuffix("m")) if cpu.endswith("m") else int(cpu) * 1000
 
@@ -102,7 +75,3 @@ def promised(decision: Json) -> Counter[Place]:
         for cluster, on_nodes in room.get("nodes", {}).items():
             places.update({(cluster, node): count for node, count in on_nodes.items()})
     return places
-
-
-def by_cluster(places: Counter[Place]) -> list[int]:
-    return [count for (_, node), count in places.items() if not node]

@@ -35,9 +35,14 @@ class Report:
     def passed(self) -> bool:
         return not self.violations and not self.failure
 
+    def causes(self) -> Counter[str]:
+        bodies = (record.body for history in self.histories for record in history.decisions)
+        return Counter(body["cause"]["what"] for body in bodies if "cause" in body)
+
     def show(self, console: Console) -> None:
         console.print(self._table())
         console.print(self._totals())
+        console.print("Causes: " + ", ".join(f"{count:,} {what}" for what, count in self.causes().most_common()))
         for violation in self.violations[:MAX_SHOWN_VIOLATIONS]:
             console.print(f"{violation.kind}: {violation.detail}")
         if self.failure:

@@ -28,8 +28,7 @@ def run(world: World, fault_count: int, events_per_second: float, say: Callable[
                     blow.seconds_to_decide = world.await_decisions() - blow.time
                 world.await_health()
                 time.sleep(world.random.uniform(0, MAX_CALM_SECONDS))
-        for topics in world.traffic_by_topics:
-            topics.await_answers()
+        _calm_down(world)
         world.await_checkpoints()
         world.await_health()
     except Failure as failure:
@@ -39,6 +38,17 @@ def run(world: World, fault_count: int, events_per_second: float, say: Callable[
         report.histories.append(history)
         report.violations += violations
     return report
+
+
+def _calm_down(world: World) -> None:
+    """The outages and drains that are in force stay so."""
+    for topics in world.traffic_by_topics:
+        topics.await_answers()
+    world.await_quiet()
+    for topics, traffic in world.traffic_by_topics.items():
+        traffic.clusters.renew()
+        topics.await_answers()
+    world.await_quiet()
 
 
 def judge(topics: Topics, *, settled: bool = True) -> tuple[History, list[Violation]]:

@@ -1,6 +1,8 @@
 """A fleet's topics, through a Kafka client that the service does not use."""
 
-from collections.abc import Iterator
+import threading
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
@@ -21,7 +23,9 @@ class Topics:
         self._send_errors: list[KafkaError] = []
         self._sent_end = 0
         self._follower = self._open("decisions")
+        self._following = threading.Lock()  # the traffic has a thread of its own
         self._decision_by_key: dict[str, Json] = {}
+        self._arrived: Counter[str] = Counter()
 
     def close(self) -> None:
         self._follower.close()
@@ -54,13 +58,24 @@ class Topics:
         end = self.flush()
         wait_for(f"{self.fleet}: answers up to offset {end}", lambda: self.answered() >= end)
 
+    def decisions(self) -> Mapping[str, Json]:
+        """The last one that has arrived for each key. It is empty after a tombstone."""
+        with self._following:
+            for message in self._follower.consume(100_000, 0):
+                if not message.error():
+                    record = _record(message)
+                    old, new = (_step_since(one) for one in (self._decision_by_key.get(record.key, {}), record.body))
+                    self._arrived.update(decisions=1, starts=new not in (None, old), ends=old not in (None, new))
+                    self._decision_by_key[record.key] = record.body
+        return self._decision_by_key
+
     def decision(self, key: str) -> Json:
-        """The last one that has arrived for this key, or an empty one."""
-        for message in self._follower.consume(100_000, 0):
-            if not message.error():
-                record = _record(message)
-                self._decision_by_key[record.key] = record.body
-        return self._decision_by_key.get(key, {})
+        return self.decisions().get(key, {})
+
+    def count(self, what: str) -> int:
+        """How many "decisions" have arrived, or how many "starts" or "ends" of steps."""
+        self.decisions()
+        return self._arrived[what]
 
     def read(self, role: str) -> list[Record]:
         with closing(self._open(role)) as consumer:
@@ -86,6 +101,11 @@ def _until_end(consumer: Consumer) -> Iterator[Record]:
             return
         else:
             raise KafkaException(error)
+
+
+def _step_since(decision: Json) -> float | None:
+    move = decision.get("move", {})
+    return move["since"] if move.get("added") else None
 
 
 def _record(message: Message) -> Record:

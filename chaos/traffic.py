@@ -3,24 +3,23 @@
 import json
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import count
 from random import Random
 
-from chaos.history import Json
+from chaos.clusters import CLUSTERS, CLUSTERS_PER_REGION, FLEET_MILLIS, REGIONS, UNLIMITED, Clusters
+from chaos.history import Json, running
 
 Send = Callable[[str, bytes | None], None]
+Decisions = Callable[[], Mapping[str, Json]]  # the last of each key
 
-REGIONS = ("east", "west")
-CORES_BY_CLUSTER = {"small": 16, "medium": 32, "large": 64}  # in each region
-NODE_CORES = (4, 8, 8, 12)  # of one more cluster in each region
-CLUSTERS_PER_REGION = len(CORES_BY_CLUSTER) + 1
-FLEET_MILLIS = len(REGIONS) * (sum(CORES_BY_CLUSTER.values()) + sum(NODE_CORES)) * 1000
-UNLIMITED = "unlimited"  # the region of a cluster that takes every probe
 STRATEGIES = ("Replication", "Static", "Spread", "Binpack")
 HIGH_PRIORITY = 100
+FULL_SHARE = 0.75  # outages make it too full, and in between there is room to move
+TROUBLES_PER_SECOND = 1.5  # whatever the rate of events
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,11 @@ class Subscription:
     cpu_millis: int = 1000
     priority: int = 0
     generation: int = 1
+    moves: str = "WhenNeeded"
+    surge_percent: int = 25
+    max_clusters: int = 0
+    group_size: int = 0  # in a single region
+    ready: Mapping[str, int] | None = None  # by cluster, if it reports its readiness
 
     @property
     def key(self) -> str:
@@ -40,52 +44,47 @@ class Subscription:
 
     @property
     def total_millis(self) -> int:
-        copies = len(self.regions) * CLUSTERS_PER_REGION if self.strategy == "Replication" else 1
-        return copies * self.replicas * self.cpu_millis
+        copies = self.group_size or len(self.regions) * CLUSTERS_PER_REGION
+        return (copies if self.strategy == "Replication" else 1) * self.replicas * self.cpu_millis
 
     def render(self) -> Json:
-        feed = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "app", "desiredReplicas": self.replicas}
+        workload: Json = {"apiVersion": "apps/v1", "kind": "Deployment", "namespace": "load", "name": "app"}
+        feed = workload | {"desiredReplicas": self.replicas}
         needs = {"resources": {"requests": {"cpu": f"{self.cpu_millis}m"}}}
         subscribers: list[Json] = [{"clusterAffinity": {"matchLabels": {"region": name}}} for name in self.regions]
         spec = {"priority": self.priority, "subscribers": subscribers, "feeds": [feed | {"replicaRequirements": needs}]}
+        spec["policy"] = {"moves": self.moves, "surgePercent": self.surge_percent}
+        if self.group_size:
+            spec["schedulingBySubGroup"] = True
+            subscribers[0]["subGroupStrategy"] = {"minClusters": self.group_size}
         if self.strategy == "Static":
             spec |= {"schedulingStrategy": "Dividing", "dividingScheduling": {"type": "Static"}}
             for weight, subscriber in enumerate(subscribers, 1):
                 subscriber["weight"] = weight
         elif self.strategy != "Replication":
-            dynamic = {"type": "Dynamic", "dynamicDividing": {"strategy": self.strategy}}
+            dynamic = {
+                "type": "Dynamic",
+                "dynamicDividing": {"strategy": self.strategy, "maxClusters": self.max_clusters},
+            }
             spec |= {"schedulingStrategy": "Dividing", "dividingScheduling": dynamic}
         metadata = {"namespace": "load", "name": self.name, "uid": self.uid, "generation": self.generation}
-        return {"kind": "Subscription", "metadata": metadata, "spec": spec}
-
-
-def fleet_objects() -> Iterator[tuple[str, Json]]:
-    def cluster(name: str, region: str, **fields: object) -> tuple[str, Json]:
-        metadata = {"namespace": region, "name": name, "labels": {"region": region}}
-        return f"ManagedCluster/{region}/{name}", {"kind": "ManagedCluster", "metadata": metadata, **fields}
-
-    yield cluster("probes", UNLIMITED)
-    for region in REGIONS:
-        for name, cores in CORES_BY_CLUSTER.items():
-            yield cluster(name, region, status={"allocatable": {"cpu": str(cores)}})
-        for number, cores in enumerate(NODE_CORES):
-            node = {"kind": "Node", "cluster": f"{region}/nodes", "name": f"n{number}"}
-            allocatable = {"milliCPU": cores * 1000, "memory": 1 << 40}
-            yield f"Node/{region}/nodes/n{number}", node | {"allocatableResource": allocatable}
-        yield cluster("nodes", region)
+        item: Json = {"kind": "Subscription", "metadata": metadata, "spec": spec}
+        if self.ready is not None:
+            counts = {cluster.name: self.ready.get(cluster.name, 0) for cluster in CLUSTERS}
+            details = [{"clusterId": name, "replicaStatus": {"readyReplicas": n}} for name, n in counts.items()]
+            item["status"] = {"aggregatedStatuses": [workload | {"feedStatusDetails": details}]}
+        return item
 
 
 class Traffic:
-    """Creates, rescales, resends, replaces and deletes subscriptions, beside heartbeats and unreadable records."""
+    """Creates, rescales, resends, replaces, rebalances and deletes subscriptions, while their clusters change."""
 
-    def __init__(self, send: Send, seed: str) -> None:
-        self._send = send
+    def __init__(self, send: Send, decisions: Decisions, seed: str) -> None:
+        self._send, self._decisions = send, decisions
         self._random = Random(seed)
         self._numbers = count(1)
         self._live: list[Subscription] = []
-        self._fleet = list(fleet_objects())
-        for key, item in self._fleet:
-            self._send_object(key, item)
+        self.clusters = Clusters(self._send_object, self._random)
 
     def probe(self) -> str:
         """Send a subscription that always fits and is never sent again, so that no later event can hide its loss."""
@@ -94,9 +93,14 @@ class Traffic:
         self._send_object(probe.key, probe.render())
         return probe.key
 
+    def report_readiness(self) -> None:
+        for index, (subscription, placed) in enumerate(self._placements()):
+            if subscription.ready not in (None, placed):
+                self._live[index] = started = replace(subscription, ready=placed)
+                self._send_object(started.key, started.render())
+
     def step(self) -> None:
-        """Send one event."""
-        over_full = sum(each.total_millis for each in self._live) > FLEET_MILLIS
+        over_full = sum(each.total_millis for each in self._live) > FULL_SHARE * FLEET_MILLIS
         weight_by_action: dict[Callable[[], object], int] = {
             self._create: 10 if over_full else 25,
             self._delete: 25 if over_full else 10,
@@ -104,7 +108,8 @@ class Traffic:
             self._resend: 4,
             self._replace: 3,
             self.probe: 10,
-            self._heartbeat: 5,
+            self._report_usage: 5,
+            self.report_readiness: 4,
             self._garble: 1,
         }
         [action] = self._random.choices(list(weight_by_action), list(weight_by_action.values()))
@@ -119,6 +124,9 @@ class Traffic:
                 if stopped.wait(due - time.monotonic()):
                     return
                 self.step()
+                self.clusters.end_troubles()
+                if self._random.random() < TROUBLES_PER_SECOND / events_per_second:
+                    self._trouble()
 
         thread = threading.Thread(target=flow)
         thread.start()
@@ -128,8 +136,24 @@ class Traffic:
             stopped.set()
             thread.join()
 
-    def _send_object(self, key: str, item: Json) -> None:
-        self._send(key, json.dumps(item).encode())
+    def _send_object(self, key: str, item: Json | None) -> None:
+        self._send(key, json.dumps(item).encode() if item else None)
+
+    def _placements(self) -> list[tuple[Subscription, dict[str, int]]]:
+        decisions = self._decisions()
+        places = [running(decisions.get(subscription.key, {})) for subscription in self._live]
+        placed = [{cluster: count for (cluster, node), count in each.items() if not node} for each in places]
+        return list(zip(self._live, placed, strict=True))
+
+    def _trouble(self) -> None:
+        clusters = self.clusters
+        troubles = clusters.cordon, self._rebalance, clusters.fail_one, clusters.shrink, clusters.fail_all
+        self._random.choices(troubles, (10, 8, 4, 4, 0.5))[0]()
+
+    def _rebalance(self) -> None:
+        some = self._random.sample(self._live, min(len(self._live), 10))
+        name, names = f"request-{next(self._numbers)}", [f"load/{each.name}" for each in some]
+        self._send_object(f"Rebalance/{name}", {"kind": "Rebalance", "name": name, "subscriptions": names})
 
     def _put(self, subscription: Subscription) -> None:
         self._live.append(subscription)
@@ -146,7 +170,16 @@ class Traffic:
         strategy, regions = choice(STRATEGIES), choice([REGIONS, REGIONS[:1], REGIONS[1:]])
         cpu_millis = choice((100, 250, 500, 1000))
         priority = HIGH_PRIORITY if self._random.random() < 0.15 else 0
-        self._put(Subscription(name or uid, uid, strategy, regions, self._count(strategy), cpu_millis, priority))
+        self._put(
+            replace(
+                Subscription(name or uid, uid, strategy, regions, self._count(strategy), cpu_millis, priority),
+                moves=choice(("WhenNeeded", "WhenNeeded", "Auto", "Never")),
+                surge_percent=choice((25, 50, 100)),
+                max_clusters=choice((0, 0, 1, 2)) if strategy in ("Spread", "Binpack") else 0,
+                group_size=choice((0, 1, 2)) if strategy == "Replication" and len(regions) == 1 else 0,
+                ready=choice((None, None, None, None, {})),
+            )
+        )
 
     def _delete(self) -> None:
         self._send(self._take().key, None)
@@ -161,8 +194,11 @@ class Traffic:
     def _replace(self) -> None:
         self._create(self._take().name)
 
-    def _heartbeat(self) -> None:
-        self._send_object(*self._random.choice(self._fleet))
+    def _report_usage(self) -> None:
+        placed_millis: Counter[str] = Counter()
+        for subscription, placed in self._placements():
+            placed_millis.update({cluster: count * subscription.cpu_millis for cluster, count in placed.items()})
+        self.clusters.report_usage(placed_millis)
 
     def _garble(self) -> None:
         self._send(self._random.choice(self._live).key, b'{"kind": "Subscr')

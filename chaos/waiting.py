@@ -14,11 +14,11 @@ class Failure(Exception):
     """The service stalled or ended, so the run cannot go on."""
 
 
-def wait_for(what: str, find: Callable[[], Found | None]) -> Found:
+def wait_for(what: str, find: Callable[[], Found | None], poll_seconds: float = POLL_SECONDS) -> Found:
     """The first true result of `find`."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not (found := find()):
         if time.monotonic() > deadline:
             raise Failure(f"waited {PATIENCE_SECONDS} s for {what}")
-        time.sleep(POLL_SECONDS)
+        time.sleep(poll_seconds)
     return found

@@ -1,5 +1,6 @@
 """A broker, a Redis and several instances of a run's own, under load."""
 
+import json
 import subprocess
 import sys
 import time
@@ -9,15 +10,26 @@ from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
+from chaos.checker import MAX_BUSY_SECONDS, SETTINGS
 from chaos.topics import Topics
 from chaos.traffic import Traffic
-from chaos.waiting import Failure, wait_for
+from chaos.waiting import POLL_SECONDS, Failure, wait_for
 from infra import KafkaServer, RedisServer
 from infra.instance import Instance
 
 FLEETS = ("north", "south")  # two, so that an instance that comes back can be handed one by a working leader
 GROUP = "chaos"
-CONFIG = "preemptionGraceSeconds: 2\n"
+CONFIG = {
+    "queue": {"maxBackoffSeconds": 2},
+    "preemptionGraceSeconds": 2,
+    "stableSeconds": 1,
+    "failoverSeconds": SETTINGS.failover_seconds,
+    "settleSeconds": SETTINGS.settle_seconds,
+    "startupSeconds": SETTINGS.startup_seconds,
+    "concurrentMoves": SETTINGS.concurrent_moves,
+}
+QUIET_SECONDS = 3  # longer than each of these
+STEP_POLL_SECONDS = 0.005
 
 
 @dataclass
@@ -28,8 +40,8 @@ class World:
     instances: list[Instance]
     traffic_by_topics: dict[Topics, Traffic]
 
-    def leader(self) -> Instance:
-        fleet = self.random.choice(FLEETS)
+    def leader(self, fleet: str | None = None) -> Instance:
+        fleet = fleet or self.random.choice(FLEETS)
         return wait_for(f"a leader of {fleet}", lambda: next((i for i in self.instances if fleet in i.leads()), None))
 
     def await_decisions(self) -> float:
@@ -37,6 +49,27 @@ class World:
         probes = [(topics, traffic.probe()) for topics, traffic in self.traffic_by_topics.items()]
         wait_for("the next decisions", lambda: all(topics.decision(key) for topics, key in probes))
         return time.time()
+
+    def leader_at_step(self, edges: str) -> Instance:
+        """The next to commit one of the "starts" or "ends" of steps, as soon as it has."""
+        leaders = {topics: self.leader(topics.fleet) for topics in self.traffic_by_topics}
+        seen = {topics: topics.count(edges) for topics in leaders}
+
+        def find() -> Instance | None:
+            return next((leaders[topics] for topics in leaders if topics.count(edges) > seen[topics]), None)
+
+        return wait_for(f"one of the {edges} of steps", find, STEP_POLL_SECONDS)
+
+    def await_quiet(self) -> None:
+        """Or until it is plain that they will not be, which the checker then reports."""
+        began = busy_at = time.monotonic()
+        seen = 0
+        while time.monotonic() < busy_at + QUIET_SECONDS and busy_at < began + MAX_BUSY_SECONDS + QUIET_SECONDS:
+            time.sleep(POLL_SECONDS)
+            if (arrived := sum(topics.count("decisions") for topics in self.traffic_by_topics)) > seen:
+                seen, busy_at = arrived, time.monotonic()
+                for traffic in self.traffic_by_topics.values():
+                    traffic.report_readiness()
 
     def await_health(self) -> None:
         """Wait until all are ready, and agree on the leaders. None may have ended or met a bug."""
@@ -76,7 +109,7 @@ class World:
 def open_world(folder: Path, kafka: KafkaServer, redis: RedisServer, instance_count: int, seed: int) -> Iterator[World]:
     with ExitStack() as stack:
         config = folder.resolve() / "config.yaml"
-        config.write_text(CONFIG)
+        config.write_text(json.dumps(CONFIG))
         flags = ["--config", str(config)]
         instances = [
             stack.enter_context(
@@ -88,5 +121,5 @@ def open_world(folder: Path, kafka: KafkaServer, redis: RedisServer, instance_co
         world.await_health()
         for fleet in FLEETS:
             topics = stack.enter_context(closing(Topics(kafka.address, fleet, GROUP)))
-            world.traffic_by_topics[topics] = Traffic(topics.send, f"{seed}/{fleet}")
+            world.traffic_by_topics[topics] = Traffic(topics.send, topics.decisions, f"{seed}/{fleet}")
         yield world
