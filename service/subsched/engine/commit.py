@@ -108,6 +108,11 @@ class Commit:
             self._ledger.version += 1
             self.state.to_note.add(subscription.key)
 
+    def avoid_for_long(self, subscription: Subscription, rows: frozenset[int], until: float) -> None:
+        """Until then, a report that differs only in its load does not end that."""
+        subscription.avoids_until = until
+        self.avoid(subscription, subscription.avoided | rows)
+
     # What it holds, and what is said of it.
 
     def hold(
@@ -136,6 +141,9 @@ class Commit:
 
     def hold_move(self, subscription: Subscription, move: Move | None) -> None:
         state, is_new = self.state, not subscription.is_stepping
+        surges = [NOWHERE if one is None else one.added for one in (subscription.move, move)]
+        if surges[0] is not surges[1]:
+            self._ledger.exempt(subscription.namespace, *surges)
         subscription.move = move
         (state.turns.under_way.add if subscription.is_stepping else state.turns.under_way.discard)(subscription)
         waits = state.config.settle_seconds, state.config.startup_seconds

@@ -14,6 +14,7 @@ from subsched.model.decision import Reason
 from subsched.placement.problem import ADOPTED, SCHEDULED, Outcome, Shortfall
 from subsched.placement.solve import solve
 
+AVOIDED_STARTUPS = 12  # so a cluster where nothing starts holds a turn for a small part of the time
 MAX_PACES = 3  # copies may leave at once before a step starts
 
 
@@ -57,7 +58,8 @@ def _solve(commit: Commit, subscription: Subscription, is_retry: bool) -> Outcom
     if subscription.divided_by == ADOPTED:
         learn_requests(commit, subscription)
     if subscription.move is not None and subscription.is_stepping:
-        commit.avoid(subscription, subscription.avoided | too_slow(state, subscription))
+        if slow := too_slow(state, subscription):
+            commit.avoid_for_long(subscription, slow, state.clock() + AVOIDED_STARTUPS * state.config.startup_seconds)
         return solve_in_step(state, subscription, state.describe(subscription), subscription.move)
     problem = state.describe(subscription)
     if is_retry and commit.wakeups.is_idle:  # no need of its is met, so only its reason can be new

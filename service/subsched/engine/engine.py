@@ -222,9 +222,11 @@ class Engine:
                 record_capacities(state, changes.reported)
             state.ordering.fleet_changed()
             for subscription in watchers.avoiding(changes.altered):  # a cluster that changes is no longer avoided
-                if subscription.move is not None:  # or each report would send the next step there again
+                is_for_long = state.fleet.now < subscription.avoids_until
+                ended = changes.altered & changes.standing.keys() if is_for_long else changes.altered
+                if subscription.avoided.isdisjoint(ended):
                     continue
-                commit.avoid(subscription, subscription.avoided - changes.altered)
+                commit.avoid(subscription, subscription.avoided - ended)
                 if subscription.key in self.queue or subscription.watched or subscription.moves == "Auto":
                     concerned.add(subscription)
             if changes.standing or changes.nodes:

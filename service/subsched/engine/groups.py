@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from subsched.engine.subscription import Subscription
+from subsched.fleet.compiled import Mask
 from subsched.fleet.fleet import Fleet
 from subsched.placement.filters.candidates import CandidateSet, Refusal
 from subsched.placement.moves.failover import bound_rows
@@ -66,9 +67,17 @@ class Groups:
             if key[0] is APART:
                 standing = STAY if candidates.moves == "Never" else LEAVE if candidates.replicates else OVERDUE
                 candidates = candidates.barred(others, APART, standing)
-                continue
-            # Where the group is being taken away from counts for nothing, or none of it could go first.
-            is_overdue = clusters.down_since + self._fleet.config.failover_seconds <= self._fleet.now
-            if np.count_nonzero(others & ~(is_overdue | clusters.deleted | clusters.mask([*clusters.draining]))):
+            elif self._is_anchored(self._groups[key], subscription, others):
                 candidates = candidates.without(~(others | clusters.mask([*own])), NOT_TOGETHER)
         return candidates
+
+    def _is_anchored(self, group: Group, subscription: Subscription, others: Mask) -> bool:
+        """Where the group is being taken away from counts for nothing, or none of it could go first."""
+        fleet, clusters = self._fleet, self._fleet.clusters
+        is_overdue = clusters.down_since + fleet.config.failover_seconds <= fleet.now
+        if np.count_nonzero(others & ~(is_overdue | clusters.deleted | clusters.mask([*clusters.draining]))):
+            return True
+        staying = (
+            rows for member, rows in group.members.items() if member.moves == "Never" and member is not subscription
+        )
+        return any(not clusters.deleted[row] for rows in staying for row in rows) if others.any() else False

@@ -11,6 +11,7 @@ from subsched.engine.subscription import Subscription
 from subsched.fleet.placements import Placement
 from subsched.model.decision import Cause, Nomination, Reason, What, encode_decision
 from subsched.placement.filters.places import fitting_part
+from subsched.placement.moves.relocation import lost_rows
 from subsched.placement.preemption.nomination import additions, running_meanwhile, without_evicted
 from subsched.placement.preemption.search import HELD_BY, VictimSearch, fits_by_preempting
 from subsched.placement.problem import SCHEDULED, Outcome, Problem, Shortfall
@@ -81,6 +82,11 @@ def _put_off(commit: Commit, subscription: Subscription, problem: Problem, searc
     return True
 
 
+def _gives_up(problem: Problem, short: Outcome, onward: Outcome) -> bool:
+    """Whether replicas would start now only to leave again."""
+    return not set(lost_rows(short.placement, onward.placement)).isdisjoint(lost_rows(short.placement, problem.held))
+
+
 def _is_in_grace(state: State, subscription: Subscription) -> bool:
     return subscription.nominated_until is not None and state.clock() < subscription.nominated_until
 
@@ -106,7 +112,7 @@ def _evict(
     if short.placement is not problem.held or short.divided_by != problem.divided_by:
         # It takes at once what is free, unless that would spoil the whole or was freed for it.
         onward = None if search.has_evicted else try_whole(cleared.holding(short.placement, short.divided_by))
-        if onward is not None and onward.reason is SCHEDULED:
+        if onward is not None and onward.reason is SCHEDULED and not _gives_up(problem, short, onward):
             whole = onward
         else:
             running = Outcome(running_meanwhile(problem, whole.placement), problem.divided_by)

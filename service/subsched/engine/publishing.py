@@ -15,7 +15,7 @@ from subsched.model.limits import MAX_AMOUNT
 from subsched.model.objects import Strategy
 from subsched.model.quantity import format_quantity
 from subsched.placement.diagnosis import diagnose
-from subsched.placement.moves.steps import Move, common_part
+from subsched.placement.moves.steps import Move, common_part, without
 from subsched.placement.problem import SCHEDULED, Outcome, Shortfall
 
 PREEMPTED, TOO_LARGE = Reason.PREEMPTED, Reason.TOO_LARGE
@@ -72,11 +72,10 @@ def announce_loss(
     move = subscription.move
     if move is not None and move.added.packed:
         added, leaving = common_part(move.added, kept), common_part(move.leaving, kept)
-        move = (
-            replace(move, added=added, leaving=leaving)
-            if added.packed
-            else Move(move.cause, gained=move.gained, is_paused=True)
-        )
+        is_only_surge = without(kept, added).same_as(without(subscription.placement, move.added))
+        reason = SCHEDULED if is_only_surge and (reason, subscription.reason) == (PREEMPTED, SCHEDULED) else reason
+        ended = Move(move.cause, gained=move.gained, is_paused=bool(subscription.policy.max_clusters))
+        move = replace(move, added=added, leaving=leaving) if added.packed else ended
     decision = decide(commit.state, subscription, kept, reason, subscription.divided_by, move)
     decision.message, decision.cause = message, cause
     commit.hold_nomination(subscription)

@@ -12,7 +12,6 @@ from subsched.engine.moves.turns import Turns
 from subsched.engine.ordering import Ordering
 from subsched.engine.subscription import Subscription
 from subsched.fleet.fleet import Fleet
-from subsched.fleet.placements import NOWHERE
 from subsched.model.config import Config
 from subsched.model.objects import Event
 from subsched.placement.filters.candidates import REJECTED, CandidateSet
@@ -78,8 +77,10 @@ class State:
         if subscription.nominated.packed:
             problem = problem.edited((subscription.nominated, -1))
         if self.is_excused(subscription):
-            surge = subscription.move.added if subscription.move else NOWHERE
-            problem.quota = quotas.without_debt(problem.quota, subscription.owed, surge.amounts())
+            problem.quota = quotas.without_debt(problem.quota, subscription.owed)
+        if subscription.move is not None:  # the ledger leaves out every surge, and a problem has all that is held
+            problem.quota = problem.quota.copy()
+            ledger.charge_quota(problem.quota, subscription.move.added, 1)
         return problem
 
     def is_excused(self, subscription: Subscription) -> bool:

@@ -57,6 +57,7 @@ class Subscription(Struct, eq=False, gc=False):
     placed_at: float = math.inf  # when it first held anything; minus infinity if that is not known
 
     avoided: frozenset[int] = frozenset()  # clusters whose agents rejected it, or where a step did not start
+    avoids_until: float = 0.0  # see `Commit.avoid_for_long`
     watched: Policy | None = None  # under which `Watchers` has it
     failed_at: int = 0  # the ledger's version when it began WAITING: until that moves, a retry is futile
 

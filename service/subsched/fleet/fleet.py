@@ -122,8 +122,8 @@ class Fleet:
             self.limits.capacities.report(row, cluster.allocatable)
         if not self.nodes.reported[row]:
             self.read_usage(row, knows_last=old is not None or not self.is_replaying)
-        if cluster is None or (old is None and self.is_replaying):
-            self.limits.set_shrunk(row, self.now if cluster and self.has_known_excess(row) else None)
+        if cluster is None or old is None:
+            self._judge_first_size(row)
 
     def put_cordon(self, name: str, cordon: Cordon | None) -> None:
         clusters, row = self.clusters, self.cluster_row(name)
@@ -131,6 +131,7 @@ class Fleet:
         clusters.put_cordon(row, cordon, self.now)
         if before != (row in clusters.cordoned, row in clusters.draining):
             self._judge_opening(row, None, uncordoned=True)
+            self._changes.altered.add(row)
             self.reconsider(row)
 
     def put_known_capacity(self, name: str, allocatable: Amounts | None) -> None:
@@ -235,7 +236,7 @@ class Fleet:
             self._forget_layout()
         if self._recount:
             for row in self._recount:
-                self._limit_by_nodes(row)
+                self._limit_by_nodes(row, is_new=changes.standing.get(row, {}) is None)
             changes.reported |= self._recount  # its foreign load may have changed
             self._recount.clear()
             self._recycle_nodes()
@@ -254,16 +255,21 @@ class Fleet:
         else:
             self.openings.close(row)
 
-    def _limit_by_nodes(self, row: int) -> None:
+    def _limit_by_nodes(self, row: int, *, is_new: bool) -> None:
         if not self.nodes.reported[row]:
             if row in self._with_nodes and self.clusters.present[row]:
                 self.limits.capacities.had_nodes(row)
             self.read_usage(row, knows_last=row not in self._with_nodes)
             return
-        is_first = row not in self._with_nodes
+        is_first = row not in self._with_nodes and (self.is_replaying or is_new)
         self.limits.by_nodes(row, self.ledger.first_node + self.nodes.of_cluster(row), self.now)
-        if is_first and self.is_replaying and self.has_known_excess(row):
-            self.limits.set_shrunk(row, self.now)
+        if is_first:
+            self._judge_first_size(row)
+
+    def _judge_first_size(self, row: int) -> None:
+        """What was adopted beyond a cluster's first report was never promised here. A replay cannot tell."""
+        may_have_shrunk = self.is_replaying and bool(self.clusters.present[row]) and self.has_known_excess(row)
+        self.limits.set_shrunk(row, self.now if may_have_shrunk else None)
 
     def _recycle_nodes(self) -> None:
         reserved = self.ledger.table[RESERVED, :, self.ledger.first_node :]

@@ -105,7 +105,22 @@ class Ledger:
 
     def charge(self, table: Ints, quota: Ints, placement: Placement, sign: int) -> None:
         """Add a placement to copies of the accounts, or take it off. The ledger itself stays as it is."""
-        charge(table, quota, self._requests.amounts, self.first_node, self._ids(placement), placement.packed, sign)
+        charge(
+            table, quota, self._requests.amounts, self.first_node, self._ids(placement), placement.packed, sign, sign
+        )
+
+    def charge_quota(self, quota: Ints, placement: Placement, sign: int) -> None:
+        """As `charge`, for a namespace's account alone."""
+        charge(
+            self.table, quota, self._requests.amounts, self.first_node, self._ids(placement), placement.packed, 0, sign
+        )
+
+    def exempt(self, namespace: str, old: Placement, new: Placement) -> None:
+        """Of what is booked, a new part in place of an old one takes room and no quota."""
+        self.charge_quota(self.quotas[namespace], old, 1)
+        self.charge_quota(self.quotas[namespace], new, -1)
+        self.quotas.maybe_overdrawn.add(namespace)
+        self.quotas.close_if_unused(namespace)
 
     def bound_clusters(self) -> set[int]:
         """Those on which anything is reserved or bound."""

@@ -65,8 +65,9 @@ class Limits:
         was_shrunk = row in self.shrunk_since and bool(ledger.excess(row))
         ledger.limit(row, row, capacity, foreign)
         if capacity != had and not (was_shrunk and ledger.excess(row)):
-            # What was adopted beyond a cluster's first report was never promised here.
-            has_lost = any(0 <= new < old for new, old in zip(capacity, had, strict=True))
+            has_lost = any(
+                new != UNLIMITED and (new < old or old == UNLIMITED) for new, old in zip(capacity, had, strict=True)
+            )
             self.set_shrunk(row, now if has_lost and ledger.excess(row) else None)
 
     def _record(self, row: int, foreign: list[int], now: float) -> None:

@@ -1,7 +1,5 @@
 """Each namespace's account over the whole fleet. Its capacity is the lowest cap among its quotas."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from subsched.fleet.accounts import (
@@ -75,13 +73,13 @@ class Quotas(dict[str, Ints]):
             self.maybe_overdrawn.remove(namespace)
         return namespace in self.maybe_overdrawn
 
-    def without_debt(self, account: Ints, owed: Amounts, surge: Mapping[str, int]) -> Ints:
-        """A copy that has room for what is owed, and all that is reserved but a surge. So only growth is checked."""
+    def without_debt(self, account: Ints, owed: Amounts) -> Ints:
+        """A copy that has room for all that is reserved, and for what is owed. So only growth is checked."""
         account, more = account.copy(), self._requests.vector(owed)
-        limits, passing = account[: FOREIGN + 1, :, 0].copy(), self._requests.vector(surge.items())
+        limits = account[: FOREIGN + 1, :, 0].copy()
         for resource, cap in enumerate(limits[CAPACITY].tolist()):
             if cap != UNLIMITED:
-                held = reserved_amount(account, resource, 0) - passing[resource]
+                held = reserved_amount(account, resource, 0)
                 limits[CAPACITY, resource] = min(MAX_AMOUNT, max(cap, held + more[resource]))
         set_limits(account[None], 0, limits)
         return account

@@ -59,10 +59,12 @@ def reserve_cells(
         first = end
 
 
-@kernel(f"void(i8[:, :, ::1], i8[:, :, ::1], i8[:, ::1], i8, i8[::1], {BYTES}, i8)")
-def charge(table: Ints, quota: Ints, amounts: Ints, first_node: int, requests: Ints, packed: bytes, sign: int) -> None:
-    """Add a placement to copies of the fleet's and a namespace's accounts, or take it off."""
-    reserve_cells(table, quota, amounts, first_node, requests, np.frombuffer(packed, np.int32), sign, sign)
+@kernel(f"void(i8[:, :, ::1], i8[:, :, ::1], i8[:, ::1], i8, i8[::1], {BYTES}, i8, i8)")
+def charge(
+    table: Ints, quota: Ints, amounts: Ints, first_node: int, requests: Ints, packed: bytes, sign: int, paid: int
+) -> None:
+    """As `reserve_cells`."""
+    reserve_cells(table, quota, amounts, first_node, requests, np.frombuffer(packed, np.int32), sign, paid)
 
 
 @kernel(

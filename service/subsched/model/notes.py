@@ -31,6 +31,7 @@ class SubscriptionNote(Note):
     rebalance: Cause | None = None
     put_off_since: float | None = None
     edited: bool = False
+    avoids_until: float = 0.0
     placed_at: float | None = None  # only while a cluster that opened before that has yet to be stable
 
 

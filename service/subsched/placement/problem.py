@@ -52,7 +52,12 @@ class Problem(Struct, eq=False, gc=False):
     def as_held(self) -> "Problem":
         """The problem of moving what it holds, no more and no less. That needs no quota."""
         problem = structs.replace(self, quota=self.profile.fleet.quotas.uncapped)
-        if not self.candidates.replicates and self.held.pod_sets:
+        if self.candidates.replicates:
+            held = {one.feed: one.request for one in self.held.pod_sets}
+            problem.pod_sets = tuple(
+                [PodSet(one.feed, held.get(one.feed, one.request), one.replicas) for one in self.pod_sets]
+            )
+        elif self.held.pod_sets:
             totals = self.held.totals()
             problem.pod_sets = tuple([PodSet(one.feed, one.request, totals[one.feed]) for one in self.held.pod_sets])
             problem.uncounted = ()

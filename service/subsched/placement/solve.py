@@ -6,11 +6,12 @@ from msgspec import structs
 
 from subsched.fleet.placements import CLUSTER, NOWHERE
 from subsched.model.decision import Reason
+from subsched.model.objects import Strategy
 from subsched.placement.exact.search import place_exactly
 from subsched.placement.filters.subgroups import has_spare_holders, subgroup_choices
 from subsched.placement.moves.failover import fail_over
 from subsched.placement.moves.relocation import make_whole, may_be_whole_elsewhere, moves_replicas
-from subsched.placement.problem import ADOPTED, GAVE_UP, HELPED_BY_ROOM, SCHEDULED, Outcome, Problem, Shortfall
+from subsched.placement.problem import ADOPTED, GAVE_UP, HELPED_BY_ROOM, SCHEDULED, UNMET, Outcome, Problem, Shortfall
 from subsched.placement.profile import PluginFailed
 from subsched.placement.strategies.planner import OutOfWork, TooManyCells
 from subsched.placement.strategies.rules import divide, on_clusters_that_stay, replicate, wait_for_feeds
@@ -24,6 +25,10 @@ EXACTLY, IF_SMALL = 16, 32
 
 def solve(problem: Problem, options: int = EXACTLY) -> Outcome:
     """What a subscription should hold. Solving again once that is committed changes nothing."""
+    if problem.candidates.draining is not None and _waits_for_drain(problem):
+        outcome = solve(structs.replace(problem, divided_by=problem.candidates.divides_by), options)
+        outcome.divided_by = problem.divided_by
+        return outcome
     problem.profile.planner.renew_budget()
     outcome = settle(problem, options)
     if problem.candidates.overdue is not None:
@@ -81,6 +86,12 @@ def give_up_only(problem: Problem) -> Outcome:
         return _out_of_work(problem)
     outcome.divided_by = problem.divided_by
     return outcome
+
+
+def _waits_for_drain(problem: Problem) -> bool:
+    """Dividing only the rest afresh would take replicas from clusters that the drain is about to fill."""
+    is_static = problem.candidates.policy.strategy is Strategy.STATIC and problem.divided_by != UNMET
+    return is_static and problem.is_afresh and problem.holds_on(problem.candidates.draining)
 
 
 def _solve_once(problem: Problem, options: int) -> Outcome:

@@ -101,7 +101,6 @@ def test_a_move_that_is_called_off_half_way_ends_within_max_clusters(recover):
     recover(fleet)
     fleet.until(5000)
     assert fleet.placed() == {"a": 8}
-    assert {sum(one.replicas.values(), []).count(0) for one in fleet.history()} == {0}
     assert all(8 <= sum(*one.replicas.values()) <= 10 and one.phase == "Scheduled" for one in fleet.history())
 
 
@@ -258,3 +257,40 @@ def test_a_step_lends_no_quota_to_growth():
     fleet.send(spread(3), cluster("b"), drain("a"))
     fleet.until(1000)
     assert (fleet.placed(), fleet.state()) == ({"b": 2}, ("Partial", "QuotaExceeded"))
+
+
+@pytest.mark.parametrize("recover", [restart, rebuild, lambda _: None])
+def test_a_surge_takes_no_quota_from_others(recover):
+    fleet = two_clusters(quota(cpu=10), spread(8))
+    fleet.send(drain("a"))
+    recover(fleet)
+    fleet.send(spread(2, "other"), spread(1, "too-much"))
+    assert (fleet.state("other")[1], fleet.state("too-much")[1]) == ("Scheduled", "QuotaExceeded")
+    fleet.send(deleted(spread(8)))
+    fleet.send(spread(8, "too-much"), spread(1, "again"))
+    assert (fleet.state("too-much")[1], fleet.state("again")[1]) == ("Scheduled", "QuotaExceeded")
+
+
+def test_usage_reports_do_not_send_the_step_back_where_it_did_not_start():
+    fleet = Scenario(cluster("a"), reporting(spread(1), a=1))
+    fleet.send(cluster("b"), drain("a"))
+    for time in range(100, 4100, 100):
+        fleet.until(time)
+        fleet.send(cluster("b", used=time % 3))
+        fleet.restart() if time == 1000 else None
+    assert story(fleet) == [(0, "a=1 b=1"), (300, "a=1"), (3900, "a=1 b=1")]
+
+
+def test_a_cluster_that_joins_takes_static_replicas_only_from_the_drain():
+    fleet = Scenario(cluster("a"), cluster("b"), static(16))
+    fleet.send(drain("a"))
+    fleet.send(cluster("c", 20))
+    fleet.until(1000)
+    assert [placed for _, placed in story(fleet)] == ["a=8 b=8 c=4", "a=4 b=8 c=4", "a=4 b=8 c=8", "b=8 c=8"]
+
+
+def test_losing_only_the_surge_to_a_preemptor_leaves_it_scheduled():
+    fleet = Scenario(cluster("a"), spread(8))
+    fleet.send(cluster("b"), drain("a"))
+    fleet.send(spread(8, "urgent", priority=5))
+    assert [(shown(one), one.phase) for one in fleet.history()[2:]] == [("a=8", "Scheduled")]

@@ -86,3 +86,9 @@ def test_those_of_a_together_group_go_where_it_is_and_follow_a_drain(strategy):
     assert fleet.placed("app").keys() <= fleet.placed().keys() or fleet.placed().keys() <= fleet.placed("app").keys()
     assert all(sum(map(sum, one.replicas.values())) >= 2 for one in fleet.history())
     assert story(fleet)
+
+
+def test_a_member_that_never_moves_keeps_its_together_group_where_it_is():
+    fleet = Scenario(cluster("a"), spread(1, "db", policy=TOGETHER | {"moves": "Never"}), spread(2, policy=TOGETHER))
+    fleet.send(cluster("b"), drain("a"))
+    assert fleet.until(1000) == []

@@ -17,7 +17,7 @@ def test_all_that_it_holds_goes_on():
     assert fleet.until(1059) == []
     fleet.send(cluster("d", 9, pool="side"), spread(5, "large", on=[where(name="c")]))
     fleet.until(5000)
-    assert fleet.placed() == {"b": 8}  # the drain
-    assert fleet.placed("later").keys() == {"b", "e"}  # the rebalance that waited for its turn
+    assert fleet.placed() == {"b": 8}  # the drain that waited for its turn
+    assert fleet.placed("later").keys() == {"b", "e"}  # the step under way
     assert fleet.placed("short") == {"c": 4, "d": 2}  # what was owed
     assert fleet.placed("large") == {}  # the capacity that was known

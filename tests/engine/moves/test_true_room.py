@@ -3,7 +3,20 @@
 import pytest
 
 from tests.engine.moves.scene import cause, rebuild, restart, shown, story
-from tests.scenario import Scenario, binpack, cluster, deleted, feed, node, quota, replicated, spread, static, where
+from tests.scenario import (
+    Scenario,
+    binpack,
+    cluster,
+    deleted,
+    feed,
+    node,
+    quota,
+    replicated,
+    running,
+    spread,
+    static,
+    where,
+)
 
 each_recovery = pytest.mark.parametrize("recover", [restart, rebuild])
 
@@ -270,3 +283,20 @@ def test_a_feed_makes_way_for_another():
     fleet = Scenario(cluster("a", 4), spread([feed(2), feed(0, 3, name="big")]))
     fleet.send(cluster("b", 2), spread([feed(2), feed(1, 3, name="big")]))
     assert list(fleet["web"].replicas.values()) == [[1, 1], [1, 0]]
+
+
+def test_a_first_capacity_below_what_was_promised_is_shed():
+    fleet = Scenario(unlisted("a"), spread(10))
+    fleet.send(cluster("a", 4), cluster("b", 20))
+    fleet.until(1000)
+    assert story(fleet) == [(300, "a=4 b=6")]
+
+
+@pytest.mark.parametrize("room", [[cluster("a", 4)], [unlisted("a"), node("n1")]])
+def test_what_was_adopted_beyond_a_first_report_is_not(room):
+    fleet = Scenario(cluster("b", 20), running(spread(10), a=10))
+    fleet.send(*room)
+    fleet.until(200)
+    fleet.restart()
+    fleet.until(1000)
+    assert fleet.placed() == {"a": 10}

@@ -75,7 +75,9 @@ class Notes:
             return False
         state.to_note.add(subscription.key)
         # A cluster that is absent and holds nothing has no row yet, and its arrival must still wake the subscription.
-        self._commit.avoid(subscription, frozenset(map(state.fleet.cluster_row, note.avoided)))
+        self._commit.avoid_for_long(
+            subscription, frozenset(map(state.fleet.cluster_row, note.avoided)), note.avoids_until
+        )
         if note.placed_at is not None:
             self._commit.recall_placed_at(subscription, note.placed_at)
         if note.rebalance is not None:
@@ -126,5 +128,6 @@ class Notes:
             subscription.rebalance,
             state.put_off.get(subscription),
             subscription.edited,
+            subscription.avoids_until if subscription.avoided else 0.0,
             subscription.placed_at if is_new else None,
         )

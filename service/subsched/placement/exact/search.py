@@ -19,14 +19,18 @@ EXACT_WORK = 1 << 24  # what one program counts as
 
 def place_exactly(problem: Problem, greedy: Outcome) -> Placement | None:
     """A placement that is whole, or under Replication has more clusters, where the kernel's outcome is short."""
-    candidates, policy = problem.candidates, problem.candidates.policy
-    has_limits, spreads = bool(policy.min_clusters or policy.max_clusters), len(policy.topology)
+    candidates = problem.candidates
     if len(problem.pod_sets) > MAX_VARIABLES or not candidates.size:
         return None
     if candidates.replicates:
         return _replicate(problem, greedy) if len(problem.pod_sets) > 1 and problem.profile.fleet.nodes.names else None
-    # With one feed and one kind of constraint, the kernel misses nothing.
-    return _divide(problem, greedy) if len(problem.pod_sets) > 1 or spreads + has_limits > 1 else None
+    return _divide(problem, greedy) if is_intricate(problem) else None
+
+
+def is_intricate(problem: Problem) -> bool:
+    """With one feed and one kind of constraint, the kernel misses nothing."""
+    policy = problem.candidates.policy
+    return len(problem.pod_sets) > 1 or len(policy.topology) + bool(policy.min_clusters or policy.max_clusters) > 1
 
 
 def fixed_part(problem: Problem, *, may_move_all: bool) -> Problem:

@@ -10,7 +10,7 @@ from subsched.fleet.compiled import Mask
 from subsched.fleet.nodes import REFUSES
 from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, NODE, POD_SET, Placement
 from subsched.model.decision import Cause, What
-from subsched.placement.exact.search import place_exactly
+from subsched.placement.exact.search import is_intricate, place_exactly
 from subsched.placement.gap import Gap
 from subsched.placement.moves.failover import RECOVERING, Settle
 from subsched.placement.problem import HELPED_BY_ROOM, SCHEDULED, UNMET, Outcome, Problem, Shortfall
@@ -22,11 +22,11 @@ MAX_TRIED_ALONE = 8  # clusters
 
 
 def may_be_whole_elsewhere(shortfall: Shortfall) -> bool:
-    """One feed that may use any number of clusters gains nothing by moving."""
+    """One feed under one constraint, on any number of clusters, gains nothing by moving."""
     problem, candidates = shortfall.problem, shortfall.problem.candidates
     if shortfall.reason not in HELPED_BY_ROOM or shortfall.pod_set is None or not problem.held.pod_sets:
         return False
-    is_coupled = len(problem.pod_sets) > 1 or _has_few_slots(problem)
+    is_coupled = is_intricate(problem) or _has_few_slots(problem)
     return is_coupled and not candidates.replicates and candidates.moves != "Never"
 
 
@@ -100,7 +100,7 @@ def _has_few_slots(problem: Problem) -> bool:
 def _trials(problem: Problem, short: Outcome, movable: Mask) -> Iterator[Problem]:
     """Those that move fewer replicas come first."""
     candidates, clusters, cells = problem.candidates, problem.profile.fleet.clusters, problem.held.cells
-    if len(problem.pod_sets) > 1 and not candidates.groups:
+    if is_intricate(problem) and not candidates.groups:
         exact = place_exactly(problem.profile.with_plugins(replace(problem, divided_by=UNMET)), short)
         if exact is not None:
             yield problem.holding(exact, candidates.divides_by)
