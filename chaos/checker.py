@@ -1,6 +1,6 @@
 """Judges a fleet by its topics.
 
-It relies on the traffic: nodes never change, no cluster is deleted, and of a subscription only the count does change.
+It relies on the traffic: nodes never change, no cluster is deleted, and a subscription changes only its count.
 """
 
 from collections import Counter

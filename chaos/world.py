@@ -1,6 +1,7 @@
 """A broker, a Redis and several instances of a run's own, under load."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -92,9 +93,10 @@ class World:
     def await_checkpoints(self) -> None:
         verify = [sys.executable, "-m", "subsched", "checkpoint", "verify", "--kafka", self.kafka.address]
         commands = [[*verify, "--redis", self.redis.url, "--fleet", fleet] for fleet in FLEETS]
+        env = {name: value for name, value in os.environ.items() if not name.startswith("SUBSCHED_")}
         wait_for(
             "whole checkpoints",
-            lambda: not any(subprocess.run(command, capture_output=True, env={}).returncode for command in commands),
+            lambda: not any(subprocess.run(command, capture_output=True, env=env).returncode for command in commands),
         )
 
     @contextmanager

@@ -114,7 +114,7 @@ def _rejected(change: Change) -> bool:
 
 
 TRUTHS: dict[str, Callable[[Change], bool]] = {
-    "Created": lambda change: change.new.body["revision"] == 1,
+    "Created": lambda change: not change.old.body["revision"],
     "Updated": lambda change: change.is_updated,
     "Deleted": lambda change: change.new.body["phase"] == "Deleted",
     "RoomFreed": _room_freed,

@@ -1,60 +1,17 @@
 """The checker passes what is right, and names each kind of fault."""
 
-import json
 import subprocess
 import sys
 from dataclasses import replace
 
 import pytest
 
-from chaos.checker import Kind, check
-from chaos.history import History, Record
-from chaos.traffic import HIGH_PRIORITY, Subscription, fleet_objects
+from chaos.checker import Kind
+from chaos.traffic import HIGH_PRIORITY
+from tests.chaos.histories import API, LARGE, NODES, SMALL, WEB, decided, deleted, faults, scaled
 
-SMALL, LARGE, NODES = "east/small", "east/large", "east/nodes"  # 16 cores, 64 cores, and nodes of 4 and more
-WEB = Subscription("web", "u-web", replicas=10)
-API = Subscription("api", "u-api", replicas=10)
 URGENT = replace(API, priority=HIGH_PRIORITY)
 HELD_ROOM = {"until": 9, "room": [{"clusters": {SMALL: 10}}]}
-
-
-def scaled(subscription, replicas):
-    return replace(subscription, replicas=replicas, generation=subscription.generation + 1)
-
-
-def decided(subscription, revision, counts, phase="Scheduled", **fields):
-    return subscription.key, {
-        "uid": subscription.uid,
-        "observedGeneration": subscription.generation,
-        "revision": revision,
-        "time": revision,
-        "phase": phase,
-        "reason": phase,
-        "bindingClusters": list(counts),
-        "replicas": {"app": list(counts.values())},
-        **fields,
-    }
-
-
-def deleted(subscription, revision):
-    return [decided(subscription, revision, {}, "Deleted"), (subscription.key, None)]
-
-
-def records(*transactions):
-    found, offset = [], 0
-    for transaction in transactions:
-        for key, value in transaction:
-            found.append(Record(offset, 0, key, json.dumps(value).encode() if isinstance(value, dict) else value))
-            offset += 1
-        offset += 1
-    return found
-
-
-def faults(events, *transactions, letters=(), settled=True):
-    sent = [(each.key, each.render()) if isinstance(each, Subscription) else each for each in events]
-    dead_letters = records([("", {"offset": offset}) for offset in letters])
-    history = History(records([*sent, *fleet_objects()]), records(*transactions), dead_letters)
-    return [violation.kind for violation in check(history, settled=settled)]
 
 
 def test_a_life_without_fault_passes():
@@ -101,7 +58,9 @@ def test_an_unreadable_record_has_one_dead_letter(letters, expected):
 @pytest.mark.parametrize(("first", "second"), [(1, 3), (1, 1), (2, 3)])
 def test_a_gap_or_a_repeat_in_revisions(first, second):
     up = scaled(WEB, 12)
-    assert faults([WEB, up], [decided(WEB, first, {SMALL: 10})], [decided(up, second, {SMALL: 12})]) == [Kind.REVISION]
+    created = decided(WEB, first, {SMALL: 10}, cause={"what": "Created"})
+    updated = decided(up, second, {SMALL: 12}, cause={"what": "Updated"})
+    assert faults([WEB, up], [created], [updated]) == [Kind.REVISION]
 
 
 def test_the_same_decision_under_a_new_revision_is_a_repeat():
@@ -160,7 +119,8 @@ def test_a_withdrawal_without_a_delete():
 
 
 def test_a_victim_needs_a_nominee_of_higher_priority_in_its_transaction():
-    placed, victim = decided(WEB, 1, {SMALL: 10}), decided(WEB, 2, {SMALL: 6}, "Partial", reason="Preempted")
+    placed, cause = decided(WEB, 1, {SMALL: 10}), {"what": "Preempted", "subscription": "load/api"}
+    victim = decided(WEB, 2, {SMALL: 6}, "Partial", reason="Preempted", cause=cause)
     nominee = decided(URGENT, 1, {}, "Unschedulable", nomination=HELD_ROOM)
     assert not faults([WEB, URGENT], [placed], [victim, nominee], settled=False)
     assert faults([WEB, URGENT], [placed], [victim], [nominee], settled=False) == [Kind.MOVED]
