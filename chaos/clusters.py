@@ -101,7 +101,7 @@ class Clusters:
         self._end_later("cordon", name, self._random.choice(TROUBLE_SECONDS), partial(self._put, key, None))
 
     def renew(self) -> None:
-        """No usage, so that room is exact; and a new label, since a slow cluster is avoided until it changes."""
+        """No usage, so that room is exact; and a new label, which ends the avoidance of a slow cluster."""
         for cluster in self._by_name.values():
             key, item = replace(cluster, usage_millis=0).render()
             item["metadata"]["labels"]["renewed"] = "yes"

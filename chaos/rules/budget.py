@@ -12,6 +12,7 @@ def check_surge(change: Change) -> None:
     new, wish = change.new, change.wish
     step = 1 if new.replicates else max(1, wish.replicas * wish.surge_percent // 100)
     require(new.surplus <= step, "more than a step above the desired count", change)
+    require(not new.replicates or max(new.held.values(), default=0) <= wish.replicas, "a copy is too large", change)
     # A new copy of a sub-group may be starting beside the one that it replaces.
     require(not new.surplus or new.is_stepping or (new.replicates and new.move), "a surplus without a step", change)
 

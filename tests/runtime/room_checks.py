@@ -13,8 +13,14 @@ def check_room(change, watched_since):
 
 def check_failover_target(change, watched_since):
     only_moves = change.old.is_whole and not change.is_updated and not any(map(change.may_be_lost, change.left))
-    for name in change.gained if only_moves and change.what in ("Failover", "Shrunk") else ():
-        require(not _is_recovering(change, name, watched_since), f"{name} has only just returned", change)
+    if not only_moves or change.what not in ("Failover", "Shrunk"):
+        return
+    early = sum(count for name, count in change.gained.items() if _is_recovering(change, name, watched_since))
+    # Static is divided afresh when a cluster returns, but that shares out only the replicas that are running.
+    running = sum(count for name, count in change.old.held.items() if change.may_be(name, "ready", "draining"))
+    require(
+        early <= running * (change.wish.strategy == "Static"), "went to a cluster that has only just returned", change
+    )
 
 
 def _least_foreign(change, name, index, watched_since):

@@ -47,7 +47,8 @@ MAX_STEP_CRASHES = 5
 REJECTION_SHARE = 0.05
 MEND_SECONDS = 8.0  # the longest fault
 QUIET_SECONDS = 6.0  # longer than a take-over and any timer after it
-MAX_BUSY_SECONDS = 120.0
+AVOIDED_SECONDS = 12 * CONFIG.startup_seconds  # a cluster where a step did not start
+MAX_BUSY_SECONDS = 60.0
 MAX_REPORT_ROUNDS = 10
 RESTART_SECONDS = 8.0
 # A few records must be enough to meet each bound.
@@ -125,6 +126,7 @@ class Run:
             self._keep_instances()
             await self._await_quiet()
         self.step_crashes_left = 0
+        self.world.loop.now += AVOIDED_SECONDS
         for checker in self.checkers.values():
             checker.traffic.clusters.grow()
         await self._await_quiet()
