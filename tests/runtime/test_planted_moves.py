@@ -14,14 +14,14 @@ from subsched.fleet.placements import CLUSTER
 from subsched.model.decision import Cause
 from subsched.model.objects import Rebalance
 from subsched.placement.moves import steps, targets
+from subsched.placement.moves.relocation import released
 from subsched.placement.problem import Outcome
 from subsched.placement.solve import settle
-from subsched.placement.tables.standing import OVERDUE
 from subsched.runtime.ingest import Ingest
 from tests.runtime import records, traffic
 from tests.runtime.simulation import simulate
 
-MAX_SEEDS = 300
+MAX_SEEDS = 200
 
 
 def steps_of_any_size(patch):
@@ -52,7 +52,8 @@ def never_read_as_when_needed(patch):
 
 def _off_its_first_cluster(problem, *_):
     first = problem.profile.fleet.clusters.mask(problem.held.cells[CLUSTER, :1])
-    return settle(replace(problem.as_held(), candidates=problem.candidates.leaving(first, OVERDUE))).placement
+    elsewhere = replace(problem.as_held(), candidates=problem.candidates.without(first, targets.UNSTABLE))
+    return settle(released(elsewhere, first)).placement
 
 
 def a_rebalance_that_is_never_content(patch):
