@@ -32,7 +32,7 @@ def main() -> int:
     options = parser.parse_args()
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are ended too
-    console = Console(markup=False, highlight=False, soft_wrap=True, width=120)
+    console = Console(markup=False, highlight=False, soft_wrap=True, width=132)
     folder = Path(tempfile.mkdtemp(prefix="subsched-chaos-"))
     console.print(f"Seed {options.seed}. Logs and data are in {folder}, which is kept unless the run passes.")
     try:

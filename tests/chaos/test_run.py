@@ -13,7 +13,7 @@ from infra import KafkaServer, RedisServer
 
 
 def shown(report):
-    console = Console(width=120)
+    console = Console(width=132)
     with console.capture() as capture:
         report.show(console)
     return [" ".join(line.split()) for line in capture.get().splitlines()]
