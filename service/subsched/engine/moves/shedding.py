@@ -22,6 +22,7 @@ class Shedding:
         self._commit, self._state, self._fleet = commit, commit.state, commit.state.fleet
         self._due: set[int] = set()  # cluster rows
         self._holders: list[int] = []  # the owners that this pass has yet to try, the next one last
+        self._tried: set[int] = set()  # the clusters on which the next one has been
         self._passed_at, self._freed_at = -math.inf, 0
 
     def next_timer(self) -> float:
@@ -37,12 +38,19 @@ class Shedding:
         if newly_due or (not self._holders and self._next_pass() <= fleet.now):
             self._passed_at, self._freed_at = fleet.now, fleet.ledger.last_freed_at
             self._forget_relieved(set(self._due))
+            self._tried.clear()
             self._holders = fleet.ledger.holders_on(fleet.clusters.mask([*self._due]))[::-1] if self._due else []
         end, left = state.work_done() + state.slice_work, LOOKED_AT_ONCE if state.short_steps else math.inf
         while self._holders and self._due and left and state.work_done() < end:
             left -= 1
-            if (subscription := state.by_number[self._holders.pop() // 2]) and subscription.spec:
-                self._shed(subscription)
+            if (
+                (subscription := state.by_number[self._holders[-1] // 2])
+                and subscription.spec
+                and self._shed(subscription, end)
+            ):
+                return
+            self._holders.pop()
+            self._tried.clear()
         self._holders *= bool(self._due)
 
     def _next_pass(self) -> float:
@@ -58,22 +66,27 @@ class Shedding:
             if row not in limits.shrunk_since or row in limits.shrunk_timers.times:
                 self._due.remove(row)
 
-    def _shed(self, subscription: Subscription) -> None:
+    def _shed(self, subscription: Subscription, end: float) -> bool:
+        """Returns whether the work ran out before it was tried on all its clusters."""
         state, commit, names = self._state, self._commit, self._fleet.clusters.names
         is_changing = subscription.edited or subscription.is_stepping or subscription.stage is SEARCHING
         queued = state.queue.state(subscription.key)
         if is_changing or subscription.nominated_until is not None or (queued and queued.insist):
             self._freed_at = 0  # the next pass tries it again
-            return
-        for row in sorted(bound_rows(subscription.placement) & self._due, key=names.__getitem__):
+            return False
+        for row in sorted(bound_rows(subscription.placement) & self._due - self._tried, key=names.__getitem__):
+            if state.work_done() >= end:
+                return True
+            self._tried.add(row)
             self._forget_relieved({row})
             problem = state.describe(subscription)
             try:
                 placement = shed(problem, row) if row in self._due else problem.held
             except PluginFailed:
-                return
+                break
             if placement is not problem.held:
                 outcome = solve(problem.holding(placement, problem.divided_by))
                 outcome.cause = Cause(What.SHRUNK, names[row])
                 commit_outcome(commit, subscription, outcome)
                 commit.enqueue(subscription)
+        return False

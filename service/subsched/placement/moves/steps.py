@@ -21,6 +21,8 @@ from subsched.model.decision import Cause
 from subsched.placement.moves.failover import bound_rows
 from subsched.placement.problem import Problem
 
+MAX_FEEDS_IN_STEP = 128  # each takes a plan of its own
+
 
 class Move(Struct, frozen=True, eq=False):
     """Between steps, nothing is `added`. During one, the placement includes both the added and the leaving."""
@@ -42,11 +44,12 @@ def step_toward(
     """
     if problem.candidates.replicates:
         return _replace_one_copy(problem, target)
+    fleet = problem.profile.fleet
     held, candidates, planner = problem.held, problem.candidates, problem.profile.planner
     size, totals = len(candidates.standing), held.totals()
     change = target.by_cluster(held.pod_sets, size) - held.by_cluster(held.pod_sets, size)
-    left, added, given_up = step_size(sum(totals.values()), surge_percent), NOWHERE, np.zeros_like(change)
-    problem = replace(problem, held=NOWHERE, quota=problem.profile.fleet.quotas.uncapped)
+    left, parts, given_up = step_size(sum(totals.values()), surge_percent), [], np.zeros_like(change)
+    problem = replace(problem, held=NOWHERE, quota=fleet.quotas.uncapped).edited()  # its own copy, which it fills
     for number in np.flatnonzero(change.any(axis=1)).tolist():
         feed, request = held.pod_sets[number].feed, held.pod_sets[number].request
         wanted = change[number].clip(0) if first is None else change[number].clip(0) * first
@@ -55,21 +58,21 @@ def step_toward(
         count = min(left, step_size(totals[feed], surge_percent), int(wanted.sum()), int(surplus.sum()))
         if count:
             there = candidates.weighted(_shares(count, wanted))
-            more = planner.plan(replace(problem, pod_sets=(PodSet(feed, request, count),), candidates=there)).placement
-            problem, added, left = problem.edited((more, 1)), joined(problem.profile.fleet, added, more), left - count
-            by_name = problem.profile.fleet.clusters.by_name
-            given_up[number, by_name] = _shares(count, surplus[by_name])
-        if not left:
+            parts.append(
+                planner.plan(replace(problem, pod_sets=(PodSet(feed, request, count),), candidates=there)).placement
+            )
+            fleet.ledger.charge(problem.table, problem.quota, parts[-1], 1)
+            given_up[number, fleet.clusters.by_name] = _shares(count, surplus[fleet.clusters.by_name])
+            left -= count
+        if not left or len(parts) == MAX_FEEDS_IN_STEP:
             break
-    return (added, part_of(held, given_up)) if added.packed else None
+    return (joined(fleet, *parts), part_of(held, given_up)) if parts else None
 
 
-def joined(fleet: Fleet, placement: Placement, more: Placement) -> Placement:
-    if not placement.packed or not more.packed:
-        return placement if placement.packed else more
-    feeds = {pod_set.feed for pod_set in placement.pod_sets}
-    pod_sets = (*placement.pod_sets, *(one for one in more.pod_sets if one.feed not in feeds))
-    cells = np.concatenate((placement.cells_as(pod_sets), more.cells_as(pod_sets)), axis=1)
+def joined(fleet: Fleet, *placements: Placement) -> Placement:
+    """Each feed has the request that it has in the first of them."""
+    pod_sets = list({one.feed: one for placement in reversed(placements) for one in placement.pod_sets}.values())
+    cells = np.concatenate([placement.cells_as(pod_sets) for placement in placements], axis=1)
     return gathered(pod_sets, cells, fleet.clusters.name_rank)
 
 
@@ -122,13 +125,11 @@ def on_clusters(placement: Placement, clusters: Mask) -> Placement:
 
 def _common(ours: Placement, theirs: Placement) -> Ints:
     """For each of our cells, how many of its replicas they have too. An idle cell that both have counts as 1."""
-    others = _by_place(theirs)
-    return np.array([min(count, others.get(place, 0)) for place, count in _by_place(ours).items()], np.int64)
-
-
-def _by_place(placement: Placement) -> dict[tuple[str, int, int], int]:
-    feeds = [*(one.feed for one in placement.pod_sets), ""]
-    return {(feeds[number], row, node): count or 1 for number, row, node, count in placement.cells.T.tolist()}
+    cells, others = ours.cells, theirs.cells
+    common = np.minimum(cells[COUNT], ours.counts_in(theirs)).astype(np.int64)
+    if cells[POD_SET, 0] == IDLE:  # those come first
+        common += (cells[POD_SET] == IDLE) & np.isin(cells[CLUSTER], others[CLUSTER, others[POD_SET] == IDLE])
+    return common
 
 
 def _shares(count: int, limits: Ints) -> Ints:
