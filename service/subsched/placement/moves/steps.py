@@ -126,7 +126,7 @@ def on_clusters(placement: Placement, clusters: Mask) -> Placement:
 def _common(ours: Placement, theirs: Placement) -> Ints:
     """For each of our cells, how many of its replicas they have too. An idle cell that both have counts as 1."""
     cells, others = ours.cells, theirs.cells
-    common = np.minimum(cells[COUNT], ours.counts_in(theirs)).astype(np.int64)
+    common: Ints = np.minimum(cells[COUNT], ours.counts_in(theirs)).astype(np.int64)
     if cells[POD_SET, 0] == IDLE:  # those come first
         common += (cells[POD_SET] == IDLE) & np.isin(cells[CLUSTER], others[CLUSTER, others[POD_SET] == IDLE])
     return common
