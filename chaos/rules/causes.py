@@ -71,8 +71,9 @@ def _outgrown(change: Change) -> bool:
 
 
 def _drain(change: Change) -> bool:
-    since = change.old.move["since"] if change.ends_step else None
-    return change.named in change.old.bound and change.may_be_draining(change.named, since)
+    if change.ends_step and change.cause == change.old.move["cause"]:  # scaling may have emptied that cluster since
+        return change.may_be_draining(change.named, change.old.move["since"])
+    return change.named in change.old.bound and change.may_be_draining(change.named)
 
 
 def _rebalance(change: Change) -> bool:
