@@ -706,7 +706,10 @@ components:
       - cluster
     Rebalance:
       title: Rebalance
-      description: 'Rebalance these subscriptions once: those that are named, those of a namespace, or all.'
+      description: 'Rebalance these subscriptions once: those that are named, those of a namespace, or all.
+
+
+        An unknown key is refused, since a misspelled scope would mean all.'
       type: object
       properties:
         kind:
@@ -727,9 +730,29 @@ components:
           - type: string
             maxLength: 253
           - type: 'null'
+        apiVersion:
+          type:
+          - string
+          - number
+          - boolean
+          - 'null'
+        type:
+          anyOf:
+          - enum:
+            - ADDED
+            - DELETED
+            - MODIFIED
+          - type: 'null'
+        time:
+          anyOf:
+          - type: number
+            minimum: 0
+            maximum: 1000000000000000.0
+          - type: 'null'
       required:
       - kind
       - name
+      additionalProperties: false
     KnownCapacity:
       title: KnownCapacity
       description: The scheduler's own record of the capacity that a cluster's reports no longer list.
@@ -931,6 +954,16 @@ components:
           type: array
           items:
             type: string
+        laterAdded:
+          type: array
+          items:
+            $ref: '#/components/schemas/HeldRoom'
+          default: []
+        laterLeaving:
+          type: array
+          items:
+            $ref: '#/components/schemas/HeldRoom'
+          default: []
       required:
       - cause
       - since

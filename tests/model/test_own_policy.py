@@ -34,6 +34,7 @@ def test_the_annotation_as_people_write_it(written):
         (annotated(subscription(), '{"surge": 1}'), f"{ANNOTATION}.surge: is not one of the keys"),
         (annotated(subscription(), "[" * 5000), ANNOTATION),
         ({"kind": "Rebalance", "name": "x", "subscriptions": [], "namespace": "shop"}, "beside subscriptions"),
+        ({"kind": "Rebalance", "name": "x", "namespaces": "shop"}, "namespaces: is not one of the keys"),
         ({"kind": "Cordon", "cluster": "a/b/c"}, "cluster"),
     ],
 )

@@ -3,19 +3,16 @@
 from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
 from subsched.fleet.clusters import UP
-from subsched.fleet.placements import CLUSTER, COUNT, Placement
+from subsched.fleet.placements import CLUSTER, COUNT, Placement, bound_rows, lost_rows
 from subsched.model.decision import Cause, Reason, What
 from subsched.model.objects import Strategy
 from subsched.placement.filters.places import lacks_nodes
-from subsched.placement.moves.failover import bound_rows
 from subsched.placement.moves.steps import without
 from subsched.placement.problem import ADOPTED, SCHEDULED, Outcome
 from subsched.placement.tables.standing import LEAVE
 
 CREATED, UPDATED, PREEMPTING = Cause(What.CREATED), Cause(What.UPDATED), Cause(What.PREEMPTING)
 WITHOUT_CLUSTERS = frozenset((Reason.NO_MATCH, Reason.NO_ELIGIBLE))
-
-Counts = dict[tuple[str, int], int]  # by feed and cluster row
 
 
 def cause_of(state: State, subscription: Subscription, outcome: Outcome) -> Cause | None:
@@ -54,8 +51,7 @@ def _shows_alike(old: Placement, new: Placement) -> bool:
 def _from_difference(state: State, subscription: Subscription, outcome: Outcome) -> Cause:
     clusters, candidates = state.fleet.clusters, state.candidates(subscription)
     old, new = subscription.placement, outcome.placement
-    before, after = old.by_feed_and_cluster(), new.by_feed_and_cluster()
-    lost, gained = _losing(state, before, after), _losing(state, after, before)
+    lost, gained = (sorted(lost_rows(*pair), key=clusters.names.__getitem__) for pair in ((old, new), (new, old)))
     for row in lost:
         if candidates.standing[row] == LEAVE:
             return Cause(What.CLUSTER_LOST, clusters.names[row])
@@ -71,7 +67,7 @@ def _from_difference(state: State, subscription: Subscription, outcome: Outcome)
     if subscription in state.groups.keys and (lost or was_whole or subscription.reason in WITHOUT_CLUSTERS):
         return Cause(What.GROUP, clusters.names[lost[0]] if lost else named)
     is_divided_anew = old.packed and subscription.divided_by not in (outcome.divided_by, ADOPTED)
-    bound = {row for _, row in before}
+    bound = bound_rows(old)
     joined = [row for row in gained if row not in bound]
     follows_clusters = candidates.digest and (
         is_divided_anew or (candidates.replicates and (lost or (joined and was_whole)))
@@ -83,13 +79,6 @@ def _from_difference(state: State, subscription: Subscription, outcome: Outcome)
     if subscription.reason == Reason.FEEDS:
         return UPDATED
     return Cause(What.ROOM_FREED, None if subscription.reason == Reason.QUOTA else named)
-
-
-def _losing(state: State, old: Counts, new: Counts) -> list[int]:
-    """By name, the clusters that lose replicas or are left."""
-    bound = {row for _, row in new}
-    rows = {row for (feed, row), count in old.items() if count > new.get((feed, row), 0) or row not in bound}
-    return sorted(rows, key=state.fleet.clusters.names.__getitem__)
 
 
 def _first_without_node(state: State, old: Placement, new: Placement) -> int | None:

@@ -66,7 +66,7 @@ class Commit:
         subscription.moves = policy.moves or defaults.moves
         subscription.surge_percent = defaults.surge_percent if policy.surge_percent is None else policy.surge_percent
         if subscription.moves == "Auto":
-            self.state.has_auto = True
+            self.state.has_auto = self.state.fleet.limits.tracks_peaks = True
         if spec.apart_group or spec.together_group or subscription in self._grouped:
             self.state.groups.refile(subscription)
         if not is_booked_alike and (subscription.revision or subscription.placement.packed):
@@ -145,6 +145,7 @@ class Commit:
         if surges[0] is not surges[1]:
             self._ledger.exempt(subscription.namespace, *surges)
         subscription.move = move
+        state.outlook.put(subscription.key, move)
         (state.turns.under_way.add if subscription.is_stepping else state.turns.under_way.discard)(subscription)
         waits = state.config.settle_seconds, state.config.startup_seconds
         now = -math.inf if state.following or (is_new and subscription.is_stepping) else state.fleet.now

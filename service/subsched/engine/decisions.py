@@ -82,7 +82,9 @@ def render_move(fleet: Fleet, move: Move) -> MoveStep | None:
     if not move.added.packed and not move.is_paused:
         return None
     gained = sorted(fleet.clusters.names[row] for row in move.gained)
-    return MoveStep(move.cause, move.since, render_room(fleet, move.added), render_room(fleet, move.leaving), gained)
+    parts = move.added, move.leaving, move.later_added, move.later_leaving
+    added, leaving, later_added, later_leaving = (render_room(fleet, part) for part in parts)
+    return MoveStep(move.cause, move.since, added, leaving, gained, later_added, later_leaving)
 
 
 def with_ignored_fields(fleet: Fleet, subscription: Subscription, placement: Placement, message: str) -> str:

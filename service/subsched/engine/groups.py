@@ -8,8 +8,8 @@ from msgspec import Struct
 from subsched.engine.subscription import Subscription
 from subsched.fleet.compiled import Mask
 from subsched.fleet.fleet import Fleet
+from subsched.fleet.placements import bound_rows
 from subsched.placement.filters.candidates import CandidateSet, Refusal
-from subsched.placement.moves.failover import bound_rows
 from subsched.placement.tables.standing import LEAVE, OVERDUE, STAY
 
 APART = Refusal("ApartGroup", "has a member of its apartGroup", "have a member of its apartGroup")
@@ -38,9 +38,8 @@ class Groups:
             old, new = group.members.pop(subscription, set()), rows if key in keys else set()
             group.holders.update(new - old)
             group.holders.subtract(old - new)
-            if any(
-                group.holders[row] <= 2 for row in old ^ new
-            ):  # else each other member sees a holder there, as before
+            # With more holders, each member sees another there, as before.
+            if any(group.holders[row] <= 2 for row in old ^ new):
                 self.changed.add(key)
             if key in keys:
                 group.members[subscription] = new
@@ -74,8 +73,10 @@ class Groups:
     def _is_anchored(self, group: Group, subscription: Subscription, others: Mask) -> bool:
         """Where the group is being taken away from counts for nothing, or none of it could go first."""
         fleet, clusters = self._fleet, self._fleet.clusters
-        is_overdue = clusters.down_since + fleet.config.failover_seconds <= fleet.now
-        if np.count_nonzero(others & ~(is_overdue | clusters.deleted | clusters.mask([*clusters.draining]))):
+        shedding = fleet.limits.shrunk_since.keys() - fleet.limits.shrunk_timers.times.keys()
+        if np.count_nonzero(
+            others & ~(fleet.overdue() | clusters.deleted | clusters.mask([*clusters.draining, *shedding]))
+        ):
             return True
         staying = (
             rows for member, rows in group.members.items() if member.moves == "Never" and member is not subscription

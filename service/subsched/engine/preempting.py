@@ -8,10 +8,9 @@ from subsched.engine.decisions import render_room, with_ignored_fields
 from subsched.engine.publishing import announce_loss, commit_outcome, decide, has_too_many_counts, is_news
 from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
-from subsched.fleet.placements import Placement
+from subsched.fleet.placements import Placement, lost_rows
 from subsched.model.decision import Cause, Nomination, Reason, What, encode_decision
 from subsched.placement.filters.places import fitting_part
-from subsched.placement.moves.relocation import lost_rows
 from subsched.placement.preemption.nomination import additions, running_meanwhile, without_evicted
 from subsched.placement.preemption.search import HELD_BY, VictimSearch, fits_by_preempting
 from subsched.placement.problem import SCHEDULED, Outcome, Problem, Shortfall

@@ -19,6 +19,7 @@ from subsched.placement.moves.steps import Move, common_part, without
 from subsched.placement.problem import SCHEDULED, Outcome, Shortfall
 
 PREEMPTED, TOO_LARGE = Reason.PREEMPTED, Reason.TOO_LARGE
+REPLICATION = Strategy.REPLICATION
 
 
 def commit_outcome(commit: Commit, subscription: Subscription, outcome: Outcome) -> Outcome:
@@ -58,7 +59,10 @@ def decide(
     decision.basis = divided_by or None
     if move is not None:
         decision.move = render_move(state.fleet, move)
-    if reason is not SCHEDULED and (subscription.owed or subscription.placement.pod_sets):
+    may_lack = reason is not SCHEDULED or (
+        subscription.namespace in state.fleet.quotas.caps and subscription.policy.strategy is REPLICATION
+    )
+    if may_lack and (subscription.owed or subscription.placement.pod_sets):
         decision.owed = _owed(subscription, placement, move)
     if subscription.uncounted:
         keep_zeros(state.fleet, subscription, placement, decision, state.store.decisions.entries.get(subscription.key))
@@ -117,10 +121,12 @@ def _owed(subscription: Subscription, placement: Placement, move: Move | None) -
         return None
     surge = subscription.move.added if subscription.move else NOWHERE
     most = subscription.placement.amounts() - surge.amounts() + Counter(dict(subscription.owed))
-    if subscription.policy.strategy is not Strategy.REPLICATION:
+    if subscription.policy.strategy is not REPLICATION:
         most &= amounts_of(subscription.pod_sets, {one.feed: one.replicas for one in subscription.pod_sets})
     elif subscription.edited:
         return None
+    elif subscription.move is not None and subscription.move.is_paused:  # the copy that leaves has been replaced
+        most = placement.amounts() + Counter(dict(subscription.owed))
     owed = most - (placement.amounts() - (move.added if move else NOWHERE).amounts())
     return {name: format_quantity(name, min(MAX_AMOUNT, amount)) for name, amount in sorted(owed.items())} or None
 

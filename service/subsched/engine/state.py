@@ -1,6 +1,7 @@
 """What the engine's stages share, and the problem that it poses for a subscription."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
@@ -8,12 +9,14 @@ from msgspec import Struct, field
 
 from subsched.engine.checkpoint.store import Keeps, Store
 from subsched.engine.groups import Groups
+from subsched.engine.moves.outlook import Outlook
 from subsched.engine.moves.turns import Turns
 from subsched.engine.ordering import Ordering
 from subsched.engine.subscription import Subscription
 from subsched.fleet.fleet import Fleet
+from subsched.fleet.placements import bound_rows
 from subsched.model.config import Config
-from subsched.model.objects import Event
+from subsched.model.objects import Event, Strategy
 from subsched.placement.filters.candidates import REJECTED, CandidateSet
 from subsched.placement.preemption.search import VictimSearch
 from subsched.placement.problem import Problem
@@ -46,6 +49,7 @@ class State:
         self.ordering = Ordering(config.queue, clock, self.fleet)
         self.queue = self.ordering.queue
         self.turns, self.groups = Turns(config.concurrent_moves, self.queue), Groups(self.fleet)
+        self.outlook = Outlook(self.fleet)
         self.has_auto = False  # some subscription has had `moves: Auto`
         self.put_off: dict[Subscription, float] = {}  # since when a spike in usage has kept each from preempting
         self.subscriptions: dict[str, Subscription] = {}
@@ -77,7 +81,11 @@ class State:
         if subscription.nominated.packed:
             problem = problem.edited((subscription.nominated, -1))
         if self.is_excused(subscription):
-            problem.quota = quotas.without_debt(problem.quota, subscription.owed)
+            owed = Counter(dict(subscription.owed))
+            if self._is_last_copy_draining(subscription):
+                copies = len(bound_rows(subscription.placement))
+                owed |= Counter({name: amount // copies for name, amount in subscription.placement.amounts().items()})
+            problem.quota = quotas.without_debt(problem.quota, tuple(owed.items()))
         if subscription.move is not None:  # the ledger leaves out every surge, and a problem has all that is held
             problem.quota = problem.quota.copy()
             ledger.charge_quota(problem.quota, subscription.move.added, 1)
@@ -86,7 +94,15 @@ class State:
     def is_excused(self, subscription: Subscription) -> bool:
         """Whether its quota would keep it from getting back to what it held."""
         quotas, namespace = self.fleet.quotas, subscription.namespace
-        return namespace in quotas.caps and (bool(subscription.owed) or quotas.is_overdrawn(namespace))
+        if namespace not in quotas.caps:
+            return False
+        return bool(subscription.owed) or quotas.is_overdrawn(namespace) or self._is_last_copy_draining(subscription)
+
+    def _is_last_copy_draining(self, subscription: Subscription) -> bool:
+        draining, placement = self.fleet.clusters.draining, subscription.placement
+        if not draining or subscription.policy.strategy is not Strategy.REPLICATION or subscription.moves == "Never":
+            return False
+        return bool(placement.pod_sets) and bound_rows(placement) <= draining.keys()
 
     def candidates(self, subscription: Subscription) -> CandidateSet:
         return self.profiles[subscription.policy.scheduler_name].candidates[subscription.policy]

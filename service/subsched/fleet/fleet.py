@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from subsched.fleet.accounts import CAPACITY, FOREIGN, RESERVED
 from subsched.fleet.clusters import UP, Clusters
-from subsched.fleet.compiled import Ints
+from subsched.fleet.compiled import Ints, Mask
 from subsched.fleet.ledger import Ledger
 from subsched.fleet.limits import Limits
 from subsched.fleet.nodes import Nodes
@@ -172,6 +172,10 @@ class Fleet:
     def read_usage(self, row: int, *, knows_last: bool = True) -> None:
         cluster = self.clusters.objects[row]
         self.limits.as_reported(row, cluster.usage if cluster else (), self.now, knows_last=knows_last)
+
+    def overdue(self) -> Mask:
+        """By row: it has not been ready for `failoverSeconds`."""
+        return self.clusters.down_since + self.config.failover_seconds <= self.now
 
     def has_known_excess(self, row: int) -> bool:
         return self.limits.capacities.known(row) is not None and bool(self.ledger.excess(row))

@@ -9,7 +9,7 @@ from subsched.fleet.ledger import Ledger
 from subsched.fleet.requests import Requests
 from subsched.fleet.reservations import USED_RESOURCES
 from subsched.fleet.timers import Timers
-from subsched.fleet.usage import LoadLevels, foreign_load
+from subsched.fleet.usage import LoadLevels, Peaks, foreign_load
 from subsched.model.config import Config
 from subsched.model.limits import MAX_AMOUNT
 from subsched.model.objects import Amounts
@@ -19,6 +19,8 @@ class Limits:
     def __init__(self, ledger: Ledger, requests: Requests, config: Config) -> None:
         self.capacities = Capacities(NO_ROOM if config.unreported_capacity == "None" else ())
         self.loads = LoadLevels(config.stable_seconds)
+        self.peaks = Peaks(config.stable_seconds)
+        self.tracks_peaks = False  # only `moves: Auto` reads them
         self.shrunk_since: dict[int, float] = {}  # by row: a loss of capacity left it with less than is reserved
         self.shrunk_timers = Timers[int]()  # when each of those must shed the excess
         self._ledger, self._requests, self._failover_seconds = ledger, requests, config.failover_seconds
@@ -32,6 +34,8 @@ class Limits:
             at = ids[name]
             ours, young = reserved[at] + (carry[at] << 64), ledger.youth.totals.item(at, row) % (1 << 64)
             foreign[at] = foreign_load(used, ours, min(ours, young), last[at] if knows_last else used)
+            if knows_last and foreign[at] < last[at] and self.tracks_peaks:
+                self.peaks.fell(row, at, last[at], now)
         capacity = self._requests.capacity(self.capacities.in_force(row))
         if capacity != had:
             self._limit(row, capacity, foreign, now)

@@ -97,6 +97,17 @@ class Placement(Struct, frozen=True, eq=False, gc=False):
 NOWHERE = Placement((), b"")
 
 
+def bound_rows(placement: Placement) -> set[int]:
+    return set(memoryview(placement.packed).cast("i")[CLUSTER::4])
+
+
+def lost_rows(old: Placement, new: Placement) -> list[int]:
+    """The clusters that are left, or where a feed has fewer replicas than it had."""
+    after = new.by_feed_and_cluster()
+    fewer = {row for (feed, row), count in old.by_feed_and_cluster().items() if count > after.get((feed, row), 0)}
+    return sorted(fewer | (bound_rows(old) - bound_rows(new)))
+
+
 def amounts_of(pod_sets: Sequence[PodSet], replicas: dict[str, int]) -> Counter[str]:
     """By resource, what so many replicas of each feed take."""
     amounts: Counter[str] = Counter()

@@ -1,6 +1,10 @@
 """Foreign load: the reported usage that is not ours, and how long it has lasted."""
 
-from subsched.fleet.compiled import Mask
+import numpy as np
+
+from subsched.fleet.compiled import Floats, Ints, Mask
+from subsched.fleet.reservations import USED_RESOURCES
+from subsched.fleet.timers import Timers
 
 MAX_LEVELS = 16
 
@@ -45,3 +49,26 @@ class LoadLevels:
             else:
                 self._risen.remove(key)
         return lasting, all_stable_at
+
+
+class Peaks:
+    """By resource id and cluster row: the highest foreign load that ended less than `stable_seconds` ago."""
+
+    def __init__(self, stable_seconds: float) -> None:
+        self.timers = Timers[int]()  # by row: when a peak is forgotten
+        self._stable_seconds = stable_seconds
+        self._loads: Ints = np.zeros((USED_RESOURCES, 0), np.int64)
+        self._until: Floats = np.zeros((USED_RESOURCES, 0))
+
+    def fell(self, row: int, resource: int, load: int, now: float) -> None:
+        """It has fallen from that load."""
+        if (missing := row + 1 - self._loads.shape[1]) > 0:
+            self._loads = np.pad(self._loads, ((0, 0), (0, missing)))
+            self._until = np.pad(self._until, ((0, 0), (0, missing)))
+        if load >= self._loads.item(resource, row) or self._until.item(resource, row) <= now:
+            self._loads[resource, row] = load
+            self._until[resource, row] = until = now + self._stable_seconds
+            self.timers.set(row, until)
+
+    def at(self, now: float) -> Ints:
+        return self._loads * (self._until > now)

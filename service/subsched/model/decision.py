@@ -10,6 +10,7 @@ from subsched.model.errors import InvalidInput
 from subsched.model.limits import MAX_FEEDS, MAX_REPLICAS
 
 DECISION_FORMAT = 1
+MAX_CLOCK_STEP_SECONDS = 86_400  # by which a later decision may bear an earlier time
 
 Phase = Literal["Scheduled", "Partial", "Unschedulable", "Deleted"]
 
@@ -78,7 +79,7 @@ class Nomination(Struct, rename="camel", gc=False):
     room: list[HeldRoom]
 
 
-class MoveStep(Struct, rename="camel", gc=False):
+class MoveStep(Struct, rename="camel", omit_defaults=True, gc=False):
     """The step of a voluntary move that is under way. The placement includes both the added and the leaving."""
 
     cause: Cause
@@ -86,6 +87,8 @@ class MoveStep(Struct, rename="camel", gc=False):
     added: list[HeldRoom]
     leaving: list[HeldRoom]
     gained: list[str]  # the clusters that this move has added to so far
+    later_added: list[HeldRoom] = []  # by later steps, as far as is known now
+    later_leaving: list[HeldRoom] = []
 
 
 class Decision(Struct, rename="camel", omit_defaults=True, gc=False):
@@ -131,7 +134,8 @@ def read_decision(key: str, encoded: bytes) -> Decision:
     if decision.key != key or key.count("/") != 2 or bound != sorted(set(bound)):
         raise InvalidInput(f"{key}: not a decision: its key or its bindingClusters are wrong")
     rooms = len(decision.nomination.room) if decision.nomination else 0
-    rooms = max(rooms, len(decision.move.added), len(decision.move.leaving)) if decision.move else rooms
+    if decision.move and not _is_sound(decision.move, decision):
+        raise InvalidInput(f"{key}: not a decision: its move does not go with the rest")
     if sum(map(any, decision.replicas.values())) > MAX_FEEDS or rooms > 2 * MAX_FEEDS:
         raise InvalidInput(f"{key}: not a decision: it places more than {MAX_FEEDS} feeds")
     for feed, counts in decision.replicas.items():
@@ -142,6 +146,16 @@ def read_decision(key: str, encoded: bytes) -> Decision:
         ):
             raise InvalidInput(f"{key}: not a decision: the replicas of {feed} do not go with the rest")
     return decision
+
+
+def _is_sound(move: MoveStep, decision: Decision) -> bool:
+    for rooms in move.added, move.leaving, move.later_added, move.later_leaving:
+        counts = [n for room in rooms for by_name in (room.clusters, *room.nodes.values()) for n in by_name.values()]
+        if len({room.feed for room in rooms}) < len(rooms) or len(rooms) > MAX_FEEDS + 1:
+            return False
+        if not 0 <= min(counts, default=0) <= max(counts, default=0) <= MAX_REPLICAS:
+            return False
+    return move.since <= decision.time + MAX_CLOCK_STEP_SECONDS
 
 
 def same_content(new: Decision, encoded: bytes) -> bool:

@@ -1,5 +1,7 @@
 """Reads the kinds in which an operator asks for something: Cordon and Rebalance."""
 
+import re
+
 from subsched.model import wire
 from subsched.model.errors import InvalidInput
 from subsched.model.limits import MAX_MESSAGE_CHARACTERS
@@ -21,7 +23,7 @@ def read_rebalance(rebalance: wire.Rebalance) -> Rebalance:
     if rebalance.namespace is not None:
         raise InvalidInput("namespace: cannot be given beside subscriptions")
     names = {
-        qualified_name(name.removeprefix("Subscription/") if name.count("/") > 1 else name, f"subscriptions[{index}]")
+        qualified_name(re.sub("^(Subscription|Task)/(?=.*/)", "", name), f"subscriptions[{index}]")
         for index, name in enumerate(rebalance.subscriptions)
     }
     return Rebalance(rebalance.name, tuple(sorted(names)))

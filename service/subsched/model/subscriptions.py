@@ -103,9 +103,8 @@ def _read_ready(status: wire.SubscriptionStatus) -> ReadyReplicas | None:
             replicas = (detail.replica_status and detail.replica_status.ready_replicas) or 0
             if number := read_text(detail.cluster_id, f"{field}.clusterId"):
                 by_cluster[f"id/{number}"] = replicas
-            if name := read_text(
-                detail.cluster_name, f"{field}.clusterName"
-            ):  # clusters of two namespaces may share it
+            # Clusters of two namespaces may share a name.
+            if name := read_text(detail.cluster_name, f"{field}.clusterName"):
                 by_cluster[name] = min(replicas, by_cluster.get(name, replicas))
     return ready or None
 

@@ -374,11 +374,17 @@ class Cordon(ClusterName, tag_field="kind", tag=True):
     reason: Text = None
 
 
-class Rebalance(RequestName, tag_field="kind", tag=True):
-    """Rebalance these subscriptions once: those that are named, those of a namespace, or all."""
+class Rebalance(RequestName, tag_field="kind", tag=True, forbid_unknown_fields=True):
+    """Rebalance these subscriptions once: those that are named, those of a namespace, or all.
+
+    An unknown key is refused, since a misspelled scope would mean all.
+    """
 
     subscriptions: Annotated[list[str], Meta(max_length=MAX_REBALANCED)] | None = None
     namespace: Name | None = None
+    api_version: Text = None
+    type: EventType | None = None
+    time: Time | None = None
 
 
 class KnownCapacity(ClusterName, tag_field="kind", tag=True):

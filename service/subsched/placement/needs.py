@@ -96,7 +96,9 @@ def _to_gain(gap: Gap) -> list[Need]:
         if gap.missing[number] or pod_set.feed in moving:
             allowed = gap.open_to(number) if problem.candidates.constrained and not moving else None
             is_proof = allowed is not None and not gap.rooms[number, allowed].any()
-            needs.append(Need(pod_set.request, 1, problem.candidates.rows[allowed] if is_proof else None))
+            is_all_or_none = problem.candidates.policy.max_clusters == 1 and is_leaving.all() and len(is_leaving) == 1
+            each = gap.totals[pod_set.feed] if is_all_or_none and not gap.missing[number] else 1
+            needs.append(Need(pod_set.request, each, problem.candidates.rows[allowed] if is_proof else None, each))
     return needs
 
 

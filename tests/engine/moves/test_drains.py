@@ -294,3 +294,57 @@ def test_losing_only_the_surge_to_a_preemptor_leaves_it_scheduled():
     fleet.send(cluster("b"), drain("a"))
     fleet.send(spread(8, "urgent", priority=5))
     assert [(shown(one), one.phase) for one in fleet.history()[2:]] == [("a=8", "Scheduled")]
+
+
+@pytest.mark.parametrize("recover", [restart, rebuild])
+def test_two_that_need_one_cluster_do_not_both_head_for_room_for_one(recover):
+    fleet = Scenario(cluster("a"), spread(4, limits=ONE_CLUSTER), spread(4, "db", limits=ONE_CLUSTER))
+    fleet.send(cluster("b", 6), drain("a"))
+    assert recover(fleet) == []
+    fleet.until(5000)
+    assert sorted(shown(fleet[name]) for name in ("web", "db")) == ["a=4", "b=4"]
+
+
+def test_growth_during_a_drain_goes_ahead_and_the_rest_follow_by_steps():
+    fleet = Scenario(cluster("a", 20), spread(8, limits=ONE_CLUSTER))
+    fleet.send(cluster("b", 20), drain("a"))
+    fleet.until(10)
+    fleet.send(spread(9, limits=ONE_CLUSTER))
+    fleet.until(5000)
+    assert (story(fleet)[1], fleet.placed()) == ((10, "a=8 b=3"), {"b": 9})
+
+
+def test_a_step_does_not_end_on_a_cluster_that_has_lost_the_room():
+    fleet = Scenario(cluster("a"), spread(8))
+    fleet.send(cluster("b"), drain("a"))
+    fleet.send(cluster("b", 0))
+    fleet.until(5000)
+    assert (fleet.placed(), cause(fleet["web"])) == ({"a": 8}, "StepUndone b")
+
+
+def test_a_cluster_that_is_deleted_during_a_step_is_the_cause():
+    fleet = two_clusters(spread(8))
+    fleet.send(drain("a"))
+    fleet.send(deleted(cluster("a")))
+    assert cause(fleet["web"]) == "ClusterLost a"
+
+
+def test_a_copy_needs_no_quota_to_be_replaced_or_to_come_back():
+    fleet = two_clusters(replicated(4))
+    fleet.send(quota(cpu=4), drain("a"))
+    fleet.send(uncordon("a"), cluster("c", 3))
+    assert fleet.placed() == {"a": 4, "b": 4}
+    last = Scenario(cluster("a"), quota(cpu=4), replicated(4))
+    last.send(cluster("b"), drain("a"))
+    last.until(1000)
+    last.send(cluster("c"))
+    assert story(last, since=2) == [(0, "a=4 b=4"), (60, "b=4"), (1000, "b=4")]
+
+
+def test_the_only_copy_that_is_ready_stays():
+    fleet = two_clusters(reporting(replicated(2), a=2))
+    fleet.send(drain("a"))
+    fleet.until(1000)
+    assert fleet.placed() == {"a": 2, "b": 2}
+    fleet.send(reporting(replicated(2), a=2, b=2))
+    assert fleet.placed() == {"b": 2}

@@ -149,3 +149,27 @@ def test_a_cluster_that_would_get_nothing_starts_none():
     fleet.until(1000)
     fleet.send(cluster("b", 200), cluster("c", 1))
     assert fleet.until(9000) == []
+
+
+def test_movers_do_not_all_head_for_the_same_room():
+    fleet = Scenario(cluster("a", 400), *(binpack(8, f"s{number}") for number in range(20)))
+    fleet.send(cluster("b", 400), rebalance())
+    fleet.until(5000)
+    assert sum(fleet.placed(f"s{number}").get("a", 0) for number in range(20)) == 80
+    assert fleet.send(rebalance()) == []
+
+
+@pytest.mark.parametrize("closing", [cordon("b"), cluster("b", 20, ready=False, zone="y")])
+def test_replicas_on_a_closed_cluster_are_no_skew_to_mend(closing):
+    zones = (cluster(name, 20, zone=zone) for name, zone in zip("abc", "xyy", strict=True))
+    fleet = Scenario(*zones, spread(8, limits=ZONES), policy=AUTO)
+    assert fleet.send(closing) + fleet.restart() + fleet.send(rebalance()) == []
+
+
+def test_room_that_a_fall_in_usage_frees_must_last():
+    fleet = Scenario(cluster("a", used=8), cluster("b"), spread(4, limits=PREFERS_A), policy=AUTO)
+    for time, used in (1000, 0), (1001, 8), (2000, 0):
+        fleet.until(time)
+        fleet.send(cluster("a", used=used))
+    fleet.until(9000)
+    assert (story(fleet)[0][0], fleet.placed()) == (2300, {"a": 4})

@@ -3,7 +3,11 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from subsched.engine.simulation import Simulation
+from subsched.model.decision import read_decision
+from subsched.model.errors import InvalidInput
 from tests.scenario import Scenario, cluster, spread, where
 
 SAMPLE = Path(__file__).parents[2] / "samples" / "moves-1.json"
@@ -21,3 +25,19 @@ def test_all_that_it_holds_goes_on():
     assert fleet.placed("later").keys() == {"b", "e"}  # the step under way
     assert fleet.placed("short") == {"c": 4, "d": 2}  # what was owed
     assert fleet.placed("large") == {}  # the capacity that was known
+
+
+@pytest.mark.parametrize(
+    "forge",
+    [
+        lambda move: move["added"][0]["clusters"].update({"fleet/b": 2**40}),
+        lambda move: move["added"].extend(move["added"]),
+        lambda move: move.update(since=1e300),
+    ],
+)
+def test_a_decision_with_an_impossible_move_is_refused(forge):
+    key = "Subscription/shop/later"
+    decision = json.loads(json.loads(SAMPLE.read_text())["decisions"][key])
+    forge(decision["move"])
+    with pytest.raises(InvalidInput, match="its move does not go with the rest"):
+        read_decision(key, json.dumps(decision).encode())

@@ -43,7 +43,8 @@ def read_room(fleet: Fleet, rooms: list[HeldRoom]) -> Placement:
 def read_move(fleet: Fleet, step: MoveStep) -> Move:
     added, leaving = read_room(fleet, step.added), read_room(fleet, step.leaving)
     gained = frozenset(map(fleet.cluster_row, step.gained))
-    return Move(step.cause, step.since, added, leaving, gained, is_paused=not added.packed)
+    later = read_room(fleet, step.later_added), read_room(fleet, step.later_leaving)
+    return Move(step.cause, step.since, added, leaving, gained, *later, is_paused=not added.packed)
 
 
 def _cells(

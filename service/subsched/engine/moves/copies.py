@@ -6,9 +6,8 @@ from subsched.engine.moves.readiness import starting
 from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
 from subsched.fleet.clusters import UP
-from subsched.fleet.placements import Placement
+from subsched.fleet.placements import Placement, bound_rows
 from subsched.model.decision import Cause, What
-from subsched.placement.moves.failover import bound_rows
 from subsched.placement.moves.steps import Move, on_clusters
 from subsched.placement.problem import SCHEDULED, Outcome, Problem
 from subsched.placement.solve import solve
@@ -25,10 +24,10 @@ def drop_spare_copies(state: State, subscription: Subscription, problem: Problem
     cause, move = Cause(What.DRAIN, clusters.names[spare[0]]), subscription.move
     if move is None or not move.is_paused:
         move = Move(cause, state.clock(), gained=frozenset(others - bound_rows(before)), is_paused=True)
-    elif not others & move.gained:
-        move = replace(move, since=state.clock(), gained=frozenset(others))
-    new = on_clusters(problem.held, clusters.mask([*(others & move.gained)]))
-    is_replaced = bool(others - starting(state, subscription, new, move.since).keys())
+    elif new := others - bound_rows(before):
+        move = replace(move, since=state.clock(), gained=move.gained | new)
+    waits = starting(state, subscription, on_clusters(problem.held, clusters.mask([*others])), move.since)
+    is_replaced = bool(others - {row for row, is_reported in waits.items() if is_reported or row in move.gained})
     leaving = spare if is_replaced else spare[1:]
     if leaving:
         kept = on_clusters(problem.held, ~clusters.mask(leaving))

@@ -11,7 +11,7 @@ from subsched.engine.moves.readiness import starting
 from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
 from subsched.fleet.clusters import UP
-from subsched.fleet.placements import CLUSTER, Placement
+from subsched.fleet.placements import CLUSTER, Placement, bound_rows
 from subsched.model.decision import Cause, What
 from subsched.placement.filters.places import lacks_nodes
 from subsched.placement.moves.steps import Move, at_most, common_part, joined, on_clusters, step_size, without
@@ -40,6 +40,7 @@ def solve_in_step(state: State, subscription: Subscription, problem: Problem, mo
         return _undone(subscription, problem, move, rest)
     placement = joined(state.fleet, outcome.placement, added)
     outcome.placement = problem.held if placement.same_as(problem.held) else placement
+    outcome.shaped_by_load |= outcome.divided_by != problem.divided_by  # the surge took room
     outcome.move = replace(move, added=added, leaving=leaving)
     return outcome
 
@@ -52,20 +53,31 @@ def _matched(problem: Problem, added: Placement, leaving: Placement) -> tuple[Pl
 
 
 def _may_go_on(state: State, subscription: Subscription, problem: Problem, move: Move, added: Placement) -> bool:
-    candidates, clusters, rows = problem.candidates, state.fleet.clusters, added.cells[CLUSTER]
+    clusters = state.fleet.clusters
     source = clusters.rows.get(move.cause.cluster or "", -1)
     is_called_off = move.cause.what == What.DRAIN and source not in clusters.draining and not clusters.deleted[source]
-    is_usable = (candidates.standing[rows] >= STAY) & (clusters.down_since[rows] == UP) & ~candidates.should_leave(rows)
-    if is_called_off or candidates.moves == "Never" or not is_usable.all():
+    if is_called_off or problem.candidates.moves == "Never":
         return False
-    return subscription.avoided.isdisjoint(rows.tolist()) and not lacks_nodes(state.fleet, added)
+    return not _unusable(subscription, problem, added) and not lacks_nodes(state.fleet, added)
+
+
+def _unusable(subscription: Subscription, problem: Problem, added: Placement) -> set[int]:
+    candidates, fleet, rows = problem.candidates, problem.profile.fleet, added.cells[CLUSTER]
+    is_closed = (
+        (candidates.standing[rows] < STAY) | (fleet.clusters.down_since[rows] < UP) | candidates.should_leave(rows)
+    )
+    shrunk = {
+        row
+        for row in bound_rows(added)
+        if row in fleet.limits.shrunk_since and fleet.ledger.excess(row).keys() & added.amounts()
+    }
+    return shrunk.union(rows[is_closed].tolist(), subscription.avoided & bound_rows(added))
 
 
 def _is_gone(problem: Problem, leaving: Placement) -> bool:
     """Whether all that is to leave has stopped running, or must go at once."""
     fleet, rows = problem.profile.fleet, leaving.cells[CLUSTER]
-    is_overdue = fleet.clusters.down_since[rows] + fleet.config.failover_seconds <= fleet.now
-    return bool((is_overdue | (problem.candidates.standing[rows] == LEAVE)).all())
+    return bool((fleet.overdue()[rows] | (problem.candidates.standing[rows] == LEAVE)).all())
 
 
 def _without_surge(problem: Problem, rest: Placement, added: Placement) -> Problem:
@@ -90,16 +102,17 @@ def _goes_with(subscription: Subscription, problem: Problem, added: Placement, r
 
 
 def _undone(subscription: Subscription, problem: Problem, move: Move, rest: Placement) -> Outcome:
-    names = problem.profile.fleet.clusters.names
-    rows = sorted(
-        set(move.added.cells[CLUSTER].tolist()), key=lambda row: (row not in subscription.avoided, names[row])
+    names, rows = (
+        problem.profile.fleet.clusters.names,
+        _unusable(subscription, problem, move.added) or bound_rows(move.added),
     )
-    return _ended(subscription, problem, move, rest, Cause(What.STEP_UNDONE, names[rows[0]]))
+    return _ended(subscription, problem, move, rest, Cause(What.STEP_UNDONE, min(names[row] for row in rows)))
 
 
 def _ended(subscription: Subscription, problem: Problem, move: Move, kept: Placement, cause: Cause) -> Outcome:
     outcome = solve(problem.holding(kept, problem.divided_by))
-    if outcome.placement is kept or not (outcome.cause or is_updated(subscription)):
+    has_lost = problem.holds_on(problem.candidates.standing == LEAVE)  # which is then the cause
+    if not has_lost and (outcome.placement is kept or not (outcome.cause or is_updated(subscription))):
         outcome.cause = cause
     outcome.move = Move(move.cause, gained=move.gained, is_paused=breaks_limits(problem, outcome.placement))
     return outcome

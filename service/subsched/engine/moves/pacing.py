@@ -10,13 +10,11 @@ from subsched.engine.moves.in_step import solve_in_step
 from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
 from subsched.fleet.compiled import Mask
-from subsched.fleet.placements import CLUSTER, Placement
+from subsched.fleet.placements import CLUSTER, NOWHERE, Placement, bound_rows, lost_rows
 from subsched.model.decision import Cause, Reason, What
 from subsched.placement.moves import targets
-from subsched.placement.moves.failover import bound_rows
 from subsched.placement.moves.flaws import better_clusters, can_have_flaws, lessens_flaws
-from subsched.placement.moves.relocation import lost_rows
-from subsched.placement.moves.steps import Move, joined, step_toward
+from subsched.placement.moves.steps import Move, Step, joined, step_toward, without
 from subsched.placement.preemption.search import wants_to_preempt
 from subsched.placement.problem import SCHEDULED, STUCK_DETAIL, Outcome, Problem, Shortfall
 from subsched.placement.profile import PluginFailed
@@ -136,16 +134,16 @@ class _Pacer:
         )
 
     def _drain(self) -> Outcome | None:
-        target = targets.drained(self._problem)
+        target = targets.drained(self._state.outlook.ahead(self._problem))
         if target.broken_limit:
             self._why_stuck = f"some replicas should leave their cluster, and cannot: {target.broken_limit}"
         step = self._step_toward(target.placement)
-        return step and self._start(step, self._drain_cause(step[1]))
+        return step and self._start(step, self._drain_cause(step.leaving))
 
     def _rebalance(self, cause: Cause) -> Outcome | None:
         gained = self._move.gained if self._move and self._subscription.rebalance is None else frozenset()
         unstable = None if cause.request else self._unstable()
-        target = targets.rebalanced(self._problem, self._clusters.mask([*gained]), unstable)
+        target = targets.rebalanced(self._state.outlook.ahead(self._problem), self._clusters.mask([*gained]), unstable)
         if cause.cluster and self._subscription.rebalance is not None:
             if (row := self._opened_that_gains(cause.cluster, target)) is None:
                 return None  # all that differs is the drift of free room
@@ -163,30 +161,34 @@ class _Pacer:
     def _return_within_limits(self) -> Outcome | None:
         if self._move is None or not self._is_overstepped():
             return None
-        step = self._step_toward(targets.within_limits(self._problem))
-        return step and self._start(step, Cause(What.STEP_UNDONE, self._first_name(step[1])))
+        step = self._step_toward(targets.within_limits(self._state.outlook.ahead(self._problem)))
+        return step and self._start(step, Cause(What.STEP_UNDONE, self._first_name(step.leaving)))
 
     def _mend(self, better: Mask | None) -> Outcome | None:
-        problem = self._problem
+        problem = self._state.outlook.ahead(self._problem, at_peak_usage=True)
         target = targets.rebalanced(problem, self._clusters.mask([]), self._unstable())
         step = self._step_toward(target, better) if lessens_flaws(problem.candidates, problem.held, target) else None
-        return step and self._start(step, Cause(What.REBALANCE, self._first_name(step[0])))
+        return step and self._start(step, Cause(What.REBALANCE, self._first_name(step.added)))
 
-    def _step_toward(self, target: Placement, first: Mask | None = None) -> tuple[Placement, Placement] | None:
+    def _step_toward(self, target: Placement, first: Mask | None = None) -> Step | None:
         if target is self._problem.held:
             return None
         return step_toward(self._problem, target, self._subscription.surge_percent, first)
 
-    def _start(self, step: tuple[Placement, Placement], cause: Cause, gained: frozenset[int] = frozenset()) -> Outcome:
-        (added, leaving), problem = step, self._problem
-        move = Move(cause, self._state.clock(), added, leaving, gained | bound_rows(added))
+    def _start(self, step: Step, cause: Cause, gained: frozenset[int] = frozenset()) -> Outcome:
+        (added, leaving, target), problem = step, self._problem
         placement = joined(self._state.fleet, problem.held, added)
+        after = without(placement, leaving)
+        is_last = after.by_feed_and_cluster() == target.by_feed_and_cluster()
+        later = (NOWHERE, NOWHERE) if is_last else (without(target, after), without(after, target))
+        move = Move(cause, self._state.clock(), added, leaving, gained | bound_rows(added), *later)
         return Outcome(placement, problem.divided_by, self._shortfall, cause=cause, move=move)
 
     def _better_clusters(self) -> Mask | None:
         if self._subscription.moves != "Auto" or self._shortfall is not None:
             return None
-        return better_clusters(self._problem.candidates, self._problem.held)
+        better = better_clusters(self._problem.candidates, self._problem.held)
+        return None if better is None or self._problem.holds_on(self._problem.candidates.standing != OPEN) else better
 
     def _has_room_on(self, clusters: Mask) -> bool:
         problem, unstable = self._problem, self._unstable()

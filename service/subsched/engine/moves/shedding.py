@@ -6,13 +6,14 @@ from subsched.engine.commit import Commit
 from subsched.engine.publishing import commit_outcome
 from subsched.engine.stages import SEARCHING
 from subsched.engine.subscription import Subscription
+from subsched.fleet.placements import bound_rows
 from subsched.model.decision import Cause, What
-from subsched.placement.moves.failover import bound_rows
 from subsched.placement.moves.shedding import shed
 from subsched.placement.profile import PluginFailed
 from subsched.placement.solve import solve
 
 LOOKED_AT_ONCE = 256  # with `short_steps`
+SHORTEST_PAUSE_SECONDS = 10.0  # between passes; it doubles while they shed nothing, up to `failoverSeconds`
 
 
 class Shedding:
@@ -23,6 +24,7 @@ class Shedding:
         self._due: set[int] = set()  # cluster rows
         self._holders: list[int] = []  # the owners that this pass has yet to try, the next one last
         self._tried: set[int] = set()  # the clusters on which the next one has been
+        self._pause_seconds = SHORTEST_PAUSE_SECONDS
         self._passed_at, self._freed_at = -math.inf, 0
 
     def next_timer(self) -> float:
@@ -39,6 +41,8 @@ class Shedding:
             self._passed_at, self._freed_at = fleet.now, fleet.ledger.last_freed_at
             self._forget_relieved(set(self._due))
             self._tried.clear()
+            longer = min(2 * self._pause_seconds, max(SHORTEST_PAUSE_SECONDS, fleet.config.failover_seconds))
+            self._pause_seconds = SHORTEST_PAUSE_SECONDS if newly_due else longer
             self._holders = fleet.ledger.holders_on(fleet.clusters.mask([*self._due]))[::-1] if self._due else []
         end, left = state.work_done() + state.slice_work, LOOKED_AT_ONCE if state.short_steps else math.inf
         while self._holders and self._due and left and state.work_done() < end:
@@ -51,11 +55,12 @@ class Shedding:
                 return
             self._holders.pop()
             self._tried.clear()
-        self._holders *= bool(self._due)
+        if not self._due:
+            self._holders.clear()
 
     def _next_pass(self) -> float:
         has_hope = self._due and self._fleet.ledger.last_freed_at > self._freed_at
-        return self._passed_at + self._state.config.queue.max_backoff_seconds if has_hope else math.inf
+        return self._passed_at + self._pause_seconds if has_hope else math.inf
 
     def _forget_relieved(self, rows: set[int]) -> None:
         limits = self._fleet.limits
@@ -89,4 +94,5 @@ class Shedding:
                 outcome.cause = Cause(What.SHRUNK, names[row])
                 commit_outcome(commit, subscription, outcome)
                 commit.enqueue(subscription)
+                self._pause_seconds = SHORTEST_PAUSE_SECONDS
         return False

@@ -33,7 +33,8 @@ class Triggers:
     def next_timer(self) -> float:
         """Infinite if there is none."""
         openings = self._fleet.openings
-        return openings.timers.next() if self._state.has_auto or openings.has_uncordoned else math.inf
+        soonest = openings.timers.next() if self._state.has_auto or openings.has_uncordoned else math.inf
+        return min(soonest, self._fleet.limits.peaks.timers.next())
 
     def run(self) -> None:
         state = self._state
@@ -42,6 +43,8 @@ class Triggers:
             if state.has_auto or opening.uncordoned:
                 self._stable.append((row, opening))
                 self._fleet.ledger.mark_freed(row)  # its room may now mend a flaw
+        for row, _ in self._fleet.limits.peaks.timers.take_due(self._fleet.now):
+            self._fleet.ledger.mark_freed(row)
         while self.is_behind:
             asked = self._asked = self._asked or self._next()
             some = list(islice(asked, LOOKED_AT_ONCE))

@@ -16,7 +16,7 @@ from subsched.fleet.reservations import mark_owners
 from subsched.model.objects import Policy
 from subsched.placement.filters.places import lacks_nodes
 from subsched.placement.problem import ADOPTED
-from subsched.placement.tables.standing import STAY
+from subsched.placement.tables.standing import OPEN, STAY
 
 SUSPECT, CERTAIN = 1, 2
 SUSPECTS_AT_ONCE = 2048
@@ -134,4 +134,10 @@ class Watchers:
     def _must_look(self, subscription: Subscription) -> bool:
         """A sub-group counts clusters that it holds and cannot add to, which no digest covers."""
         is_judged_by_all = subscription.divided_by == ADOPTED or bool(self._state.candidates(subscription).groups)
-        return is_judged_by_all or subscription.move is not None or self.is_disturbed(subscription)
+        held_for_it = self._state.candidates(subscription).standing[subscription.nominated.cells[CLUSTER]]
+        return (
+            is_judged_by_all
+            or held_for_it.min(initial=OPEN) < OPEN
+            or subscription.move is not None
+            or self.is_disturbed(subscription)
+        )

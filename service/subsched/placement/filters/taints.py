@@ -66,7 +66,7 @@ def tolerance(fleet: Fleet, tolerations: tuple[Toleration, ...], *, if_all_ready
             barred[rows] = True
             gone[rows] |= taint.effect == "NoExecute"
     down_since = np.where(clusters.present & if_all_ready, UP, clusters.down_since)
-    down, overdue = down_since <= fleet.now, (down_since + fleet.config.failover_seconds <= fleet.now) & ~gone
+    down, overdue = down_since <= fleet.now, fleet.overdue() & (down_since < UP) & ~gone
     recovering = ~down & (clusters.up_since + fleet.config.failover_seconds > fleet.now)
     matched = np.where(gone, LEAVE, np.where(clusters.present & ~down & ~barred, OPEN, STAY)).astype(np.int8)
     unmatched = np.where(clusters.present, np.int8(LEAVE), np.int8(OPEN))  # an absent one has no labels to judge

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from subsched.fleet.compiled import Mask
-from subsched.fleet.placements import CLUSTER, Placement
+from subsched.fleet.placements import Placement, bound_rows
 from subsched.placement.filters.candidates import Refusal
 from subsched.placement.problem import SCHEDULED, STUCK_DETAIL, Outcome, Problem, Shortfall
 from subsched.placement.tables.standing import LEAVE, OVERDUE
@@ -49,10 +49,6 @@ def with_members_replaced(problem: Problem, leaving: Mask, settle: Settle) -> Pl
         if len(bound_rows(alone := _without(problem, [row], settle))) >= len(before):
             problem = problem.holding(alone, problem.divided_by)
     return problem.held
-
-
-def bound_rows(placement: Placement) -> set[int]:
-    return set(placement.cells[CLUSTER].tolist())
 
 
 def _without(problem: Problem, rows: list[int], settle: Settle) -> Placement:

@@ -8,15 +8,17 @@ from msgspec.structs import replace
 from subsched.fleet.clusters import UP
 from subsched.fleet.compiled import Mask
 from subsched.fleet.nodes import REFUSES
-from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, NODE, POD_SET, Placement
+from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, NODE, POD_SET, Placement, lost_rows
 from subsched.model.decision import Cause, What
 from subsched.placement.exact.search import is_intricate, place_exactly
+from subsched.placement.filters.places import fitting_part
 from subsched.placement.gap import Gap
 from subsched.placement.moves.failover import RECOVERING, Settle
+from subsched.placement.moves.steps import Move, at_most, joined, without
 from subsched.placement.problem import HELPED_BY_ROOM, SCHEDULED, UNMET, Outcome, Problem, Shortfall
 from subsched.placement.profile import PluginFailed
 from subsched.placement.strategies.planner import OutOfWork, TooManyCells
-from subsched.placement.tables.standing import LEAVE, OPEN
+from subsched.placement.tables.standing import LEAVE, OPEN, STAY
 
 MAX_TRIED_ALONE = 8  # clusters
 
@@ -48,9 +50,35 @@ def make_whole(problem: Problem, short: Outcome, settle: Settle) -> Outcome:
     if whole is None:
         return short
     lost = lost_rows(problem.held, whole.placement)
+    is_drained = candidates.draining is not None and bool(lost and candidates.draining[lost].all())
+    is_drained = is_drained and not problem.holds_on(candidates.standing < STAY)
+    if (
+        is_drained
+        and _has_same_requests(problem)
+        and (gentle := _ahead_of_drain(problem, whole, min(clusters.names[row] for row in lost)))
+    ):
+        return gentle
     whole.cause = Cause(What.OUTGROWN, min((clusters.names[row] for row in lost), default=None))
     whole.shaped_by_load = True
     return whole
+
+
+def _has_same_requests(problem: Problem) -> bool:
+    wanted, totals = {one.feed: one for one in problem.pod_sets}, problem.held.totals()
+    pairs = ((one, wanted.get(one.feed)) for one in problem.held.pod_sets)
+    return all(new and new.request is old.request and new.replicas >= totals[old.feed] for old, new in pairs)
+
+
+def _ahead_of_drain(problem: Problem, whole: Outcome, source: str) -> Outcome | None:
+    """Only the missing replicas go to where it will be whole. The drain brings the others, by steps."""
+    held = problem.held.totals()
+    missing = {one.feed: one.replicas - held.get(one.feed, 0) for one in problem.pod_sets}
+    added = at_most(without(whole.placement, problem.held), missing)
+    added = fitting_part(problem.profile.fleet, problem.table, added)
+    if any(added.totals().get(feed, 0) < count for feed, count in missing.items()):
+        return None
+    move = Move(Cause(What.DRAIN, source), is_paused=True)
+    return Outcome(joined(problem.profile.fleet, problem.held, added), whole.divided_by, None, True, move=move)
 
 
 def released(problem: Problem, clusters: Mask) -> Problem:
@@ -59,18 +87,6 @@ def released(problem: Problem, clusters: Mask) -> Problem:
     if not (goes := clusters[cells[CLUSTER]]).any():
         return problem
     return problem.holding(problem.held.recounted(np.where(goes, -1, cells[COUNT])), problem.candidates.divides_by)
-
-
-def lost_rows(old: Placement, new: Placement) -> list[int]:
-    """The clusters where a feed has fewer replicas than it had, or that were idle and are so no longer."""
-    after = new.by_feed_and_cluster()
-    return sorted(
-        {
-            row
-            for (feed, row), count in old.by_feed_and_cluster().items()
-            if count > after.get((feed, row), 0 if count else -1)
-        }
-    )
 
 
 def moves_replicas(problem: Problem, placement: Placement) -> bool:

@@ -5,10 +5,9 @@ from msgspec.structs import replace
 
 from subsched.fleet.accounts import FREE, UNLIMITED
 from subsched.fleet.compiled import Ints
-from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, NODE, POD_SET, Placement, first_replicas
+from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, NODE, POD_SET, Placement, first_replicas, lost_rows
 from subsched.placement.filters.candidates import Refusal
 from subsched.placement.moves.failover import RECOVERING, with_members_replaced
-from subsched.placement.moves.relocation import lost_rows
 from subsched.placement.moves.steps import joined
 from subsched.placement.moves.targets import breaks_limits
 from subsched.placement.problem import SCHEDULED, Problem

@@ -1,5 +1,7 @@
 """A voluntary move, and its next step toward a target: replicas are added first, and as many leave later."""
 
+from typing import NamedTuple
+
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,11 +16,12 @@ from subsched.fleet.placements import (
     POD_SET,
     Placement,
     PodSet,
+    bound_rows,
     first_replicas,
     gathered,
 )
 from subsched.model.decision import Cause
-from subsched.placement.moves.failover import bound_rows
+from subsched.placement.filters.places import fitting_part
 from subsched.placement.problem import Problem
 
 MAX_FEEDS_IN_STEP = 128  # each takes a plan of its own
@@ -32,13 +35,20 @@ class Move(Struct, frozen=True, eq=False):
     added: Placement = NOWHERE
     leaving: Placement = NOWHERE
     gained: frozenset[int] = frozenset()  # the clusters that it has added to. It takes nothing back from them.
+    # What later steps would add and remove, by the target that this one was cut from.
+    later_added: Placement = NOWHERE
+    later_leaving: Placement = NOWHERE
     is_paused: bool = False  # it has no step, and must not be forgotten: a limit is broken, or a new copy is starting
 
 
-def step_toward(
-    problem: Problem, target: Placement, surge_percent: int, first: Mask | None = None
-) -> tuple[Placement, Placement] | None:
-    """The replicas to add, and those that then leave. None if no step has room. `first` limits where it may add.
+class Step(NamedTuple):
+    added: Placement
+    leaving: Placement
+    target: Placement
+
+
+def step_toward(problem: Problem, target: Placement, surge_percent: int, first: Mask | None = None) -> Step | None:
+    """None if no step has room. `first` limits where it may add.
 
     Raises OutOfWork and TooManyCells.
     """
@@ -66,7 +76,7 @@ def step_toward(
             left -= count
         if not left or len(parts) == MAX_FEEDS_IN_STEP:
             break
-    return (joined(fleet, *parts), part_of(held, given_up)) if parts else None
+    return Step(joined(fleet, *parts), part_of(held, given_up), target) if parts else None
 
 
 def joined(fleet: Fleet, *placements: Placement) -> Placement:
@@ -139,11 +149,14 @@ def _shares(count: int, limits: Ints) -> Ints:
     return np.asarray(shares)
 
 
-def _replace_one_copy(problem: Problem, target: Placement) -> tuple[Placement, Placement] | None:
+def _replace_one_copy(problem: Problem, target: Placement) -> Step | None:
     clusters, held, wanted = problem.profile.fleet.clusters, bound_rows(problem.held), bound_rows(target)
     new, old = (sorted(rows, key=clusters.names.__getitem__) for rows in (wanted - held, held - wanted))
     if not new or not old:
         return None
     groups = [members for members, keep in problem.candidates.groups if keep and members[new[0]]]
     replaced = max(old, key=lambda row: sum([bool(members[row]) for members in groups]))
-    return on_clusters(target, clusters.mask(new[:1])), on_clusters(problem.held, clusters.mask([replaced]))
+    added = on_clusters(target, clusters.mask(new[:1]))
+    if fitting_part(problem.profile.fleet, problem.table, added).packed != added.packed:
+        return None  # the room is still another move's
+    return Step(added, on_clusters(problem.held, clusters.mask([replaced])), target)

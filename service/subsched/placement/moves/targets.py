@@ -5,10 +5,10 @@ from msgspec.structs import replace
 
 from subsched.fleet.clusters import UP
 from subsched.fleet.compiled import Ints, Mask
-from subsched.fleet.placements import CLUSTER, COUNT, Placement
+from subsched.fleet.placements import CLUSTER, COUNT, Placement, bound_rows, lost_rows
 from subsched.model.objects import Strategy
-from subsched.placement.filters.candidates import Refusal
-from subsched.placement.moves.failover import bound_rows, with_members_replaced
+from subsched.placement.filters.candidates import CandidateSet, Refusal
+from subsched.placement.moves.failover import with_members_replaced
 from subsched.placement.moves.relocation import released
 from subsched.placement.problem import SCHEDULED, UNMET, Outcome, Problem
 from subsched.placement.solve import settle
@@ -26,7 +26,8 @@ def drained(problem: Problem) -> Outcome:
     if problem.candidates.replicates:
         return Outcome(with_members_replaced(problem, draining, settle), problem.divided_by)
     outcome = settle(replace(problem, candidates=problem.candidates.leaving(draining, OVERDUE)))
-    if outcome.broken_limit and not breaks_limits(problem, problem.held):
+    lacks_members = bool(problem.candidates.groups) and outcome.reason is not SCHEDULED
+    if lacks_members or (outcome.broken_limit and not breaks_limits(problem, problem.held)):
         outcome.placement = problem.held
     return outcome
 
@@ -45,11 +46,19 @@ def breaks_limits(problem: Problem, placement: Placement) -> bool:
 def rebalanced(problem: Problem, kept: Mask, unstable: Mask | None) -> Placement:
     """What it would get if it were new, with its own room given back. Ties go to the present holders.
 
-    It keeps what it has on the `kept` clusters, and on those that may get no replicas for the time being.
+    It takes nothing from the `kept` clusters, nor from those that may get no replicas for the time being.
     """
-    held, candidates = problem.held, problem.candidates.without(unstable, UNSTABLE)
-    if candidates.replicates and not candidates.groups:
-        return held
+    candidates = problem.candidates.without(unstable, UNSTABLE)
+    hides_skew = bool(candidates.policy.topology) and problem.holds_on(candidates.standing != OPEN)
+    if hides_skew or (candidates.replicates and not candidates.groups):
+        return problem.held
+    target = _as_new(problem, candidates, np.zeros_like(kept))
+    is_of_use = target is not problem.held and not kept[lost_rows(problem.held, target)].any()
+    return target if is_of_use or not kept.any() else _as_new(problem, candidates, kept)
+
+
+def _as_new(problem: Problem, candidates: CandidateSet, kept: Mask) -> Placement:
+    held = problem.held
     is_movable = (candidates.standing == OPEN) & (problem.profile.fleet.clusters.down_since == UP) & ~kept
     new = released(replace(problem.as_held(), candidates=candidates), is_movable)
     size = len(is_movable)
