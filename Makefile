@@ -19,7 +19,7 @@ install: .venv/.runtime ## install .venv/bin/subsched, and compile its kernels
 	$(BIN)/python -c "import subsched.engine"
 
 demo: install ## watch a sample fleet being scheduled, without Kafka or Redis
-	$(BIN)/subsched demo $(or $(ARGS),--seconds 25)
+	$(BIN)/subsched demo $(or $(ARGS),--seconds 35)
 
 test: .venv/.dev install servers $(ASYNCAPI_PARSER) ## run every test, on real Kafka and Redis too
 	$(BIN)/python -m pytest $(ARGS)

@@ -48,11 +48,35 @@ groups:
         annotations:
           summary: Fleet {{ $labels.fleet }} has refused events.
       - alert: SubschedParkedSubscriptions
-        expr: max by (fleet) (subsched_queue_depth{queue="unschedulable"}) > 0
+        expr: sum by (fleet) (subsched_subscriptions{phase=~"Partial|Unschedulable"}) > 0
         for: 30m
         labels: {severity: info}
         annotations:
           summary: "{{ $value }} subscriptions of fleet {{ $labels.fleet }} do not fit."
+      - alert: SubschedStrandedReplicas
+        expr: max by (fleet) (subsched_stranded_replicas) > 0
+        for: 10m  # longer than failoverSeconds, so that a failover which works is no alert
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} replicas of fleet {{ $labels.fleet }} are on clusters that are not ready."
+      - alert: SubschedDrainStuck
+        expr: max by (fleet) (subsched_draining_clusters{state="stuck"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: On {{ $value }} draining clusters of fleet {{ $labels.fleet }}, what is left cannot leave.
+      - alert: SubschedMovesBacklog
+        expr: max by (fleet) (subsched_moves{state="waiting"}) > 0
+        for: 2h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value }} subscriptions of fleet {{ $labels.fleet }} wait for their turn to move."
+      - alert: SubschedOvercommittedClusters
+        expr: max by (fleet) (subsched_overcommitted_clusters) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} clusters of fleet {{ $labels.fleet }} are promised more than they have."
       - alert: SubschedOrphanedPlacements
         expr: max by (fleet) (subsched_orphaned_subscriptions) > 0
         for: 15m

@@ -168,6 +168,10 @@ def rejection(of, revision, **fields):
     return {"kind": "Rejection", "subscription": "shop/web", "cluster": f"fleet/{of}", "revision": revision} | fields
 
 
+def cordon(name, **fields):
+    return {"kind": "Cordon", "cluster": f"fleet/{name}"} | fields
+
+
 def profiles(**plugins):
     """The default profile, with these plugin settings."""
     return [{"schedulerName": "default", "plugins": plugins}]

@@ -1,8 +1,10 @@
 """Decisions in words, for tables."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from itertools import islice
+
+import msgspec
 
 from subsched.cli.output import Format, count, note, write_objects
 from subsched.cli.table import print_table
@@ -78,10 +80,25 @@ def tally(phases: Iterable[str]) -> str:
     return f"{count(counts.total(), 'subscription')}: {parts}" if counts else "No subscriptions."
 
 
-def print_decisions(decisions: Iterable[Decision], form: Format) -> None:
+def stranded(decision: Decision, ready: Set[str] | None) -> dict[str, int]:
+    """Its replicas on each cluster that is not one of the ready, if those are known."""
+    if ready is None or all(name in ready for name in decision.binding_clusters):
+        return {}
+    return {name: replicas for name, replicas in decision.by_cluster().items() if name not in ready}
+
+
+def with_stranded(decision: Decision, ready: Set[str] | None) -> object:
+    replicas = stranded(decision, ready)
+    return msgspec.to_builtins(decision) | {"stranded": replicas} if replicas else decision
+
+
+def print_decisions(decisions: Iterable[Decision], form: Format, ready: Set[str] | None = None) -> None:
     decisions = sorted(decisions, key=lambda decision: (decision.subscription, decision.kind))
     if form is Format.TABLE:
-        print_table(DECISION_HEADERS, [decision_row(decision) for decision in decisions])
-        note(tally(decision.phase for decision in decisions))
+        lost = [spread(stranded(decision, ready)) for decision in decisions]
+        rows = [(*row[:-1], cell, row[-1]) for row, cell in zip(map(decision_row, decisions), lost, strict=True)]
+        print_table((*DECISION_HEADERS[:-1], "STRANDED", DECISION_HEADERS[-1]), rows)
+        warning = f"; {sum(map(bool, lost)):,} stranded on clusters that are not ready" * any(lost)
+        note(tally(decision.phase for decision in decisions) + warning)
     else:
-        write_objects(decisions, form)
+        write_objects([with_stranded(decision, ready) for decision in decisions], form)

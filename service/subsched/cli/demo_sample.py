@@ -36,6 +36,11 @@ def among(weight: int | None = None, **labels: str) -> Manifest:
     return {"clusterAffinity": {"matchLabels": labels}, "weight": weight}
 
 
+def preferring(name: str) -> Manifest:
+    preferred = [{"weight": 1, "preference": {"matchLabels": {"name": name}}}]
+    return {"type": "Dynamic", "dynamicDividing": {"strategy": "Binpack", "preferredClusters": preferred}}
+
+
 def subscription(
     qualified: str,
     replicas: int,
@@ -43,12 +48,14 @@ def subscription(
     dividing: Manifest | None,
     *subscribers: Manifest,
     priority: int = 0,
+    policy: Manifest | None = None,
 ) -> Manifest:
     namespace, name = qualified.split("/")
     metadata = {"namespace": namespace, "name": name}
     needs = {"desiredReplicas": replicas, "replicaRequirements": {"resources": {"requests": requests}}}
     spec = {
         "priority": priority,
+        "policy": policy,
         "schedulingStrategy": "Dividing" if dividing else "Replication",
         "dividingScheduling": dividing,
         "subscribers": subscribers or [among()],

@@ -10,7 +10,6 @@ import msgspec
 
 from subsched.cli.decisions import cause, placement
 from subsched.cli.demo_sample import (
-    BINPACK,
     CPUS_BY_CLUSTER,
     GPU,
     SPREAD,
@@ -19,22 +18,27 @@ from subsched.cli.demo_sample import (
     Manifest,
     among,
     cluster,
+    preferring,
     subscription,
     traffic,
 )
 from subsched.cli.output import count, say
+from subsched.explain.drains import survey
 from subsched.explain.verdicts import explain
 from subsched.model.config import Config
-from subsched.model.decision import Decision, decode_decision
+from subsched.model.decision import Decision, What, decode_decision
 from subsched.model.decode import decode_document
 from subsched.runtime.fleet_runner import FleetRunner
 from subsched.runtime.ports import Message, Offsets
 
-CONFIG = Config(failover_seconds=3, preemption_grace_seconds=2)
+CONFIG = Config(failover_seconds=3, preemption_grace_seconds=2, stable_seconds=2, settle_seconds=1)
+HOME, DRAINED = "us-2", "eu-1"
 CAST = ("shop/web", "shop/checkout", "ops/agent", "shop/db", "ml/training", "ml/inference")
+MOVES = (What.FAILOVER, What.REBALANCE, What.DRAIN)
 BACKOFFS_SHOWN = 4
 WATCH_SECONDS = 0.02
 PAUSE_SECONDS = 1.0
+PATIENCE_SECONDS = 10.0
 TRAFFIC_SECONDS = 0.25
 TOTALS_SECONDS = 10.0
 
@@ -56,10 +60,11 @@ class Story:
         self._fleet.decision_listeners.append(self._report)
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._send_traffic)
-            for act in (self._place, self._back_off, self._wake, self._preempt, self._fail_over):
+            outage = self._fail_over, self._fail_back
+            for act in (self._place, self._back_off, self._wake, self._preempt, *outage, self._drain):
                 await act()
                 await anyio.sleep(PAUSE_SECONDS)
-            say("", "6. Other teams' subscriptions keep coming, scaling and going. The dashboard shows them all.")
+            say("", "8. Other teams' subscriptions keep coming, scaling and going. The dashboard shows them all.")
             while True:
                 self._line(self.totals())
                 await anyio.sleep(TOTALS_SECONDS)
@@ -75,7 +80,7 @@ class Story:
             subscription("shop/web", 6, small, SPREAD, among(region="eu")),
             subscription("shop/checkout", 6, small, STATIC, among(1, name="eu-1"), among(2, name="us-1")),
             subscription("ops/agent", 1, small, None, among(region="ap")),
-            subscription("shop/db", 3, large, BINPACK, among(region="us")),
+            subscription("shop/db", 2, large, preferring(HOME), among(region="us"), policy={"moves": "Auto"}),
         )
         await self._fleet.committed(sent)
 
@@ -107,15 +112,38 @@ class Story:
         await self._until("ml/inference", lambda decision: decision.phase == "Scheduled")
 
     async def _fail_over(self) -> None:
-        if not (holders := self._decision_by_name["shop/db"].binding_clusters):
-            return
-        lost, name = holders[0], holders[0].removeprefix("fleet/")
-        say("", f"5. {lost} stops being ready. After {CONFIG.failover_seconds:g} s its replicas fail over.")
-        await self._send(cluster(name, CPUS_BY_CLUSTER[name], ready=False))
+        lost = f"fleet/{HOME}"
+        say(
+            "",
+            f"5. {lost} has an outage. Its replicas are stranded, and after {CONFIG.failover_seconds:g} s they fail over.",
+        )
+        await self._fleet.committed(await self._send(cluster(HOME, CPUS_BY_CLUSTER[HOME], ready=False)))
+        if self._fleet.engine and (explanation := explain(self._fleet.engine, "Subscription/shop/db", limit=1)):
+            self._line(f"explain: {explanation.summary}", "shop/db")
         await self._until("shop/db", lambda decision: lost not in decision.binding_clusters)
+
+    async def _fail_back(self) -> None:
+        stable = CONFIG.stable_seconds
+        say(
+            "",
+            f"6. fleet/{HOME} is ready again. shop/db has `moves: Auto`, so after {stable:g} s it goes back, by steps.",
+        )
+        await self._send(cluster(HOME, CPUS_BY_CLUSTER[HOME]))
+        await self._until("shop/db", lambda decision: decision.binding_clusters == [f"fleet/{HOME}"])
+
+    async def _drain(self) -> None:
+        drained = f"fleet/{DRAINED}"
+        say("", f"7. {drained} is drained for maintenance. Each step adds replicas elsewhere before any leave.")
+        cordon = {"kind": "Cordon", "cluster": drained, "drain": True, "reason": "kernel upgrade"}
+        await self._fleet.committed(await self._send(cordon))
+        with anyio.move_on_after(PATIENCE_SECONDS):
+            while self._fleet.engine and not (left := survey(self._fleet.engine, [drained])).is_at_rest:
+                await anyio.sleep(WATCH_SECONDS)
+            if self._fleet.engine:
+                self._line(f"{count(left.replicas, 'replica')} cannot leave" if left.stuck else "is empty", drained)
         await anyio.sleep(PAUSE_SECONDS)
-        self._line("is ready again, and takes new replicas", lost)
-        await self._send(cluster(name, CPUS_BY_CLUSTER[name]))
+        self._line("is uncordoned, and takes new replicas", drained)
+        await self._send({"type": "DELETED", "object": cordon})
 
     async def _send_traffic(self) -> None:
         for manifest in self._traffic:
@@ -129,7 +157,7 @@ class Story:
 
     async def _until(self, name: str, holds: Callable[[Decision], bool]) -> None:
         """Someone may be changing the fleet from outside, so the story goes on without what does not happen."""
-        with anyio.move_on_after(2 * CONFIG.failover_seconds):
+        with anyio.move_on_after(PATIENCE_SECONDS):
             while not (name in self._decision_by_name and holds(self._decision_by_name[name])):
                 await anyio.sleep(WATCH_SECONDS)
 
@@ -138,7 +166,8 @@ class Story:
             if value and key.removeprefix("Subscription/") in CAST:
                 decision = decode_decision(value)
                 self._decision_by_name[decision.subscription] = decision
-                outcome = "  ".join(filter(None, (placement(decision), cause(decision))))
+                why = f"({decision.cause.what})" if decision.cause and decision.cause.what in MOVES else ""
+                outcome = "  ".join(filter(None, (placement(decision), why, cause(decision))))
                 self._line(f"{decision.phase:<13} {outcome}", decision.subscription)
 
     def _line(self, text: str, subject: str = "") -> None:

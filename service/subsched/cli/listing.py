@@ -15,7 +15,19 @@ from subsched.model.decision import Decision, Phase
 from subsched.model.errors import InvalidInput
 from subsched.model.reports import ClusterReport
 
-CLUSTER_HEADERS = ("CLUSTER", "READY", "NODES", "REPLICAS", "LOAD", "FREE", "TAINTS")
+CLUSTER_HEADERS = (
+    "CLUSTER",
+    "READY",
+    "CORDON",
+    "NODES",
+    "REPLICAS",
+    "STRANDED",
+    "LOAD",
+    "FREE",
+    "EXCESS",
+    "TAINTS",
+    "REASON",
+)
 WATCH_HEADERS = ("TIME", "REV", *DECISION_HEADERS)
 WATCH_WIDTHS = (8, 3, 28, 13, 8, 32, 0)  # later rows are not known yet, so the columns are fixed
 
@@ -127,12 +139,17 @@ def _cluster_row(cluster: ClusterReport) -> Row:
     from subsched.model.quantity import readable_quantity
 
     free = (f"{name}={readable_quantity(name, resource.free)}" for name, resource in cluster.resources.items())
+    excess = (f"{name}={readable_quantity(name, over, round_up=True)}" for name, over in cluster.excess.items())
     return (
         cluster.name,
-        "yes" if cluster.ready else "no",
+        "yes" if cluster.ready else "silent" if cluster.silent else "no",
+        "draining" if cluster.draining_since is not None else "cordoned" if cluster.cordon else "",
         str(cluster.nodes or ""),
         str(cluster.replicas),
+        str(cluster.stranded or ""),
         "-" if cluster.load is None else f"{cluster.load:.0%}",
         some(free, len(cluster.resources)) or "unlimited",
+        some(excess, len(cluster.excess)),
         some(cluster.taints, len(cluster.taints)),
+        cluster.cordon.reason if cluster.cordon else "",
     )

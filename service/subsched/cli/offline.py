@@ -16,7 +16,7 @@ from subsched.cli.options import ConfigFile, Output, Paths, option
 from subsched.cli.output import Format, write_lines, write_objects
 from subsched.cli.progress import LOADING_ENGINE, Progress, progress
 from subsched.cli.table import Row, print_table
-from subsched.model.config import Config
+from subsched.model.config import Config, without_silence
 from subsched.model.decision import Decision, decode_decision
 from subsched.model.errors import InvalidInput
 from subsched.model.objects import Event
@@ -34,8 +34,10 @@ def plan(
     """Show where the subscriptions in files would be placed."""
     from subsched.model.files import load_config
 
-    _, decisions = planned(paths, load_config(config))
-    print_decisions(decisions, output)
+    simulation, decisions = planned(paths, load_config(config))
+    from subsched.explain.listings import ready_clusters
+
+    print_decisions(decisions, output, ready_clusters(simulation.engine))
     if strict and any(decision.phase in ("Partial", "Unschedulable") for decision in decisions):
         raise typer.Exit(FAILED)
 
@@ -78,7 +80,7 @@ def planned(paths: Sequence[str], config: Config) -> tuple["Simulation", list[De
     with (
         reading(paths) as reader,
         progress() as bar,
-        _simulation(config, bar) as simulation,
+        _simulation(without_silence(config), bar) as simulation,
         _events(reader, bar) as events,
     ):
         return simulation, simulation.plan(events, on_progress=partial(bar.show, "Scheduling"))

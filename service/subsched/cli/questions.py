@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from subsched.cli.connection import ask_api
-from subsched.cli.decisions import candidate_keys, display_name, placement, some
+from subsched.cli.decisions import candidate_keys, display_name, placement, some, spread
 from subsched.cli.errors import Failure
 from subsched.cli.offline import planned
 from subsched.cli.options import ConfigFile, Files, Fleet, OptionalPaths, Output, Server, option
@@ -13,10 +13,10 @@ from subsched.cli.output import Format, clock_time, count, note, say, say_facts,
 from subsched.cli.sources import Sources
 from subsched.cli.table import Row, print_table
 from subsched.model.errors import InvalidInput
-from subsched.model.reports import ClusterVerdict, Difference, Explanation, QueueStatus
+from subsched.model.reports import ClusterVerdict, Difference, Explanation, QueueStatus, WhatIf
 
 VERDICT_HEADERS = ("CLUSTER", "VERDICT", "HOLDS", "ROOM", "SCORE", "FREE", "REASON")
-DIFFERENCE_HEADERS = ("SUBSCRIPTION", "CHANGE", "PHASE", "DIFF", "MESSAGE")
+DIFFERENCE_HEADERS = ("SUBSCRIPTION", "CHANGE", "PHASE", "DIFF", "STRANDED", "MESSAGE")
 QUEUE_NAMES = {"active": "activeQ", "backoff": "backoffQ", "unschedulable": "the unschedulable pool"}
 
 
@@ -56,7 +56,10 @@ def what_if(
     paths: OptionalPaths = None,
     files: Files = None,
     drain: Annotated[
-        list[str] | None, option("--drain", metavar="NS/NAME", help="A cluster to empty. May be repeated.")
+        list[str] | None,
+        option(
+            "--drain", metavar="CLUSTER", help="A cluster to drain, or a selector such as region=us. May be repeated."
+        ),
     ] = None,
     config: ConfigFile = None,
     output: Output = Format.TABLE,
@@ -68,12 +71,11 @@ def what_if(
     They are tried on a copy of the running service, or on the fleet in PATH if that is given.
     """
     from subsched.model.files import load_config
-    from subsched.model.names import qualified_name
 
     if not files and not drain:
         raise InvalidInput("give the changes with -f PATH or --drain CLUSTER")
     events = Sources(files or ()).read_all()
-    clusters = [qualified_name(name, "--drain") for name in drain or ()]
+    clusters = drain or []
     if paths:
         settings = load_config(config)  # once: it may be a pipe
         simulation, _ = planned(paths, settings)
@@ -82,14 +84,21 @@ def what_if(
         outcome = whatif.what_if(settings, simulation.engine.snapshot(), simulation.now, events, clusters)
     else:
         outcome = ask_api(server, fleet, lambda api: api.what_if(events, clusters))
+    print_what_if(outcome, output)
+
+
+def print_what_if(outcome: WhatIf, output: Format) -> None:
+    listed = outcome.differences + outcome.stranded_anyway
     if output is Format.TABLE:
-        print_table(DIFFERENCE_HEADERS, [_difference_row(difference) for difference in outcome.differences])
+        print_table(DIFFERENCE_HEADERS, [_difference_row(difference) for difference in listed])
         counts = ", ".join(f"{number:,} {change}" for change, number in outcome.counts.items() if number)
         note(counts or "Nothing would change.")
+        if outcome.stranded_anyway:
+            note(f"{len(outcome.stranded_anyway):,} Stranded with or without the change")
     elif output is Format.JSON:
         write_object(outcome, output)
     else:
-        write_objects(outcome.differences, output)
+        write_objects(listed, output)
 
 
 def _print_explanation(explanation: Explanation) -> None:
@@ -100,9 +109,12 @@ def _print_explanation(explanation: Explanation) -> None:
         facts.append(("Phase", f"{decision.phase} ({reason}revision {decision.revision})"))
         if decision.binding_clusters:
             facts.append(("Placement", placement(decision)))
+    if report.stranded:
+        facts.append(("Stranded", spread(report.stranded)))
     if report.queue:
         facts.append(("Queue", _queue_status(report.queue)))
     facts.append(("Why", explanation.summary))
+    facts += [("Waits", wait.message) for wait in explanation.waits]
     facts += [("Fix", fix) for fix in explanation.fixes]
     say_facts(facts)
     say("")
@@ -141,6 +153,7 @@ def _difference_row(difference: Difference) -> Row:
         difference.change,
         "->".join(phases),
         some(moves, len(changed)) or "-",
+        spread(difference.stranded),
         difference.message,
     )
 

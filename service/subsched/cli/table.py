@@ -12,13 +12,13 @@ GAP = "  "
 MAX_RICH_ROWS = 500  # rich is slow, so a longer table is plain on a terminal too
 MAX_PADDED_WIDTH = 64  # one long cell does not widen every other row
 STATE_COLUMNS = {"PHASE", "VERDICT", "CHANGE", "READY"}
-LIST_COLUMNS = {"PLACEMENT", "DIFF", "TAINTS", "FREE"}
+LIST_COLUMNS = {"PLACEMENT", "DIFF", "STRANDED", "TAINTS", "FREE"}
 SENTENCE_COLUMNS = {"MESSAGE", "REASON", "CAUSE"}
 COLOUR_BY_STATE = {
     **dict.fromkeys(["Scheduled", "Holds", "Placed", "yes"], "green"),
     **dict.fromkeys(["Fits", "Scaled"], "cyan"),
     **dict.fromkeys(["Partial", "Moved"], "yellow"),
-    **dict.fromkeys(["Unschedulable", "Refused", "Preempted", "Waiting", "no"], "red"),
+    **dict.fromkeys(["Unschedulable", "Refused", "Preempted", "Waiting", "Stranded", "no", "silent"], "red"),
     "Deleted": "dim",
 }
 

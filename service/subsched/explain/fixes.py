@@ -7,15 +7,17 @@ from itertools import islice, takewhile
 import numpy as np
 from msgspec.structs import replace
 
-from subsched.engine.state import avoiding
+from subsched.engine.state import State, avoiding
+from subsched.engine.subscription import Subscription
 from subsched.explain.room import room_fix
 from subsched.fleet.accounts import CAPACITY, FREE, PODS_ID
 from subsched.fleet.nodes import KEEPS, REFUSES
 from subsched.model.decision import Reason
-from subsched.model.objects import Policy, Toleration
-from subsched.placement.filters.candidates import NO_MATCH, NOT_READY, CandidateSet
+from subsched.model.objects import DRAIN_TAINT, Policy, Toleration
+from subsched.placement.filters.candidates import CORDONED, NO_MATCH, NOT_READY, CandidateSet
 from subsched.placement.filters.subgroups import CHOICE_WORK
 from subsched.placement.filters.taints import tolerance
+from subsched.placement.moves.failover import bound_rows
 from subsched.placement.preemption.search import fits_by_preempting
 from subsched.placement.problem import SCHEDULED, Problem, Shortfall
 from subsched.placement.solve import solve
@@ -29,20 +31,28 @@ UNTIL_IT_CHANGES = "so it is avoided until that cluster or one of its nodes chan
 ENOUGH = ", and it would then fit"
 
 
-def fixes(problem: Problem, shortfall: Shortfall, avoided: frozenset[int]) -> list[str]:
-    """Where no change can be tried, or none is enough, one line of advice stands in. Raises PluginFailed."""
+def fixes(
+    state: State, subscription: Subscription, problem: Problem, shortfall: Shortfall, *, is_move: bool = False
+) -> list[str]:
+    """Where no change can be tried, or none is enough, one line of advice stands in. Raises PluginFailed.
+
+    With `is_move`, the problem is that of the replicas which should leave their cluster.
+    """
     if shortfall.reason is Reason.FEEDS:
         return [f"send the manifest of {problem.uncounted[0]}, or a FeedInventory, or set its desiredReplicas"]
     if shortfall.reason is SCHEDULED:
         return []
-    return list(islice(_Trials(problem, shortfall, avoided), MAX_FIXES)) or [_advice(problem)]
+    return list(islice(_Trials(state, subscription, problem, shortfall, is_move), MAX_FIXES)) or [_advice(problem)]
 
 
 class _Trials:
     """All of them together have one budget of work."""
 
-    def __init__(self, problem: Problem, shortfall: Shortfall, avoided: frozenset[int]) -> None:
-        self._problem, self._shortfall, self._avoided = problem, shortfall, avoided
+    def __init__(
+        self, state: State, subscription: Subscription, problem: Problem, shortfall: Shortfall, is_move: bool
+    ) -> None:
+        self._groups, self._subscription, self._is_move = state.groups, subscription, is_move
+        self._problem, self._shortfall, self._avoided = problem, shortfall, subscription.avoided
         self._fleet, self._cache = problem.profile.fleet, problem.profile.candidates
         self._policy, self._refused = problem.candidates.policy, dict(self._cache.refused(problem.candidates))
         # A trial is never interrupted, so none begins unless the budget has room for it.
@@ -54,9 +64,12 @@ class _Trials:
         has_room = self._shortfall.reason is Reason.CONSTRAINT or problem.candidates.groups
         for found in reversed(kinds) if has_room else kinds:
             yield from found
-        if not problem.spec.preempts and self._has_time() and fits_by_preempting(problem, self._shortfall):
+        could_preempt = not (problem.spec.preempts or self._is_move)
+        if could_preempt and self._has_time() and fits_by_preempting(problem, self._shortfall):
             yield "with preemptionPolicy PreemptLowerPriority it would fit, at the cost of lower priorities"
+        yield from self._cordoned()
         yield from self._unavailable()
+        yield from self._without_groups()
 
     def _has_time(self) -> bool:
         return self._problem.profile.planner.work_done < self._end
@@ -65,17 +78,23 @@ class _Trials:
         return self._has_time() and solve(problem).reason is SCHEDULED
 
     def _fits_on(self, candidates: CandidateSet, avoided: frozenset[int]) -> bool:
-        return self._fits(replace(self._problem, candidates=avoiding(candidates, avoided)))
+        return self._fits(replace(self._problem, candidates=self._narrowed(candidates, avoided)))
+
+    def _narrowed(self, candidates: CandidateSet, avoided: frozenset[int]) -> CandidateSet:
+        candidates, subscription = avoiding(candidates, avoided), self._subscription
+        return self._groups.narrow(subscription, candidates) if subscription in self._groups.keys else candidates
 
     def _more_room(self) -> Iterator[str]:
         if self._has_time() and (fix := room_fix(self._problem, self._fits, self._has_time)):
             yield fix
 
     def _other_policies(self) -> Iterator[str]:
-        for trials in self._more_tolerant(), _less_selective(self._policy), _less_constrained(self._policy):
+        own, moves = self._policy, self._problem.candidates.moves
+        freer = [("allowing moves", replace(own, moves="WhenNeeded"))] * (moves == "Never")
+        for trials in self._more_tolerant(), _less_selective(own), _less_constrained(own), freer:
             for change, policy in islice(trials, MAX_TRIALS):
                 if self._has_time() and self._fits_on(self._cache[policy], self._avoided):
-                    added = self._cache[policy].size - self._cache[self._policy].size
+                    added = self._narrowed(self._cache[policy], self._avoided).size - self._problem.candidates.size
                     yield (
                         f"{change} would add {added} cluster{'s' * (added > 1)}{ENOUGH}"
                         if added > 0
@@ -86,7 +105,7 @@ class _Trials:
         matching = ~self._fleet.clusters.mask(self._refused.get(NO_MATCH, []))
         barring: Counter[str] = Counter()
         for taint, rows in self._fleet.clusters.tainted_since.items():
-            if taint.effect != "PreferNoSchedule":
+            if taint.effect != "PreferNoSchedule" and taint.key != DRAIN_TAINT:
                 barring[taint.key] += int(matching[list(rows)].sum())
         for key, clusters in sorted(barring.items(), key=lambda item: (-item[1], item[0])):
             if clusters:
@@ -117,6 +136,30 @@ class _Trials:
             if self._fits(trial):
                 yield f"node {name} of {cluster} matches, but is unschedulable"
 
+    def _cordoned(self) -> Iterator[str]:
+        """Each alone, and else all together. Calling off the drain that it is to follow is no fix."""
+        clusters, rows = self._fleet.clusters, {int(row) for row in self._refused.get(CORDONED, ())}
+        if self._is_move:
+            rows -= bound_rows(self._subscription.placement) & clusters.draining.keys()
+        named = sorted(rows, key=clusters.names.__getitem__)
+        for some in [[row] for row in named[:MAX_TRIALS]] + [named] * (len(named) > 1):
+            if not self._has_time():
+                return
+            taints, closed = tolerance(self._fleet, self._policy.tolerations), ~clusters.mask(some)
+            taints = replace(taints, cordoned=taints.cordoned & closed, draining=taints.draining & closed)
+            if self._fits_on(self._cache.build(self._policy, taints), self._avoided):
+                others = f" and {len(some) - 1} more match, but are" if len(some) > 1 else " matches, but is"
+                is_tainted = any(t.key == DRAIN_TAINT and on.keys() & some for t, on in clusters.tainted_since.items())
+                states = ["cordoned"] * bool(clusters.cordons.keys() & some) + [f"tainted {DRAIN_TAINT}"] * is_tainted
+                yield f"{clusters.names[some[0]]}{others} {' and '.join(states)}"
+                return
+
+    def _without_groups(self) -> Iterator[str]:
+        spec = self._problem.spec
+        kinds = ["apartGroup"] * bool(spec.apart_group) + ["togetherGroup"] * bool(spec.together_group)
+        if kinds and self._fits(replace(self._problem, candidates=avoiding(self._cache[self._policy], self._avoided))):
+            yield f"try leaving its {' and its '.join(kinds)}{ENOUGH}"
+
     def _unavailable(self) -> Iterator[str]:
         names, policy = self._fleet.clusters.names, self._policy
         if down := sorted(names[row] for row in self._refused.get(NOT_READY, ())):
@@ -126,7 +169,8 @@ class _Trials:
                 yield f"{down[0]}{others} not ready"
         for name, row in sorted((names[row], row) for row in self._avoided)[:MAX_TRIALS]:
             if self._fits_on(self._cache[policy], self._avoided - {row}):
-                yield f"the agent of {name} rejected it, {UNTIL_IT_CHANGES}"
+                or_slow = " or a step did not start there" * bool(self._problem.spec.ready)
+                yield f"the agent of {name} rejected it{or_slow}, {UNTIL_IT_CHANGES}"
 
 
 def _trial_work(problem: Problem) -> int:
@@ -160,6 +204,10 @@ def _less_constrained(policy: Policy) -> Iterator[tuple[str, Policy]]:
         yield "raising maxClusters", replace(policy, max_clusters=0)
     if policy.min_clusters:
         yield "lowering minClusters", replace(policy, min_clusters=0)
+    if policy.max_per_cluster:
+        yield "raising replicasPerCluster.max", replace(policy, max_per_cluster=0)
+    if policy.min_per_cluster:
+        yield "lowering replicasPerCluster.min", replace(policy, min_per_cluster=0)
     for constraint in policy.topology:
         others = tuple(other for other in policy.topology if other is not constraint)
         yield f"relaxing the spread over {constraint.label}", replace(policy, topology=others)

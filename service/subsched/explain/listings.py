@@ -1,16 +1,24 @@
 """Read-only views of the engine's subscriptions and clusters."""
 
+from itertools import compress
+
 import numpy as np
 
 from subsched.engine.engine import Engine
+from subsched.explain import holdings
 from subsched.fleet.accounts import CAPACITY, FOREIGN, FREE, PODS_ID, UNLIMITED, reserved_amount
+from subsched.fleet.clusters import UP
 from subsched.fleet.compiled import Ints
 from subsched.model.decision import decode_decision
-from subsched.model.reports import ClusterReport, QueueStatus, ResourceReport, SubscriptionReport
+from subsched.model.reports import ClusterReport, CordonReport, QueueStatus, ResourceReport, SubscriptionReport
 
 
 def subscription_keys(engine: Engine) -> list[str]:
     return list(engine.state.subscriptions)
+
+
+def stranded_keys(engine: Engine) -> list[str]:
+    return [one.key for one in holdings.holders(engine.state, holdings.not_ready(engine.state))]
 
 
 def subscription_report(engine: Engine, key: str) -> SubscriptionReport | None:
@@ -29,12 +37,18 @@ def subscription_report(engine: Engine, key: str) -> SubscriptionReport | None:
         orphaned=key in engine.state.orphans,
         queue=queue,
         decision=decode_decision(engine.decisions[key]) if subscription.revision else None,
+        stranded=holdings.held_on(engine.state, subscription, holdings.not_ready(engine.state)),
     )
 
 
 def cluster_names(engine: Engine) -> list[str]:
     names = engine.state.fleet.clusters.names
     return [names[row] for row in _present_rows(engine).tolist()]
+
+
+def ready_clusters(engine: Engine) -> set[str]:
+    names, _, ready = cluster_loads(engine)
+    return set(compress(names, ready))
 
 
 def cluster_loads(engine: Engine) -> tuple[list[str], list[float | None], list[bool]]:
@@ -54,15 +68,22 @@ def cluster_report(engine: Engine, name: str) -> ClusterReport | None:
         reserved = reserved_amount(table, number, row)
         if capacity != UNLIMITED and (capacity or reserved):
             resources[resource] = ResourceReport(capacity, reserved, foreign, max(0, free))
+    clusters, replicas = fleet.clusters, reserved_amount(table, PODS_ID, row)
+    ready, cordon = bool(clusters.down_since[row] == UP), clusters.cordons.get(row)
     return ClusterReport(
         name=name,
         labels=cluster.labels,
         taints=[f"{taint.key}{'=' * bool(taint.value)}{taint.value}:{taint.effect}" for taint in cluster.taints],
-        ready=cluster.ready,
+        ready=ready,
         nodes=len(fleet.nodes.of_cluster(row)),
-        replicas=reserved_amount(table, PODS_ID, row),
+        replicas=replicas,
         load=_loads(engine, np.array([row]))[0],
         resources=resources,
+        silent=row in clusters.silent,
+        stranded=0 if ready else replicas,
+        cordon=CordonReport(cordon.drain, cordon.reason) if cordon else None,
+        draining_since=clusters.draining.get(row),
+        excess=fleet.ledger.excess(row),
     )
 
 

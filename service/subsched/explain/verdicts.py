@@ -5,12 +5,15 @@ from msgspec.structs import replace
 
 from subsched.engine.decisions import with_ignored_fields
 from subsched.engine.engine import Engine
-from subsched.engine.moves.pacing import foresee
+from subsched.engine.moves.pacing import Pace, foresee
+from subsched.engine.subscription import Subscription
 from subsched.explain.fixes import fixes
 from subsched.explain.listings import subscription_report
+from subsched.explain.waits import Waits
 from subsched.fleet.accounts import FREE, UNLIMITED
 from subsched.fleet.compiled import Ints
 from subsched.fleet.placements import CLUSTER, COUNT, PodSet
+from subsched.model.names import first_few
 from subsched.model.quantity import readable_quantity
 from subsched.model.reports import ClusterVerdict, Explanation
 from subsched.placement.diagnosis import diagnose, fit_verdicts
@@ -40,22 +43,45 @@ def explain(engine: Engine, key: str, *, limit: int | None = None) -> Explanatio
         summary = "its object cannot be found, so its placement is kept as it is"
         return Explanation(report, summary, ["apply it again, or delete it"], clusters, [])
     problem = state.describe(subscription)
-    outcome = foresee(state, subscription, problem).outcome
+    pace = foresee(state, subscription, problem)
+    outcome, waiting = pace.outcome, Waits(state, subscription, problem, pace)
     try:
         verdicts = _verdicts(problem.profile.with_plugins(problem), outcome, limit)
         if subscription.nominated_until is not None:
             seconds = max(0, subscription.nominated_until - state.clock())
             summary = f"room is held for it while its victims stop; it is placed in {seconds:.0f} s"
             return Explanation(report, summary, [], clusters, verdicts)
-        found = fixes(problem, outcome.shortfall, subscription.avoided) if outcome.shortfall else []
+        waits, found = list(waiting), []
+        if outcome.shortfall is not None and outcome.reason is not SCHEDULED:
+            short = outcome.shortfall.problem if subscription.is_stepping else problem  # a surge is no part of it
+            found = fixes(state, subscription, short, outcome.shortfall)
+        elif waiting.lack is not None:
+            found = fixes(state, subscription, *waiting.lack, is_move=True)
     except PluginFailed as failure:
         return Explanation(report, str(failure), ["mend the plugin, or take it out of the profile"], clusters, [])
-    summary = diagnose(outcome.shortfall) if outcome.shortfall else ""
+    is_said = bool(waits) and outcome.reason is SCHEDULED
+    summary = diagnose(outcome.shortfall) if outcome.shortfall and not is_said else ""
     summary = with_ignored_fields(state.fleet, subscription, subscription.placement, summary)
-    if outcome.reason is SCHEDULED:
-        status = "it holds all that it asks for" if outcome.placement is problem.held else "it fits, and is queued"
-        summary = f"{status}; {summary}" if summary else status
-    return Explanation(report, summary, found, clusters, verdicts)
+    is_whole = outcome.reason is SCHEDULED
+    status = _status(subscription, pace, problem, is_stranded=bool(report.stranded)) if is_whole else ""
+    summary = "; ".join(filter(None, (_stranded(report.stranded), status, summary)))
+    return Explanation(report, summary, found, clusters, verdicts, waits)
+
+
+def _status(subscription: Subscription, pace: Pace, problem: Problem, *, is_stranded: bool) -> str:
+    """Of one that lacks nothing."""
+    if (move := subscription.move) and subscription.is_stepping:
+        return f"it is moving: {' '.join(filter(None, (move.cause.what, move.cause.cluster)))}"
+    if not pace.outcome.placement.same_as(problem.held):
+        return "it fits, and is queued"
+    return "" if is_stranded else "it holds all that it asks for"
+
+
+def _stranded(replicas_by_cluster: dict[str, int]) -> str:
+    replicas, names = sum(replicas_by_cluster.values()), list(replicas_by_cluster)
+    what = f"{replicas} replicas are" if replicas > 1 else "1 replica is" if replicas else "it is"
+    which = "which are" if len(names) > 1 else "which is"
+    return f"{what} stranded on {first_few(names)}, {which} not ready" if names else ""
 
 
 def _fit_scores(problem: Problem, pod_set: PodSet) -> Ints:

@@ -1,8 +1,9 @@
 """The scheduler's configuration. What is left out keeps its default, and an unknown key is an error."""
 
+import math
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, field, structs
 
 from subsched.model.objects import Moves
 
@@ -45,3 +46,8 @@ class Config(Section, frozen=True):
     stale_seconds: Seconds = 0.0
     unreported_capacity: Literal["Unlimited", "None"] = "Unlimited"
     policy: PolicyConfig = PolicyConfig()
+
+
+def without_silence(config: Config) -> Config:
+    """For a virtual clock that runs on after the last report. Off would forget which clusters are silent already."""
+    return structs.replace(config, stale_seconds=math.inf) if config.stale_seconds else config

@@ -115,6 +115,11 @@ class Decision(Struct, rename="camel", omit_defaults=True, gc=False):
     def key(self) -> str:
         return f"{self.kind}/{self.subscription}"
 
+    def by_cluster(self) -> dict[str, int]:
+        """The replicas of all feeds on each bound cluster."""
+        feeds = [counts for counts in self.replicas.values() if counts]
+        return {name: sum(counts) for name, *counts in zip(self.binding_clusters, *feeds, strict=True)}
+
 
 encode_decision = msgspec.json.Encoder().encode
 decode_decision = msgspec.json.Decoder(Decision).decode

@@ -1,10 +1,15 @@
 """Events that the project itself sends. Each has its Kafka key in `key`, and its value in `source`."""
 
+from collections.abc import Iterable
+from hashlib import blake2b
+
 import msgspec
 from msgspec.structs import asdict
 
 from subsched.model import wire
 from subsched.model.decode import decode_record
+from subsched.model.errors import InvalidInput
+from subsched.model.names import checked_name, qualified_name
 from subsched.model.objects import Cordon, Event, KnownCapacity, Rebalance, Rejection
 from subsched.model.quantity import format_quantity
 
@@ -15,6 +20,15 @@ def rejection_event(rejection: Rejection) -> Event:
 
 def cordon_event(cordon: Cordon) -> Event:
     return _event(wire.Cordon(**asdict(cordon)))
+
+
+def rebalance_of(subscriptions: Iterable[str], namespace: str | None) -> Rebalance:
+    """It is named by its scope, so that asking again replaces the last request in a compacted topic."""
+    names = tuple(sorted({qualified_name(name, "subscriptions") for name in subscriptions})) or None
+    if names and namespace is not None:
+        raise InvalidInput("namespace: cannot be given beside subscriptions")
+    namespace = None if namespace is None else checked_name(namespace, "namespace")
+    return Rebalance(blake2b(msgspec.json.encode([names, namespace]), digest_size=6).hexdigest(), names, namespace)
 
 
 def rebalance_event(rebalance: Rebalance) -> Event:

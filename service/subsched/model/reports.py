@@ -1,13 +1,30 @@
 """What the engine tells people: listings, explanations and the outcome of a what-if."""
 
+from enum import StrEnum
 from typing import Literal
 
 from msgspec import Struct
 
 from subsched.model.decision import Decision
 
-Change = Literal["Placed", "Scaled", "Moved", "Preempted", "Waiting", "Deleted"]
+Change = Literal["Placed", "Scaled", "Moved", "Preempted", "Waiting", "Stranded", "Deleted"]
 QueueName = Literal["active", "backoff", "unschedulable"]
+
+
+class WaitsFor(StrEnum):
+    """What a move can wait for. A reader must expect more."""
+
+    TURN = "Turn"
+    SETTLING = "Settling"
+    READINESS = "Readiness"
+    ROOM = "Room"
+    LIMIT = "Limit"
+    POLICY = "Policy"
+    USAGE = "Usage"
+    FAILOVER = "Failover"
+    RECOVERY = "Recovery"
+    CLUSTER = "Cluster"
+    OWNER = "Owner"
 
 
 class Report(Struct, rename="camel"):
@@ -28,6 +45,7 @@ class SubscriptionReport(Report):
     orphaned: bool  # it has a decision, and its object cannot be found
     queue: QueueStatus | None
     decision: Decision | None
+    stranded: dict[str, int] = {}  # its replicas on each cluster that is not ready
 
 
 class ResourceReport(Report):
@@ -39,6 +57,11 @@ class ResourceReport(Report):
     free: int
 
 
+class CordonReport(Report):
+    drain: bool
+    reason: str
+
+
 class ClusterReport(Report):
     name: str
     labels: dict[str, str]
@@ -48,6 +71,11 @@ class ClusterReport(Report):
     replicas: int
     load: float | None  # of its fullest resource, from 0 to 1; None where it is unlimited
     resources: dict[str, ResourceReport]
+    silent: bool = False  # not ready, because it has not reported for `staleSeconds`
+    stranded: int = 0  # its replicas, while it is not ready
+    cordon: CordonReport | None = None
+    draining_since: float | None = None  # by its cordon, or by the taint
+    excess: dict[str, int] = {}  # by resource, how much more is reserved than it has
 
 
 class ClusterVerdict(Report):
@@ -62,12 +90,18 @@ class ClusterVerdict(Report):
     free: dict[str, str]  # by requested resource that binds there
 
 
+class Wait(Report):
+    what: str  # see WaitsFor
+    message: str
+
+
 class Explanation(Report):
     subscription: SubscriptionReport
     summary: str
     fixes: list[str]  # nearest first
     total_clusters: int
     clusters: list[ClusterVerdict]  # holders, then the best-scored, then the refused
+    waits: list[Wait] = []  # what its next move waits for
 
 
 class Difference(Report):
@@ -79,8 +113,40 @@ class Difference(Report):
     message: str
     before: dict[str, int]  # replicas by cluster
     after: dict[str, int]
+    stranded: dict[str, int] = {}  # what is then left on clusters that are not ready, or draining
 
 
 class WhatIf(Report):
     counts: dict[str, int]  # by kind of change
     differences: list[Difference]
+    stranded_anyway: list[Difference] = []  # with or without the change
+
+
+class Leftover(Report):
+    """A subscription that cannot leave a draining cluster."""
+
+    kind: str
+    subscription: str
+    replicas: dict[str, int]  # by draining cluster
+    wait: Wait | None  # None where only its decision is known
+
+
+class DrainReport(Report):
+    """What is left on some draining clusters. Each subscription there is moving, waiting for its turn, or stuck."""
+
+    clusters: list[str]
+    not_draining: list[str]  # of those that were asked about
+    replicas: int
+    moving: int = 0
+    waiting: int = 0
+    stuck: int = 0
+    leftovers: list[Leftover] = []  # the first of the stuck
+
+    @property
+    def subscriptions(self) -> int:
+        return self.moving + self.waiting + self.stuck
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether all that can leave for now has left."""
+        return not (self.moving or self.waiting)

@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from subsched.explain import listings
+from subsched.explain import holdings, listings
 from subsched.runtime.fleet_runner import FleetRunner
 from subsched.runtime.service import Service
 from subsched.web.reading import queue_depths
@@ -35,6 +35,12 @@ FAMILIES = {
     "subscriptions": ("Subscriptions by the phase of their last decision.", "phase"),
     "orphaned_subscriptions": ("Placements whose subscription cannot be found.",),
     "clusters": ("Clusters by readiness.", "ready"),
+    "stranded_replicas": ("Replicas on clusters that are not ready.",),
+    "overcommitted_clusters": ("Clusters on which more is reserved than they have.",),
+    "cordoned_clusters": ("Clusters that are cordoned or draining.",),
+    "draining_clusters": ("Draining clusters, by whether what is left there is moving.", "state"),
+    "draining_replicas": ("Replicas left on draining clusters.",),
+    "moves": ("Subscriptions whose voluntary move has a step under way, or waits for its turn.", "state"),
     "attempts_total": ("Scheduling attempts by result.", "result"),
     "preemptions_total": ("Times that a subscription lost replicas to one of higher priority.",),
     "rejections_total": ("Placements taken back after an agent's rejection.",),
@@ -108,6 +114,13 @@ def _readings(fleet: FleetRunner) -> Iterator[tuple[str, float | dict[str, int] 
     yield "subscriptions", engine.phase_counts()
     yield "orphaned_subscriptions", len(engine.orphans())
     yield "clusters", {"true": sum(ready), "false": len(ready) - sum(ready)}
+    state, turns = engine.state, engine.state.turns
+    yield "stranded_replicas", holdings.replicas_on(state, holdings.not_ready(state))
+    yield "overcommitted_clusters", holdings.overcommitted_clusters(state)
+    yield "cordoned_clusters", int(state.fleet.clusters.present[[*state.fleet.clusters.cordoned]].sum())
+    yield "draining_clusters", holdings.drains_by_state(state)
+    yield "draining_replicas", holdings.replicas_on(state, holdings.draining(state))
+    yield "moves", {"under_way": len(turns.under_way), "waiting": len(turns.in_line) + len(turns.called)}
     yield "attempts_total", engine.stats.attempts
     yield "stale_events_total", engine.stats.stale_events
     yield "preemptions_total", engine.stats.preemptions

@@ -1,7 +1,7 @@
 // The panel that explains a subscription or describes a cluster. The address's fragment says which.
 
 import { get, poll } from "./api.js";
-import { badge, byId, count, element, heldReplicas, link, queuePlace, row, say, timeOfDay, update } from "./view.js";
+import { badge, byId, count, element, heldReplicas, link, queuePlace, row, say, stateBadge, timeOfDay, update } from "./view.js";
 
 const dialog = byId("details");
 const body = byId("details-body");
@@ -28,13 +28,15 @@ const verdictRow = (cluster) =>
     pairs(cluster.scores, "\u00a0"),
   );
 
-function explanation({ subscription, summary, fixes, clusters, totalClusters }) {
+function explanation({ subscription, summary, fixes, clusters, totalClusters, waits }) {
   const { decision, queue, priority } = subscription;
   const fixList = element("ol", { className: "fixes" }, ...fixes.map((fix) => element("li", {}, fix)));
   return [
-    element("p", {}, badge(decision?.phase ?? "Pending"), " ", summary),
+    element("p", {}, stateBadge(subscription), " ", summary),
+    ...waits.map(({ what, message }) => element("p", {}, badge(what), " ", message)),
     ...(fixes.length ? [element("h3", {}, "What would fix it"), fixList] : []),
     facts({
+      Phase: decision?.phase ?? "–",
       Reason: decision?.reason ?? "–",
       Replicas: count(heldReplicas(decision)),
       Priority: priority ?? "–",
@@ -55,10 +57,16 @@ function amount(resource, baseUnits) {
 const resourceRow = ([name, { allocatable, reserved, foreign, free }]) =>
   row(name, ...[allocatable, reserved, foreign, free].map((baseUnits) => amount(name, baseUnits)));
 
+function cordonState({ cordon, drainingSince }) {
+  const state = drainingSince === null ? cordon && "cordoned" : `draining since ${timeOfDay(drainingSince)}`;
+  return [state, cordon?.reason].filter(Boolean).join(": ") || "–";
+}
+
 const description = (cluster) => [
   facts({
-    Ready: cluster.ready ? "yes" : "no",
-    Replicas: count(cluster.replicas),
+    Ready: cluster.ready ? "yes" : cluster.silent ? "no: it is silent" : "no",
+    Cordon: cordonState(cluster),
+    Replicas: count(cluster.replicas) + (cluster.stranded ? ", all stranded" : ""),
     Nodes: cluster.nodes || "not reported",
     Labels: pairs(cluster.labels, "="),
     Taints: cluster.taints.join(", ") || "–",

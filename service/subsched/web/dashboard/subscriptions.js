@@ -1,7 +1,7 @@
 // The table of subscriptions. The service searches and pages, so the browser holds one page only.
 
 import { get, poll } from "./api.js";
-import { badge, byId, count, heldReplicas, link, outcome, queuePlace, quiet, row, say, update } from "./view.js";
+import { byId, count, heldReplicas, link, outcome, queuePlace, quiet, row, say, stateBadge, update } from "./view.js";
 
 const PAGE_ITEMS = 15;
 const TYPING_PAUSE_MS = 200;
@@ -9,10 +9,10 @@ const filters = byId("filters");
 let cursors = []; // one for each page that was passed
 let next = null;
 
-const entry = ({ kind, subscription, decision, priority, queue, orphaned }) =>
+const entry = ({ kind, subscription, decision, priority, queue, orphaned, stranded }) =>
   row(
     link(kind, subscription),
-    badge(decision?.phase ?? "Pending"),
+    stateBadge({ decision, stranded }),
     count(heldReplicas(decision)),
     priority ?? "–",
     orphaned ? "orphaned" : queuePlace(queue),

@@ -25,6 +25,9 @@ export const count = (number) => number.toLocaleString("en");
 export const percent = (share) => `${Math.round(100 * share)}%`;
 export const quiet = (text) => element("span", { className: "quiet", title: text }, text);
 export const badge = (word) => element("span", { className: `badge ${word}` }, word);
+/** Stranded replicas leave the phase as it was, and must not look healthy. */
+export const stateBadge = ({ decision, stranded }) =>
+  badge(Object.keys(stranded).length ? "Stranded" : (decision?.phase ?? "Pending"));
 export const row = (...cells) => element("tr", {}, ...cells.map((cell) => element("td", {}, cell)));
 
 export const detailsHash = (kind, name) => `#${new URLSearchParams({ kind, name })}`;

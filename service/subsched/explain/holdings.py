@@ -1,0 +1,63 @@
+"""What is where it should not be: stranded, on a draining cluster, or beyond what a cluster has.
+
+The figures for the whole fleet come from the ledger's arrays, so that a scrape does not go through the subscriptions.
+"""
+
+from collections import Counter
+from itertools import chain
+
+import numpy as np
+
+from subsched.engine.state import State
+from subsched.engine.subscription import Subscription
+from subsched.fleet.accounts import CAPACITY, CARRY, PODS_ID, RESERVED
+from subsched.fleet.clusters import UP
+from subsched.fleet.compiled import Mask
+from subsched.fleet.placements import CLUSTER, COUNT
+from subsched.fleet.reservations import OWNER, VACANT
+
+
+def not_ready(state: State) -> Mask:
+    """By cluster row. That includes the silent, and those that a placement names and that have never reported."""
+    return state.fleet.clusters.down_since < UP
+
+
+def draining(state: State) -> Mask:
+    return state.fleet.clusters.mask([*state.fleet.clusters.draining])
+
+
+def held_on(state: State, subscription: Subscription, clusters: Mask) -> dict[str, int]:
+    """Its replicas by cluster name; 0 where it is only bound."""
+    cells, names, held = subscription.placement.cells, state.fleet.clusters.names, Counter[str]()
+    for row, count in cells[:, clusters[cells[CLUSTER]]][[CLUSTER, COUNT]].T.tolist():
+        held[names[row]] += count
+    return dict(sorted(held.items()))
+
+
+def holders(state: State, clusters: Mask) -> list[Subscription]:
+    owners = state.fleet.ledger.holders_on(clusters)
+    return [one for owner in owners if not owner % 2 and (one := state.by_number[owner // 2])]  # odd: a nomination
+
+
+def replicas_on(state: State, clusters: Mask) -> int:
+    return int(state.fleet.ledger.table[RESERVED, PODS_ID, np.flatnonzero(clusters)].sum())
+
+
+def overcommitted_clusters(state: State) -> int:
+    table = state.fleet.ledger.table[:, :, np.flatnonzero(state.fleet.clusters.present)]
+    is_over = (table[RESERVED] > table[CAPACITY]) | (table[CARRY] > 0)
+    return int(np.count_nonzero((is_over & (table[CAPACITY] >= 0)).any(axis=0)))
+
+
+def drains_by_state(state: State) -> dict[str, int]:
+    """A drain is stuck while nothing that is left has a step under way, or waits for its turn."""
+    rows = draining(state) & ~state.fleet.clusters.deleted
+    if not rows.any():
+        return {"moving": 0, "stuck": 0, "empty": 0}
+    slots, turns = state.fleet.ledger.slots, state.turns
+    is_left = (slots[:, OWNER] != VACANT) & rows.take(slots[:, CLUSTER], mode="clip")
+    clusters, numbers = slots[is_left, CLUSTER], slots[is_left, OWNER] // 2
+    moves = np.zeros(len(state.by_number), np.bool_)
+    moves[[one.number for one in chain(turns.under_way, turns.called, turns.in_line)]] = True
+    holding, moving = (int(np.count_nonzero(np.bincount(each))) for each in (clusters, clusters[moves[numbers]]))
+    return {"moving": moving, "stuck": holding - moving, "empty": int(rows.sum()) - holding}
