@@ -35,6 +35,7 @@ def lived_in(random):
     """It is left with outages, drains and steps under way."""
     objects = [some_cluster(random, name) for name in NAMES[:3]] + [some_subscription(random, n) for n in range(8)]
     fleet = Scenario(*objects, concurrentMoves=random.choice((1, 2, 100)))
+    fleet.until(1)
     fleet.send(*(some_cluster(random, name) for name in NAMES[3:]))
     for _ in range(random.randint(0, 3)):
         name = random.choice(NAMES)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from subsched.cli import changes, checkpoint, dead_letters, listing, offline, questions, sources
+from subsched.cli import changes, checkpoint, dead_letters, listing, maintenance, offline, questions, sources
 from subsched.cli.agent.command import agent
 from subsched.cli.demo import demo
 from subsched.cli.history import history
@@ -49,6 +49,10 @@ for command in (
     history,
     questions.explain,
     questions.what_if,
+    maintenance.cordon,
+    maintenance.uncordon,
+    maintenance.drain,
+    maintenance.rebalance,
     agent,
 ):
     # Said outright, or the list of commands would cut each summary short.

@@ -94,7 +94,7 @@ def delete(
         async with open_client(kafka, server, fleet) as client:
             await _send(client, events)
             if wait:
-                await _settled(client, (), timeout)
+                await settled(client, (), timeout)
             _report(events, as_remark=False)
 
     run(work)
@@ -115,7 +115,7 @@ def _report(events: Sequence[Event], *, as_remark: bool) -> None:
     (note if as_remark else say)(*lines)
 
 
-async def _settled(client: "Client", keys: Collection[str], timeout_seconds: float) -> dict[str, Decision]:
+async def settled(client: "Client", keys: Collection[str], timeout_seconds: float) -> dict[str, Decision]:
     try:
         with progress() as bar:
             bar.show("Waiting for the scheduler")
@@ -130,7 +130,7 @@ async def _show_outcome(
     client: "Client", keys: Collection[str], timeout_seconds: float, until_placed: bool, form: Format
 ) -> None:
     deadline = time.monotonic() + timeout_seconds
-    decisions = await _settled(client, keys, timeout_seconds)
+    decisions = await settled(client, keys, timeout_seconds)
     if until_placed and not all(map(is_placed, decisions.values())):
         try:
             with progress() as bar:

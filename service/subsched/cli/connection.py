@@ -39,13 +39,16 @@ def run_until_stopped(work: Callable[[], Coroutine[None, None, None]]) -> None:
     run(until_signalled)
 
 
-def open_client(kafka: str | None, server: str | None, fleet: str | None) -> AbstractAsyncContextManager["Client"]:
+def uses_kafka(kafka: str | None, server: str | None) -> bool:
     """Kafka is preferred, unless it only comes from the environment and --server was typed."""
+    server_was_typed = server and server != os.environ.get("SUBSCHED_SERVER")
+    return bool(kafka) and not (server_was_typed and kafka == os.environ.get("SUBSCHED_KAFKA"))
+
+
+def open_client(kafka: str | None, server: str | None, fleet: str | None) -> AbstractAsyncContextManager["Client"]:
     from subsched.client import connect
 
-    server_was_typed = server and server != os.environ.get("SUBSCHED_SERVER")
-    if server_was_typed and kafka == os.environ.get("SUBSCHED_KAFKA"):
-        kafka = None
+    kafka = kafka if uses_kafka(kafka, server) else None
     if kafka:
         import structlog
 

@@ -1,12 +1,13 @@
 """`get` and `watch`: what a running scheduler has decided."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from subsched.cli.connection import ask_api, open_client, run, run_until_stopped
-from subsched.cli.decisions import DECISION_HEADERS, candidate_keys, decision_row, print_decisions, some
+from subsched.cli.connection import ask_api, open_client, run, run_until_stopped, uses_kafka
+from subsched.cli.decisions import DECISION_HEADERS, candidate_keys, decision_row, print_decisions, some, with_stranded
 from subsched.cli.errors import Failure
 from subsched.cli.options import Fleet, Kafka, Output, Server, option
 from subsched.cli.output import Format, clock_time, count, note, printable, say, write_object, write_objects
@@ -14,6 +15,9 @@ from subsched.cli.table import Row, aligned, print_table
 from subsched.model.decision import Decision, Phase
 from subsched.model.errors import InvalidInput
 from subsched.model.reports import ClusterReport
+
+if TYPE_CHECKING:
+    from subsched.client import Client
 
 CLUSTER_HEADERS = (
     "CLUSTER",
@@ -61,20 +65,24 @@ def get(
         raise InvalidInput(f"get lists subscriptions, tasks and clusters, not {what}")
     keys = candidate_keys(name) if name else []
 
-    async def read() -> dict[str, Decision]:
+    async def read() -> tuple[dict[str, Decision], set[str] | None]:
         async with open_client(kafka, server, fleet) as client:
-            return await client.decisions(*keys)
+            found = await client.decisions(*keys)
+            return found, await _ready_clusters(
+                client, server if uses_kafka(kafka, server) else None, fleet
+            ) if found else None
 
+    found, ready = run(read)
     decisions = [
         decision
-        for _, decision in sorted(run(read).items())
+        for _, decision in sorted(found.items())
         if _selected(decision, namespace, phase) and kind in ("Subscription", decision.kind)
     ]
     if name and not decisions:
         raise Failure(f"there is no decision for {name}")
     if name and output is Format.JSON:
-        return write_object(decisions[0], output)
-    return print_decisions(decisions, output)
+        return write_object(with_stranded(decisions[0], ready), output)
+    return print_decisions(decisions, output, ready)
 
 
 def watch(
@@ -112,6 +120,22 @@ def watch(
                 show(decision)
 
     run_until_stopped(follow)
+
+
+async def _ready_clusters(client: "Client", server: str | None, fleet: str | None) -> set[str] | None:
+    """A `server` beside Kafka is asked first: it knows of silence too, and spares reading the events topic."""
+    from subsched.client import ClientError, connect
+    from subsched.client.transport import DEFAULT_FLEET
+
+    if server:
+        with suppress(ClientError, InvalidInput):
+            async with connect(server=server, fleet=fleet or DEFAULT_FLEET) as service:
+                return {cluster.name for cluster in await service.clusters() if cluster.ready}
+    try:
+        return {cluster.name for cluster in await client.clusters() if cluster.ready}
+    except ClientError as error:  # a consumer may have no right to the events topic
+        note(f"warning: stranded replicas are not shown: {error}")
+        return None
 
 
 def _selected(decision: Decision, namespace: str | None, phase: Phase | None) -> bool:

@@ -6,16 +6,20 @@ async with connect(kafka="localhost:9092") as client:
 """
 
 from subsched.client.client import Client, DecisionStream, connect
+from subsched.client.clusters import ClusterState
 from subsched.client.transport import ClientError
 from subsched.model.decision import Decision
 from subsched.model.errors import InvalidInput
 from subsched.model.history import HistoryEntry, HistoryPage
+from subsched.model.reports import DrainReport
 
 __all__ = [
     "Client",
     "ClientError",
+    "ClusterState",
     "Decision",
     "DecisionStream",
+    "DrainReport",
     "HistoryEntry",
     "HistoryPage",
     "InvalidInput",

@@ -8,19 +8,32 @@ from itertools import islice
 
 import anyio
 import msgspec
+from msgspec.structs import replace
 
-from subsched.client.transport import DEFAULT_FLEET, ClientError, HistoryTransport, Transport
+from subsched.client.clusters import ClusterState, chosen
+from subsched.client.drains import POLL_SECONDS, DecidedDrain
+from subsched.client.transport import (
+    DEFAULT_FLEET,
+    ClientError,
+    ClusterTransport,
+    DrainTransport,
+    HistoryTransport,
+    Transport,
+)
 from subsched.model.api import MAX_PAGE_ITEMS
 from subsched.model.decision import Decision
 from subsched.model.decode import decode_record, delete_event
+from subsched.model.encode import cordon_event, rebalance_event, rebalance_of
 from subsched.model.errors import InvalidInput
 from subsched.model.history import HistoryPage, HistoryQuery
 from subsched.model.kinds import canonical_kind
 from subsched.model.names import checked_name, qualified_name
-from subsched.model.objects import Event
+from subsched.model.objects import Cordon, Event
+from subsched.model.reports import DrainReport
 
 EVENTS_PER_SEND = 5000  # far below what one HTTP request may hold, so that transport cuts by bytes only
 SCHEDULED_KINDS = ("Subscription/", "Task/")
+LEFTOVERS_LISTED = 100
 
 
 @dataclass(frozen=True)
@@ -130,6 +143,76 @@ class Client:
             whole.next, whole.warning = page.next, whole.warning or page.warning
             if whole.next is None or len(whole.items) >= limit:
                 return whole
+
+    async def clusters(self) -> list[ClusterState]:
+        """Every cluster, with its labels, readiness and cordon."""
+        if not isinstance(self._transport, ClusterTransport):
+            raise ClientError("this transport cannot list the clusters")
+        return await self._transport.clusters()
+
+    async def find_clusters(self, *names: str, selector: str | None = None) -> list[ClusterState]:
+        """By `namespace/name` or a bare name, or by labels as in `region=us`. InvalidInput if one matches nothing."""
+        if bool(names) == (selector is not None):
+            raise InvalidInput("give either the clusters' names, or a selector such as region=us")
+        return chosen(await self.clusters(), names, selector)
+
+    async def cordon(
+        self, *names: str, selector: str | None = None, reason: str | None = None, stop_drain: bool = False
+    ) -> list[ClusterState]:
+        """Keep new replicas off the clusters, and return them as they then are. A drain goes on unless it is stopped."""
+        found = await self.find_clusters(*names, selector=selector)
+        return await self._cordon(found, reason, drain=False if stop_drain else None)
+
+    async def drain(self, *names: str, selector: str | None = None, reason: str | None = None) -> list[ClusterState]:
+        """Cordon the clusters, and have their replicas leave by steps. `wait_drained` follows that."""
+        return await self._cordon(await self.find_clusters(*names, selector=selector), reason, drain=True)
+
+    async def uncordon(self, *names: str, selector: str | None = None) -> list[ClusterState]:
+        """End the clusters' cordons and drains. One that has the drain taint goes on draining."""
+        found = await self.find_clusters(*names, selector=selector)
+        await self.send(delete_event("Cordon", cluster.name) for cluster in found)
+        return [replace(cluster, cordon=None) for cluster in found]
+
+    async def wait_drained(
+        self, *names: str, on_progress: Callable[[DrainReport], None] = lambda _: None, timeout_seconds: float = 3600
+    ) -> DrainReport:
+        """Wait until all that can leave these clusters has left, and return what has not. Raises TimeoutError."""
+        transport = self._transport
+        with anyio.fail_after(timeout_seconds):
+            await transport.settle(())
+            clusters = [cluster.name for cluster in await self.find_clusters(*names)]
+            if isinstance(transport, DrainTransport):
+                while True:
+                    report = await transport.drains(clusters, 0)
+                    if report.is_at_rest and report.stuck:  # saying why takes the leader's time, so it is asked last
+                        report = await transport.drains(clusters, LEFTOVERS_LISTED)
+                    if report.is_at_rest:
+                        return report
+                    on_progress(report)
+                    await anyio.sleep(POLL_SECONDS)
+            async with self.follow() as stream:
+                drain = DecidedDrain(clusters, stream.current.values(), LEFTOVERS_LISTED)
+                report = await drain.until_at_rest(aiter(stream), on_progress)
+            draining = {cluster.name for cluster in await self.clusters() if cluster.is_draining}
+            report.clusters, report.not_draining = sorted(draining & {*clusters}), sorted({*clusters} - draining)
+            return report
+
+    async def rebalance(self, *subscriptions: str, namespace: str | None = None) -> str:
+        """Ask once for a rebalance of some `namespace/name`, of a namespace, or else of all. Returns the event's key."""
+        event = rebalance_event(rebalance_of(subscriptions, namespace))
+        await self.send([event])
+        return event.key
+
+    async def _cordon(self, found: list[ClusterState], reason: str | None, *, drain: bool | None) -> list[ClusterState]:
+        """What is None stays as it is."""
+        cordons = []
+        for cluster in found:
+            old = cluster.cordon or Cordon(cluster.name)
+            cordons.append(
+                Cordon(old.cluster, old.drain if drain is None else drain, old.reason if reason is None else reason)
+            )
+        await self.send([cordon_event(cordon) for cordon in cordons])
+        return [replace(cluster, cordon=cordon) for cluster, cordon in zip(found, cordons, strict=True)]
 
     @asynccontextmanager
     async def follow(self) -> AsyncIterator[DecisionStream]:

@@ -9,6 +9,7 @@ from urllib.parse import quote
 import httpx
 import msgspec
 
+from subsched.client.clusters import ClusterState, as_reported
 from subsched.client.transport import ClientError
 from subsched.model.api import (
     API_PREFIX,
@@ -25,7 +26,7 @@ from subsched.model.errors import InvalidInput
 from subsched.model.history import HistoryPage, HistoryQuery
 from subsched.model.limits import MAX_RECORD_BYTES
 from subsched.model.objects import Event
-from subsched.model.reports import ClusterReport, Explanation, SubscriptionReport, WhatIf
+from subsched.model.reports import ClusterReport, DrainReport, Explanation, SubscriptionReport, WhatIf
 from subsched.runtime.settings import is_loopback, read_token
 
 Body = TypeVar("Body")
@@ -34,6 +35,7 @@ Query = Mapping[str, str | float | None]
 DEFAULT_SERVER = "http://127.0.0.1:8080"
 TIMEOUT = httpx.Timeout(75, connect=5)  # longer than the server's own limits, so that its message is the one shown
 MAX_SINGLE_LOOKUPS = 50  # past this, reading every decision is the quicker way
+MAX_QUERY_BYTES = 32_000
 
 
 class NotFound(ClientError):
@@ -97,6 +99,14 @@ class HttpApi:
     async def history(self, query: HistoryQuery, limit: int, after: int | None) -> HistoryPage:
         parameters = msgspec.structs.asdict(query) | {"limit": limit, "after": after}
         return await self._call(HistoryPage, "history", parameters)
+
+    async def drains(self, clusters: Sequence[str], limit: int) -> DrainReport:
+        """Where the names do not fit in an address, it is of every drain."""
+        names = ",".join(clusters)
+        fits = len(quote(names, safe="")) <= MAX_QUERY_BYTES and not any("," in name for name in clusters)
+        report = await self._call(DrainReport, "drains", {"clusters": names if fits else None, "limit": limit})
+        report.not_draining = sorted(set(clusters).difference(report.clusters))
+        return report
 
     async def what_if(self, events: Sequence[Event], drain: Sequence[str]) -> WhatIf:
         return await self._call(WhatIf, "what-if", {}, WhatIfRequest(tuple(_sources(events)), tuple(drain)))
@@ -188,6 +198,12 @@ class HttpTransport:
 
     async def history(self, query: HistoryQuery, limit: int, after: int | None) -> HistoryPage:
         return await self._api.history(query, limit, after)
+
+    async def clusters(self) -> list[ClusterState]:
+        return [as_reported(report) for report in await self._api.clusters(None)]
+
+    async def drains(self, clusters: Sequence[str], limit: int) -> DrainReport:
+        return await self._api.drains(clusters, limit)
 
     @asynccontextmanager
     async def follow(self) -> AsyncIterator[tuple[dict[str, Decision], AsyncIterator[Decision]]]:

@@ -9,6 +9,7 @@ from typing import Self
 import anyio
 import msgspec
 
+from subsched.client.clusters import ClusterEvents, ClusterState
 from subsched.client.transport import ClientError
 from subsched.model.dead_letter import DeadLetter
 from subsched.model.decision import DECISION_FORMAT, Decision, decode_decision
@@ -96,6 +97,14 @@ class KafkaTransport:
     async def history(self, query: HistoryQuery, limit: int, after: int | None) -> HistoryPage:
         with _as_client_error():
             return await look_up(self._log, query, limit, after)
+
+    async def clusters(self) -> list[ClusterState]:
+        events = ClusterEvents()
+        with _as_client_error():
+            async for _, records in read_range(self._log, Topic.EVENTS):
+                for record in records:
+                    events.read(record)
+        return events.clusters()
 
     @asynccontextmanager
     async def follow(self) -> AsyncIterator[tuple[dict[str, Decision], AsyncIterator[Decision]]]:

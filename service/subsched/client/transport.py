@@ -4,9 +4,11 @@ from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol, runtime_checkable
 
+from subsched.client.clusters import ClusterState
 from subsched.model.decision import Decision
 from subsched.model.history import HistoryPage, HistoryQuery
 from subsched.model.objects import Event
+from subsched.model.reports import DrainReport
 
 DEFAULT_FLEET = "default"
 
@@ -35,3 +37,17 @@ class HistoryTransport(Protocol):
 
     async def history(self, query: HistoryQuery, limit: int, after: int | None) -> HistoryPage:
         """One page. It may be short or empty, and yet have a `next`."""
+
+
+@runtime_checkable
+class ClusterTransport(Protocol):
+    """What a transport adds if it can list the clusters, which cordons and drains need."""
+
+    async def clusters(self) -> list[ClusterState]: ...
+
+
+@runtime_checkable
+class DrainTransport(Protocol):
+    """What a transport adds if it can ask the leader. With any other, a drain is followed by its decisions."""
+
+    async def drains(self, clusters: Sequence[str], limit: int) -> DrainReport: ...

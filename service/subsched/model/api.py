@@ -11,6 +11,7 @@ API_PREFIX = "/api/v1"
 MAX_BODY_BYTES = 8 << 20
 MAX_BODY_EVENTS = 100_000
 MAX_PAGE_ITEMS = 5000
+MAX_LEFTOVERS = 1000
 
 Item = TypeVar("Item")
 
@@ -118,7 +119,7 @@ class Receipt(Report):
 
 
 class WhatIfRequest(Report, forbid_unknown_fields=True):
-    """Events to try, and clusters to drain."""
+    """Events to try, and clusters to drain: each a name, or a selector such as region=us."""
 
     events: Annotated[tuple[Raw, ...], Meta(max_length=MAX_BODY_EVENTS)] = ()
     drain: tuple[str, ...] = ()

@@ -11,9 +11,10 @@ from subsched.model.config import Config
 from subsched.model.decision import Decision
 from subsched.model.errors import InvalidInput
 from subsched.model.history import HistoryPage
-from subsched.model.reports import ClusterReport, Explanation, SubscriptionReport, WhatIf
+from subsched.model.reports import ClusterReport, DrainReport, Explanation, SubscriptionReport, WhatIf
 from subsched.runtime.service import Service
 from subsched.web.decisions import Decisions
+from subsched.web.drains import Drains
 from subsched.web.events import Events
 from subsched.web.guard import DASHBOARD, PAGE, STATIC_PREFIX
 from subsched.web.health import Health
@@ -37,6 +38,7 @@ class App(Starlette):
             Operation("/explain/{namespace}/{name}", reading.explain_subscription, Explanation),
             Operation("/clusters", reading.list_clusters, api.ClusterPage),
             Operation("/clusters/{namespace}/{name}", reading.get_cluster, ClusterReport),
+            Operation("/drains", Drains(service).get_drains, DrainReport),
             Operation("/map", reading.get_map, api.FleetMap),
             Operation("/queues", reading.get_queues, api.Queues),
             Operation("/decisions", self.decisions.follow_decisions, Decision, JSON_LINES),

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from subsched.model.api import MAX_PAGE_ITEMS
+from subsched.model.api import MAX_LEFTOVERS, MAX_PAGE_ITEMS
 from subsched.model.reports import QueueName
 
 Limit = Annotated[int, Meta(ge=1, le=MAX_PAGE_ITEMS)]
@@ -26,6 +26,9 @@ class SubscriptionListing(Listing):
     kind: Kind | None = None
     phase: Literal["Scheduled", "Partial", "Unschedulable"] | None = None
     queue: QueueName | None = None
+    stranded: Annotated[bool, Meta(description="Only those that hold something on a cluster that is not ready.")] = (
+        False
+    )
 
 
 class Named(InFleet):
@@ -43,6 +46,11 @@ class NamedSubscription(Named):
 
 class Explaining(NamedSubscription):
     limit: Annotated[Limit, Meta(description="How many clusters to list.")] = 100
+
+
+class Draining(InFleet):
+    clusters: Annotated[str, Meta(description="Each as namespace/name, with commas. Left out: all that drain.")] = ""
+    limit: Annotated[int, Meta(ge=0, le=MAX_LEFTOVERS, description="How many to list of those that are stuck.")] = 100
 
 
 class Following(InFleet):

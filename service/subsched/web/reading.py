@@ -38,6 +38,8 @@ class Reading:
         """List subscriptions and tasks."""
         engine = self._leading(query) if query.queue else self._warm(query)
         keys = engine.queue.keys(query.queue) if query.queue else listings.subscription_keys(engine)
+        if query.stranded:
+            keys = list(set(listings.stranded_keys(engine)).intersection(keys))
         decisions = engine.decisions
 
         def matching(keys: list[str]) -> list[str]:
