@@ -1,4 +1,5 @@
 # After a minute fleet/dublin stops answering: subsched simulate examples/fleet examples/outage.yaml
+# What it would strand: subsched what-if examples/fleet -f examples/outage.yaml
 time: 60
 type: MODIFIED
 object:

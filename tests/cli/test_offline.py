@@ -123,6 +123,12 @@ def test_the_sample_fleet_does_what_its_comments_say():
     web = [decision for decision in timeline if decision["subscription"] == "shop/web"]
     assert [(d["time"], "fleet/dublin" in d["bindingClusters"]) for d in web] == [(0, True), (360, False)]
 
+    drained = {d["subscription"]: d for d in subsched("simulate", SAMPLE, EXAMPLES / "drain.yaml", "-o", "json").json}
+    assert (drained["shop/web"]["cause"]["what"], drained["shop/web"]["bindingClusters"]) == (
+        "Drain",
+        ["fleet/dublin", "fleet/frankfurt"],
+    )
+
 
 @pytest.mark.parametrize(
     ("arguments", "advice"),
@@ -148,3 +154,12 @@ def test_an_event_that_the_engine_refuses_is_named_with_its_file_and_line(tmp_pa
     timed = [{"time": time, "type": "ADDED", "object": cluster("shop/a")} for time in (5, 1)]
     refused = subsched("simulate", write_events(tmp_path / "late.jsonl", *timed), status=2)
     assert "late.jsonl: document 2, line 2: ManagedCluster/shop/a: time 1 is before" in refused.err
+
+
+def test_plan_counts_no_silence_and_what_if_shows_what_is_stranded(fleet, tmp_path):
+    (tmp_path / "config.yaml").write_text("staleSeconds: 5\n")
+    assert subsched("plan", fleet, "--config", tmp_path / "config.yaml").out == subsched("plan", fleet).out
+    outage = subsched("what-if", SAMPLE, "-f", EXAMPLES / "outage.yaml", "-o", "jsonl").records
+    assert {one["subscription"]: one["stranded"] for one in outage if one["stranded"]} == {
+        "ops/logs": {"fleet/dublin": 1}
+    }

@@ -8,17 +8,24 @@ from tests.commands import serving, subsched, write_events
 
 
 @pytest.fixture(scope="session")
-def kafka_service(kafka_address, redis_url):
+def quick_steps(tmp_path_factory):
+    path = tmp_path_factory.mktemp("config") / "config.yaml"
+    path.write_text("settleSeconds: 0.2\n")
+    return "--config", path
+
+
+@pytest.fixture(scope="session")
+def kafka_service(kafka_address, redis_url, quick_steps):
     fleet = f"test-{uuid.uuid4().hex[:12]}"
     variables = {"SUBSCHED_KAFKA": kafka_address, "SUBSCHED_REDIS": redis_url, "SUBSCHED_FLEET": fleet}
     variables["SUBSCHED_KAFKA_GROUP"] = fleet
-    with serving(env=variables) as url:
+    with serving(*quick_steps, env=variables) as url:
         yield {**variables, "SUBSCHED_SERVER": url}
 
 
 @pytest.fixture(scope="session")
-def embedded_service():
-    with serving("--embedded") as url:
+def embedded_service(quick_steps):
+    with serving("--embedded", *quick_steps) as url:
         yield {"SUBSCHED_SERVER": url}
 
 

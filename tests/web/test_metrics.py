@@ -8,6 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from subsched.runtime.ports import Message
 from subsched.web.metrics import FAMILIES
+from tests.scenario import cordon
 from tests.web.world import cluster, subscription
 
 pytestmark = pytest.mark.anyio
@@ -40,6 +41,33 @@ async def test_metrics_tell_what_happened_and_name_no_subscription(world):
     assert value("attempts_total", result="scheduled") == value("clusters", ready="true") == 1
     assert value("decision_latency_seconds_count") == value("decision_latency_seconds_bucket", le="60.0") == 2
     assert "shop" not in str(samples)
+
+
+async def test_metrics_and_listings_show_what_is_stranded_moving_stuck_or_promised_too_much(world):
+    await world.apply(cluster("a", 6), subscription("shop/web", 2), subscription("shop/big", cpu=4))
+    await world.apply(cluster("b", 2), cordon("a", drain=True, reason="shop"))
+    await world.apply(cluster("a", 5, ready=False))
+
+    values = {(sample.name[9:], sample.labels.get("state")): sample.value for sample in await scrape(world)}
+
+    assert [values[name, None] for name in ("stranded_replicas", "draining_replicas")] == [3, 3]
+    assert [values[name, None] for name in ("overcommitted_clusters", "cordoned_clusters")] == [1, 1]
+    assert [values["moves", "under_way"], values["moves", "waiting"], values["draining_clusters", "moving"]] == [
+        1,
+        0,
+        1,
+    ]
+    drains = await world.get("drains", clusters="fleet/a,fleet/b")
+    assert (drains["moving"], drains["notDraining"], drains["leftovers"][0]["subscription"]) == (
+        1,
+        ["fleet/b"],
+        "shop/big",
+    )
+    await world.apply(subscription("shop/new"))
+    assert [one["stranded"] for one in (await world.get("subscriptions", stranded=True))["items"]] == [
+        {"fleet/a": 1},
+        {"fleet/a": 2},
+    ]
 
 
 async def test_the_alerts_and_the_grafana_dashboard_use_metrics_and_labels_that_exist(world):

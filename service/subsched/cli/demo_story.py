@@ -115,7 +115,7 @@ class Story:
         lost = f"fleet/{HOME}"
         say(
             "",
-            f"5. {lost} has an outage. Its replicas are stranded, and after {CONFIG.failover_seconds:g} s they fail over.",
+            f"5. {lost} has an outage. Its replicas are stranded for {CONFIG.failover_seconds:g} s, and fail over.",
         )
         await self._fleet.committed(await self._send(cluster(HOME, CPUS_BY_CLUSTER[HOME], ready=False)))
         if self._fleet.engine and (explanation := explain(self._fleet.engine, "Subscription/shop/db", limit=1)):
@@ -126,7 +126,7 @@ class Story:
         stable = CONFIG.stable_seconds
         say(
             "",
-            f"6. fleet/{HOME} is ready again. shop/db has `moves: Auto`, so after {stable:g} s it goes back, by steps.",
+            f"6. fleet/{HOME} is back. shop/db has `moves: Auto`, so after {stable:g} s it fails back, by steps.",
         )
         await self._send(cluster(HOME, CPUS_BY_CLUSTER[HOME]))
         await self._until("shop/db", lambda decision: decision.binding_clusters == [f"fleet/{HOME}"])

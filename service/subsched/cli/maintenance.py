@@ -1,5 +1,6 @@
 """`cordon`, `uncordon`, `drain` and `rebalance`."""
 
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Annotated
@@ -85,6 +86,8 @@ def drain(
     With --wait it exits with 1 unless they end up empty, and lists what cannot leave.
     """
 
+    from subsched.client import ClientError
+
     asked_fleet = _fleet_for_api(kafka, server, fleet)
 
     async def predict() -> list[str]:
@@ -98,10 +101,14 @@ def drain(
             if not wait:
                 return None
             await settled(client, [f"Cordon/{name}" for name in clusters], min(timeout, ANSWER_SECONDS))
-            if not (server and uses_kafka(kafka, server)):
-                return await _watch(client, clusters, timeout)
-        async with _operating(None, server, asked_fleet) as leader:  # unlike the topics, it knows why
-            return await _watch(leader, clusters, timeout)
+            deadline = time.monotonic() + timeout
+            if server and uses_kafka(kafka, server):
+                try:
+                    async with _operating(None, server, asked_fleet) as leader:  # unlike the topics, it knows why
+                        return await _watch(leader, clusters, deadline)
+                except ClientError as error:
+                    note(f"warning: following the decisions instead: {error}")
+            return await _watch(client, clusters, deadline)
 
     if dry_run:
         found = run(predict)
@@ -189,7 +196,7 @@ def _still_draining(cluster: "ClusterState") -> str:
     return ", and still draining: --stop-drain or uncordon calls that off" * cluster.is_draining
 
 
-async def _watch(client: "Client", clusters: list[str], timeout_seconds: float) -> DrainReport:
+async def _watch(client: "Client", clusters: list[str], deadline: float) -> DrainReport:
     most, last = 0, ""
 
     def show(report: DrainReport) -> None:
@@ -199,9 +206,9 @@ async def _watch(client: "Client", clusters: list[str], timeout_seconds: float) 
 
     try:
         with progress() as bar:
-            return await client.wait_drained(*clusters, on_progress=show, timeout_seconds=timeout_seconds)
+            return await client.wait_drained(*clusters, on_progress=show, timeout_seconds=deadline - time.monotonic())
     except TimeoutError:
-        raise Failure(f"gave up waiting after {timeout_seconds:g} s{last}; the drain goes on") from None
+        raise Failure(f"--timeout has passed{last}; the drain goes on") from None
 
 
 def _left(report: DrainReport) -> str:

@@ -151,7 +151,7 @@ class Client:
         return await self._transport.clusters()
 
     async def find_clusters(self, *names: str, selector: str | None = None) -> list[ClusterState]:
-        """By `namespace/name` or a bare name, or by labels as in `region=us`. InvalidInput if one matches nothing."""
+        """By `namespace/name`, a bare name, or labels as in `region=us`. InvalidInput if one matches nothing."""
         if bool(names) == (selector is not None):
             raise InvalidInput("give either the clusters' names, or a selector such as region=us")
         return chosen(await self.clusters(), names, selector)
@@ -159,7 +159,7 @@ class Client:
     async def cordon(
         self, *names: str, selector: str | None = None, reason: str | None = None, stop_drain: bool = False
     ) -> list[ClusterState]:
-        """Keep new replicas off the clusters, and return them as they then are. A drain goes on unless it is stopped."""
+        """Keep new replicas off the clusters, and return them as they then are. A drain goes on unless stopped."""
         found = await self.find_clusters(*names, selector=selector)
         return await self._cordon(found, reason, drain=False if stop_drain else None)
 

@@ -38,12 +38,15 @@ class DecidedDrain:
         return report
 
     async def until_at_rest(self, later: AsyncIterator[Decision], tell: Callable[[DrainReport], None]) -> DrainReport:
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._follow, later)
-            while not (report := self.report()).is_at_rest:
-                tell(report)
-                await anyio.sleep(POLL_SECONDS)
-            tasks.cancel_scope.cancel()
+        try:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._follow, later)
+                while not (report := self.report()).is_at_rest:
+                    tell(report)
+                    await anyio.sleep(POLL_SECONDS)
+                tasks.cancel_scope.cancel()
+        except ExceptionGroup as errors:  # a caller catches ClientError, not a group
+            raise errors.exceptions[0] from None
         return report
 
     async def _follow(self, later: AsyncIterator[Decision]) -> None:

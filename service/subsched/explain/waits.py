@@ -141,7 +141,8 @@ class Waits:
             return
         openings = {
             row: opening.since
-            for row, opening in self._state.fleet.openings.by_row.items()
+            for row, of_cluster in self._state.fleet.openings.by_row.items()
+            for opening in of_cluster
             if (is_auto or (is_static and opening.uncordoned))
             and problem.candidates.standing[row] == OPEN
             and subscription.placed_at < opening.since
