@@ -8,6 +8,7 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 from subsched.runtime.memory import MemoryBroker
+from tests.scenario import cordon
 from tests.web.world import cluster, running, subscription
 
 pytestmark = pytest.mark.anyio
@@ -67,6 +68,18 @@ async def test_markup_in_names_labels_and_messages_stays_text(browser, world):
         await page.get_by_role("dialog").get_by_role("link", name=f"fleet/{MARKUP}").click()
         await expect(page.get_by_role("dialog")).to_contain_text(f"team={MARKUP}")
         await expect(page.locator("main img, main b, dialog img, dialog b")).to_have_count(0)
+
+
+async def test_stranded_replicas_do_not_look_healthy_and_a_cordons_reason_stays_text(browser, world):
+    await world.apply(cluster("a"), subscription("shop/web"))
+    await world.apply(cluster("a", ready=False), cordon("a", reason=MARKUP))
+
+    async with visiting(browser, world) as page:
+        await expect(page.locator("#subscriptions .badge")).to_have_text("Stranded")
+        await page.locator("#subscriptions a").click()
+        await expect(page.get_by_role("dialog")).to_contain_text("it fails over from fleet/a in")
+        await page.get_by_role("dialog").get_by_role("link", name="fleet/a").click()
+        await expect(page.get_by_role("dialog")).to_contain_text(f"cordoned: {MARKUP}")
 
 
 async def test_a_large_fleet_is_paged_searched_and_mapped(browser, world):

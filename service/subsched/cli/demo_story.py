@@ -31,7 +31,7 @@ from subsched.model.decode import decode_document
 from subsched.runtime.fleet_runner import FleetRunner
 from subsched.runtime.ports import Message, Offsets
 
-CONFIG = Config(failover_seconds=3, preemption_grace_seconds=2, stable_seconds=2, settle_seconds=1)
+CONFIG = Config(failover_seconds=3, preemption_grace_seconds=2, stable_seconds=3, settle_seconds=1)
 HOME, DRAINED = "us-2", "eu-1"
 CAST = ("shop/web", "shop/checkout", "ops/agent", "shop/db", "ml/training", "ml/inference")
 MOVES = (What.FAILOVER, What.REBALANCE, What.DRAIN)

@@ -34,6 +34,7 @@ from subsched.model.reports import DrainReport
 EVENTS_PER_SEND = 5000  # far below what one HTTP request may hold, so that transport cuts by bytes only
 SCHEDULED_KINDS = ("Subscription/", "Task/")
 LEFTOVERS_LISTED = 100
+MAX_POLL_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -183,13 +184,14 @@ class Client:
             clusters = [cluster.name for cluster in await self.find_clusters(*names)]
             if isinstance(transport, DrainTransport):
                 while True:
-                    report = await transport.drains(clusters, 0)
+                    asked_at, report = anyio.current_time(), await transport.drains(clusters, 0)
                     if report.is_at_rest and report.stuck:  # saying why takes the leader's time, so it is asked last
                         report = await transport.drains(clusters, LEFTOVERS_LISTED)
                     if report.is_at_rest:
                         return report
                     on_progress(report)
-                    await anyio.sleep(POLL_SECONDS)
+                    # A large drain takes the leader a while to count, and that must stay a small part of its time.
+                    await anyio.sleep(min(MAX_POLL_SECONDS, POLL_SECONDS + 10 * (anyio.current_time() - asked_at)))
             async with self.follow() as stream:
                 drain = DecidedDrain(clusters, stream.current.values(), LEFTOVERS_LISTED)
                 report = await drain.until_at_rest(aiter(stream), on_progress)
