@@ -27,10 +27,12 @@ class Lack(Struct):
     name: str
     accounts: list[int]  # a node's and its cluster's, a cluster's, or none for the quota
     amounts: dict[str, int]
+    excused: dict[str, int] = {}  # a problem's quota may be above the cap, and a raise must make that up first
 
     def __str__(self) -> str:
         # Rounded up, so that adding as much is enough.
-        amounts = (f"{readable_quantity(name, amount, round_up=True)} {name}" for name, amount in self.amounts.items())
+        whole = {name: amount + self.excused.get(name, 0) for name, amount in self.amounts.items()}
+        amounts = (f"{readable_quantity(name, amount, round_up=True)} {name}" for name, amount in whole.items())
         return f"{self.name} is {' and '.join(amounts)} short"
 
 
@@ -108,7 +110,9 @@ def _lacks(problem: Problem, placement: Placement) -> list[Lack]:
             lacks.append(Lack(fleet.clusters.names[row], [row], amounts))
     lacks.sort(key=lambda lack: lack.name)
     if amounts := _short(fleet, problem.quota, after.quota, 0):
-        lacks.append(Lack(f"the quota of namespace {problem.spec.namespace}", [], amounts))
+        above = (problem.quota[CAPACITY] - fleet.quotas[problem.spec.namespace][CAPACITY])[:, 0].tolist()
+        excused = dict(zip(fleet.requests.resource_ids, above, strict=True))
+        lacks.append(Lack(f"the quota of namespace {problem.spec.namespace}", [], amounts, excused))
     return lacks
 
 

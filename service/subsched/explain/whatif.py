@@ -25,6 +25,8 @@ from subsched.model.objects import Cordon, Event
 from subsched.model.reports import Change, Difference, WhatIf
 from subsched.model.selection import named_or_matching
 
+LARGE_FLEET = 5000  # subscriptions; below this, a collection takes longer than the what-if
+
 Stranded = dict[str, dict[str, int]]  # by key, then by cluster
 
 
@@ -44,7 +46,8 @@ def what_if(
     before, stranded_before = dict(simulation.engine.decisions), _stranded(simulation.engine)
     if not is_at_rest:
         del simulation
-        gc.collect()  # one copy at a time
+        if len(before) > LARGE_FLEET:  # one copy at a time
+            gc.collect()
         simulation = _copy(config, snapshot, now)
         for _ in simulation.run_until(now):
             pass
