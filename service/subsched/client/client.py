@@ -200,7 +200,7 @@ class Client:
             return report
 
     async def rebalance(self, *subscriptions: str, namespace: str | None = None) -> str:
-        """Ask once for a rebalance of some `namespace/name`, of a namespace, or else of all. Returns the event's key."""
+        """Ask for one rebalance of some `namespace/name`, of a namespace, or else of all. Returns its key."""
         event = rebalance_event(rebalance_of(subscriptions, namespace))
         await self.send([event])
         return event.key
