@@ -9,6 +9,8 @@ from tests.engine.property.holdings import Holding, Ledger, by_cluster, grows
 from tests.engine.property.outlook import ELIGIBLE, LEAVE, OVERDUE, STAY, Outlook, selects, takes_new
 from tests.engine.property.reference import expected, is_growing, surely_gains
 
+FITS_BY_PREEMPTING = "it fits by preempting"
+
 
 def check_record(world, decision):
     last, holding = world.decisions.get(decision.key), Holding.of(decision)
@@ -21,8 +23,11 @@ def check_record(world, decision):
     assert decision.phase != "Unschedulable" or not holding.total(), "Unschedulable, and it holds replicas"
     assert decision.phase != "Partial" or holding.bound, "Partial, and it holds nothing"
     if last:
-        incidental = {name: getattr(last, name) for name in ("revision", "time", "message")}
+        incidental = {name: getattr(last, name) for name in ("revision", "time", "message", "cause", "owed")}
         assert replace(decision, **incidental) != last, "a decision says nothing new"
+    before = Holding.of(last) if last else Holding()
+    assert decision.cause or (holding.bound, holding.replicas) == (before.bound, before.replicas), "it gives no cause"
+    assert decision.move is None, "a move that nobody asked for"
 
 
 def check_room(view, before):
@@ -38,14 +43,19 @@ def check_room(view, before):
             continue
         amount -= reused[account, resource]
         if isinstance(account, str):
-            assert amount <= world.quota(account, resource), f"{account} is past its quota of {resource}"
+            # Room that is held for replicas that are to move is not growth.
+            moving = _held_twice(view, holding)[resource]
+            allowed = max(world.quota(account, resource), before[account, resource] + view.owed[resource])
+            assert amount - moving <= allowed, f"{account} is past its quota of {resource}"
         elif account[0] in world.clusters and (account[1] or not world.nodes[account[0]]):
             capacity, foreign = world.limits(account, resource)
             assert amount <= capacity - foreign, f"{account} is over-committed in {resource}"
 
 
-def check_changes(view, after):
+def check_changes(view, after, *, outgrown=False):
     """A subscription's own attempt adds only where it may, and moves nothing without a cause."""
+    if outgrown:
+        _check_outgrown(view, after)
     for feed, want in view.wants.items():
         kept, new = view.survivors(feed), after.places(feed)
         for cluster in by_cluster(new) - by_cluster(kept):
@@ -55,11 +65,15 @@ def check_changes(view, after):
             assert node or not view.world.nodes[cluster], "a new replica names no node"
         if view.uncounted and view.divides:
             continue
-        if is_growing(view):
+        if view.moves == "Never" and view.divides:
+            assert not (by_cluster(kept) - by_cluster(new) and by_cluster(new) - by_cluster(kept)), "it never moves"
+        if is_growing(view) or outgrown:
             regrouped = view.grouped and not view.divides
             assert regrouped or new.total() >= min(kept.total(), want.replicas), "larger requests cost it replicas"
         elif view.divides:
             _check_divided(view, want, kept, new)
+            _check_failover(view, want, by_cluster(kept), by_cluster(new))
+            _check_floor(view, want, by_cluster(kept), by_cluster(new))
         elif not view.grouped:
             for cluster, count in by_cluster(kept).items():
                 assert by_cluster(new)[cluster] >= min(count, want.replicas), f"a replica left {cluster}"
@@ -166,8 +180,25 @@ def why_not_at_rest(world, key):
     if decision.phase != "Scheduled" and view.spec.preempts:
         emptied = without_lower(world, view.spec.priority, world.ledger, {})
         if emptied != world.ledger and is_whole(Outlook(world, key, emptied)):
-            return "it fits by preempting"
+            return FITS_BY_PREEMPTING
     return None
+
+
+def without_spikes(world, ledger):
+    """As if foreign load that has not lasted `stableSeconds` were not there."""
+    ledger = Ledger(ledger)
+    for name in world.clusters:
+        for resource, spike in (world.foreign[name] - world.foreign.lasting(name, world.now)).items():
+            ledger[(name, None), resource] -= spike
+    return ledger
+
+
+def is_for_a_spike(world, key, victim_holdings):
+    """Whether it would fit without any victim, but for such load."""
+    before = Ledger(world.ledger)
+    for victim, held in victim_holdings.items():
+        before.book(victim, world.holding(victim), -1).book(victim, held)
+    return is_whole(Outlook(world, key, without_spikes(world, before)))
 
 
 def is_whole(view):
@@ -185,6 +216,46 @@ def without_lower(world, priority, ledger, holdings):
     return ledger
 
 
+def _held_twice(view, holding):
+    """The room that a nominee has beyond what it asks for."""
+    amounts = Counter()
+    for feed, want in view.wants.items() if view.divides else ():
+        room = sum(places.total() for f, takes, places in holding.nominated if f == feed and "pods" in takes)
+        extra = min(room, holding.places(feed).total() + room - want.replicas)
+        amounts.update({resource: max(0, extra) * amount for resource, amount in want.takes.items()})
+    return amounts
+
+
+def _check_outgrown(view, after):
+    """Whether it could have been whole in place is left to the oracle."""
+    assert view.divides and view.moves != "Never"
+    assert len(view.wants) > 1 or view.policy.max_clusters or view.grouped, "one free feed gains nothing by moving"
+    was_whole = not is_growing(view) and not view.afresh() and not view.constrained
+    for feed, want in view.wants.items():
+        kept, new = by_cluster(view.survivors(feed)), by_cluster(after.places(feed))
+        assert new.total() == want.replicas, "it moved, and is not whole"
+        was_whole &= kept.total() >= want.replicas and not view.lacks_nodes()
+        stranded = [name for name in kept - new if name in view.world.down_since and view.standing[name] == STAY]
+        assert not stranded or kept.total() > want.replicas or is_growing(view), f"it left {stranded} before its time"
+    assert not was_whole, "it was whole where it was"
+
+
+def _check_failover(view, want, kept, new):
+    failed = sum(count for name, count in (kept - new).items() if view.world.has_failed(name))
+    if failed and not (view.afresh() or view.constrained):
+        others = (kept - new).total() - failed + max(0, want.replicas - kept.total())
+        early = sum(count for name, count in (new - kept).items() if name in view.recovering)
+        assert early <= others, "it failed over to a cluster that has not been ready for long"
+
+
+def _check_floor(view, want, kept, new):
+    least = view.policy.min_per_cluster
+    if least and len(view.wants) == 1 and not (view.grouped or view.constrained or view.lacks_nodes()):
+        usable = set(view.eligible) - (view.recovering if kept - new else set())
+        passed = [name for name in usable if kept[name] <= new[name] < min(least, kept[name] + view.room(name, want))]
+        assert not passed or all(new[name] <= least for name in new - kept), f"{passed} are below the minimum"
+
+
 def _is_resized(view, feed):
     return view.held.takes.get(feed) != view.wants[feed].takes and is_growing(view)
 
@@ -193,11 +264,13 @@ def _check_divided(view, want, kept, new):
     assert new.total() >= min(kept.total(), want.replicas), "it gave up more replicas than it was asked to"
     clusters = {name for feed in view.wants for name, _ in view.survivors(feed)}
     limits_broken = not view.limits_hold(len(clusters), sum(want.replicas for want in view.wants.values()))
+    limits_broken |= 0 < view.policy.max_per_cluster < max(by_cluster(kept).values(), default=0)
     unsettled = view.world.decisions.get(view.key) and view.world.decisions[view.key].phase != "Scheduled"
     # Scaling down goes feed by feed, and by ineligible clusters first. `minClusters` may then need a replica moved.
     inexact = len(view.wants) > 1 or not clusters <= set(view.eligible)
     limits_broken |= inexact and view.policy.min_clusters > 1 and _scales_down(view)
-    if (view.afresh() and (view.constrained or view.grouped or view.policy.strategy is Strategy.STATIC)) or (
+    follows_weights = view.policy.strategy is Strategy.STATIC or view.policy.min_per_cluster
+    if (view.afresh() and (view.constrained or view.grouped or follows_weights)) or (
         view.constrained and (limits_broken or unsettled)
     ):
         return
@@ -231,6 +304,8 @@ def _check_constraints(view, after):
         return
     if all(view.standing[name] >= STAY for name in after.bound):
         assert view.limits_hold(len(after.bound), after.total()), "minClusters or maxClusters does not hold"
+        most = max(max(counts.values()) for counts in after.counts().values())
+        assert not 0 < view.policy.max_per_cluster < most, "replicasPerCluster.max does not hold"
     for feed, counts in after.counts().items():
         if not view.grouped and view.skew_holds(by_cluster(view.survivors(feed))):
             assert view.skew_holds(counts), "maxSkew does not hold"

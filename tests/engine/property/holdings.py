@@ -54,8 +54,18 @@ class Holding:
     def counts(self):
         return {feed: counts for feed, places in self.replicas.items() if (counts := by_cluster(places))}
 
+    def clusters(self):
+        return self.bound | {cluster for _, _, places in self.nominated for cluster, _ in places}
+
     def total(self):
         return sum(places.total() for places in self.replicas.values())
+
+    def amounts(self):
+        """Of the replicas that run."""
+        amounts = Counter()
+        for feed, places in self.replicas.items():
+            amounts.update({resource: places.total() * amount for resource, amount in self.takes[feed].items()})
+        return amounts
 
     def running(self):
         return Holding(self.bound, self.replicas, self.takes)
@@ -73,6 +83,9 @@ class Ledger(Counter):
             for account in {(cluster, None), (cluster, node), namespace}:
                 for resource, amount in takes.items():
                     self[account, resource] += sign * count * amount
+
+    def on(self, cluster):
+        return Counter({resource: n for (account, resource), n in self.items() if account == (cluster, None)})
 
     def book(self, key, holding, sign=1):
         for takes, places in holding.charges():

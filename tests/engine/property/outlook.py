@@ -46,11 +46,18 @@ class Outlook:
         self.ledger = Ledger(world.ledger if ledger is None else ledger)
         for _, takes, places in world.holding(key).nominated:
             self.ledger.charge(self.spec.namespace, takes, places, -1)
+        self.owed = world.owed[key]
+        reserved = Counter({r: n for (account, r), n in self.ledger.items() if account == self.spec.namespace})
+        self._allowance = reserved + self.owed
+        self.moves, self.recovering = self.spec.policy.moves or world.config.policy.moves, world.recovering()
         self.divides = self.policy.strategy is not Strategy.REPLICATION
         self.grouped = any(subscriber.keep_clusters for subscriber in self.policy.subscribers)
-        self.constrained = bool(self.policy.min_clusters or self.policy.max_clusters or self.policy.topology)
+        terms = self.policy
+        self.constrained = bool(terms.min_clusters or terms.max_clusters or terms.topology or terms.max_per_cluster)
         self.standing = {name: self._standing(name) for name in sorted(world.seen | set(world.down_since))}
-        self.unavoided = [name for name, standing in self.standing.items() if standing == ELIGIBLE]
+        self.admitted = [name for name, standing in self.standing.items() if standing == ELIGIBLE]
+        self._apply_groups()
+        self.unavoided = [name for name in self.admitted if self.standing[name] == ELIGIBLE]
         self.standing |= {name: STAY for name in self.unavoided if name in world.avoided[key]}
         self.eligible = [name for name in self.unavoided if self.standing[name] == ELIGIBLE]
 
@@ -58,14 +65,29 @@ class Outlook:
         """What may move replicas when it changes."""
         terms, static = self.policy, self.policy.strategy is Strategy.STATIC
         groups = [(s.keep_clusters, self.members(s) if static else None) for s in terms.subscribers if self.grouped]
-        weights = {name: self.weight(name) for name in self.unavoided} if static else None
-        return weights, terms.min_clusters, terms.max_clusters, {c for c in terms.topology if c.required}, groups
+        weights = {name: self.weight(name) for name in self.admitted} if static else None
+        limits = terms.min_clusters, terms.max_clusters, terms.min_per_cluster, terms.max_per_cluster
+        return weights, limits, {c for c in terms.topology if c.required}, groups
 
     def afresh(self):
-        return self.world.divided_by.get(self.key) not in (AS_ADOPTED, self.basis())
+        return self.moves != "Never" and self.world.divided_by.get(self.key) not in (AS_ADOPTED, self.basis())
+
+    def fellows(self, group):
+        """Where the other members of its `apart_group` or `together_group` are, or have room held."""
+        world, name, clusters = self.world, getattr(self.spec, group), set()
+        for key in world.ours() if name else ():
+            other, holding = world.spec(key), world.holding(key)
+            if key != self.key and (other.namespace, getattr(other, group)) == (self.spec.namespace, name):
+                clusters |= holding.clusters()
+        return clusters
+
+    def bar(self, clusters):
+        """No new replicas go there."""
+        self.standing |= {name: STAY for name in self.eligible if name in clusters}
+        self.eligible = [name for name in self.eligible if name not in clusters]
 
     def members(self, subscriber):
-        return [name for name in self.unavoided if selects(subscriber.selector, self.world.clusters[name].labels)]
+        return [name for name in self.admitted if selects(subscriber.selector, self.world.clusters[name].labels)]
 
     def weight(self, name):
         subscribers, labels = self.policy.subscribers, self.world.clusters[name].labels
@@ -103,7 +125,9 @@ class Outlook:
         return min(room, self.room_at((cluster, None), want.takes)) if unnamed else room
 
     def headroom(self, resource):
-        return max(0, self.world.quota(self.spec.namespace, resource) - self.ledger[self.spec.namespace, resource])
+        """Only growth is checked."""
+        cap = max(self.world.quota(self.spec.namespace, resource), self._allowance[resource])
+        return max(0, cap - self.ledger[self.spec.namespace, resource])
 
     def affordable(self, takes):
         return _fitting((self.headroom(resource), amount) for resource, amount in takes.items())
@@ -122,7 +146,7 @@ class Outlook:
 
     def ties(self, takes):
         """By eligible cluster: its score, then the hash."""
-        fit, worst = self.settings("ResourcesFit"), max([1, *map(self._disliked, self.unavoided)])
+        fit, worst = self.settings("ResourcesFit"), max([1, *map(self._disliked, self.admitted)])
         ties = {}
         for name in self.eligible:
             used = self.used_percent((name, None), takes)
@@ -150,6 +174,10 @@ class Outlook:
             if rule.required
         )
 
+    def most_on(self, cluster, want):
+        """Of a feed that holds nothing there."""
+        return min(self.room(cluster, want), self.policy.max_per_cluster or math.inf)
+
     def limits_hold(self, clusters, replicas):
         return min(self.policy.min_clusters, replicas) <= clusters <= (self.policy.max_clusters or math.inf)
 
@@ -168,6 +196,15 @@ class Outlook:
         taints = self.world.clusters[name].taints
         return sum(taint.effect == "PreferNoSchedule" and self.tolerated_seconds(taint) is None for taint in taints)
 
+    def _apply_groups(self):
+        world, together = self.world, self.fellows("together_group")
+        for name in self.fellows("apart_group"):
+            leaves = STAY if self.moves == "Never" else OVERDUE if self.divides else LEAVE
+            self.standing[name] = min(self.standing[name], leaves)
+        if any(not world.has_failed(name) and (name in world.clusters or name not in world.seen) for name in together):
+            allowed = together | world.holding(self.key).clusters()
+            self.standing |= {name: min(self.standing[name], STAY) for name in self.admitted if name not in allowed}
+
     def _standing(self, name):
         world, terms, cluster = self.world, self.policy, self.world.clusters.get(name)
         if name in world.seen and not (cluster and any(selects(s.selector, cluster.labels) for s in terms.subscribers)):
@@ -179,11 +216,10 @@ class Outlook:
                 return LEAVE
             barred |= taint.effect == "NoSchedule" and seconds is None
         if name in world.down_since:
-            overdue = world.down_since[name] + world.config.failover_seconds <= world.now
-            return OVERDUE if overdue and terms.strategy is not Strategy.REPLICATION else STAY
+            return OVERDUE if world.has_failed(name) and self.divides and self.moves != "Never" else STAY
         if barred or any(rule.required and rule.label not in cluster.labels for rule in terms.topology):
             return STAY
-        return ELIGIBLE if self.weight(name) else OVERDUE
+        return ELIGIBLE if self.weight(name) else STAY if self.moves == "Never" else OVERDUE
 
 
 def _fitting(free_and_amounts):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from subsched.engine import Engine
 from subsched.fleet.accounts import reserved_amount
 from subsched.model.decision import decode_decision
-from tests.engine.property import checks
+from tests.engine.property import checks, shedding
 from tests.engine.property.holdings import Holding, Ledger
 from tests.engine.property.outlook import Outlook
 from tests.engine.property.reference import expected, is_growing
@@ -22,7 +22,10 @@ class Referee:
         self.engine = Engine(config, lambda: float(self.world.now))
         self.records = []  # the decisions topic
         self.seen = Counter()  # what the run came across, so that a test can tell that it is not idle
-        self._updated = set()  # since their last attempt
+        self.own_events = {}  # what the engine wrote to the events topic, compacted
+        self._lacks_since = {}  # by subscription that is not whole
+        self._waits_since = {}  # by subscription: for a spike in usage to pass or last
+        self._could_shed_since = {}  # by cluster and subscription
         self._log = log
 
     def play(self, events):
@@ -31,19 +34,19 @@ class Referee:
             asked = self._asked()
             self.engine.apply(event)
             self.world.apply(event)
-            self._updated.update(key for key, now in self._asked().items() if now != asked.get(key))
+            self.world.updated.update(key for key, now in self._asked().items() if now != asked.get(key))
         self._instant()
 
     def wait_until(self, time):
         """Play the timers that are due before then."""
         engine = self.engine
         while (due := min(_or_never(engine.next_timer()), _or_never(engine.queue.next_deadline()))) < time:
-            self.world.now = due
+            self.world.advance(due)
             self._instant()
-        if time > self.world.now and (self.world.down_since or any(self.world.tainted_since.values())):
-            self.world.now = time - 0.5  # all times are whole seconds, so this finds a timer that was never set
+        if time > self.world.now and self._has_timers():
+            self.world.advance(time - 0.5)  # all times are whole seconds, so this finds a timer that was never set
             self._check_rest()
-        self.world.now = time
+        self.world.advance(time)
 
     def sweep(self):
         self._log(f"{self.world.now} sweep")
@@ -54,6 +57,11 @@ class Referee:
     def is_backing_off(self, key):
         state = self.engine.queue.state(key)
         return state is not None and state.insist and state.place == "backoff"
+
+    def _has_timers(self):
+        world = self.world
+        waiting = world.down_since or world.shrunk_since or self._waits_since
+        return waiting or world.config.stale_seconds or any(world.tainted_since.values())
 
     def _asked(self):
         world = self.world
@@ -73,13 +81,17 @@ class Referee:
             pass
         engine.settle()
         rejected = world.settle()
-        for decision in self._published():
+        decisions = self._published()
+        shed = [one for one in decisions if one.cause and one.cause.what == "Shrunk"]
+        for decision in [one for one in decisions if one not in shed]:
             assert decision.reason == "Rejected", "a decision was published outside an attempt"
             checks.check_rejection(world, decision.key, rejected.pop(decision.key), Holding.of(decision))
             assert self.is_backing_off(decision.key)
             self._record(decision)
         for key, clusters in rejected.items():
             checks.check_rejection(world, key, clusters, world.holding(key))
+        for decision in shed:
+            self._judge_shed(decision)
         assert not world.ended, "a Deleted decision is missing"
         engine.queue.flush_backoff()
         for _ in range(MAX_ATTEMPTS_AT_ONCE):
@@ -88,11 +100,19 @@ class Referee:
             self._attempt()
         assert not engine.queue.active_count, "the engine does not come to rest"
 
+    def _judge_shed(self, decision):
+        view, before, after = Outlook(self.world, decision.key), Ledger(self.world.ledger), Holding.of(decision)
+        shedding.check_shed(view, decision.cause.cluster, after)
+        checks.check_outcome(view, decision, after)
+        self._record(decision)
+        checks.check_room(view, before)
+        self._note_division(view, after)
+
     def _attempt(self):
         engine, world = self.engine, self.world
         key = engine.queue.front().key
         self._log(f"{world.now} attempt {key}")
-        if key in self._updated:
+        if key in self.world.updated:
             self._learn_adopted_requests(key)
         view, before, holdings = Outlook(world, key), Ledger(world.ledger), dict(world.holdings)
         waits = (until := world.holding(key).until) is not None and world.now < until
@@ -106,15 +126,16 @@ class Referee:
         after = Holding.of(own)
         for victim, decision in {one.key: one for one in shrunk}.items():  # it chose with that room free
             view.ledger.book(victim, holdings[victim], -1).book(victim, Holding.of(decision))
-        checks.check_changes(view, after)
+        outgrown = any(one.key == key and one.cause and one.cause.what == "Outgrown" for one in decisions)
+        checks.check_changes(view, after, outgrown=outgrown)
         checks.check_outcome(view, own, after)
         last = world.decisions.get(key)
-        checks.check_reason(view, own, bool(last) and last.reason == "Preempted" and key not in self._updated)
-        self._updated.discard(key)
+        checks.check_reason(view, own, bool(last) and last.reason == "Preempted" and key not in self.world.updated)
         for decision in shrunk:  # a victim's own update came first
             checks.check_changes(Outlook(world, decision.key), Holding.of(decision))
         for decision in decisions:
             self._record(decision)
+        world.updated.discard(key)
         checks.check_room(view, before)
         if any(after.places(feed) - view.held.places(feed) for feed in after.replicas) and not is_growing(view):
             assert not passed_over or until is not None, f"{passed_over} was ahead in the queue, and fitted"
@@ -124,6 +145,9 @@ class Referee:
         if victims and not shrunk:
             checks.check_preemption(world, key, victims)
             self.seen["preemptions"] += 1
+            if not waits and checks.is_for_a_spike(world, key, victims):
+                since = self._lacks_since.get(key, world.now)
+                assert since + world.config.stable_seconds <= world.now, "it preempted for load that has not lasted"
         if waits and own.nomination:
             assert after.total() <= view.held.total(), "a nominee took room while its victims were stopping"
         elif due is not None and not shrunk:
@@ -160,6 +184,7 @@ class Referee:
         """The new decisions, but for those of deletions, which are checked here."""
         records, decisions = self.engine.take_decisions(), []
         self.records += records
+        self.own_events |= self.engine.take_events()
         for at, (key, encoded) in enumerate(records):
             if encoded is None:
                 continue
@@ -167,6 +192,7 @@ class Referee:
             decision = decode_decision(encoded)
             assert decision.key == key
             self.seen[decision.reason] += 1
+            self.seen[f"cause {decision.cause and decision.cause.what}"] += 1
             if decision.phase == "Deleted":
                 last = self.world.ended.pop(0)
                 assert (key, decision.uid, decision.revision) == (last.key, last.uid, last.revision + 1)
@@ -178,13 +204,29 @@ class Referee:
     def _record(self, decision):
         checks.check_record(self.world, decision)
         self.world.record(decision)
+        if decision.phase == "Scheduled":
+            self._lacks_since.pop(decision.key, None)
+        else:
+            self._lacks_since.setdefault(decision.key, self.world.now)
 
     def _check_rest(self):
-        world = self.world
+        world, waits_since = self.world, {}
         for key in world.ours():
-            if not self.is_backing_off(key):
-                assert not (cause := checks.why_not_at_rest(world, key)), f"{key} is left alone, and {cause}"
-                assert world.decisions[key].observed_generation == world.events[key].generation
+            if self.is_backing_off(key):
+                continue
+            cause = checks.why_not_at_rest(world, key)
+            if cause == checks.FITS_BY_PREEMPTING and checks.without_spikes(world, world.ledger) != world.ledger:
+                waits_since[key] = self._waits_since.get(key, world.now)
+                assert world.now < waits_since[key] + world.config.stable_seconds, f"{key} waits too long to preempt"
+                self.seen["spikes"] += 1
+            else:
+                assert not cause, f"{key} is left alone, and {cause}"
+            assert world.decisions[key].observed_generation == world.events[key].generation
+        self._waits_since = waits_since
+        since = {pair: self._could_shed_since.get(pair, world.now) for pair in shedding.overdue_shedders(world)}
+        late = [pair for pair in since if since[pair] + world.config.queue.max_backoff_seconds < world.now]
+        assert not late, f"{late} is left alone, and could shed"
+        self._could_shed_since = since
 
     def _check_ledger(self):
         world, fleet = self.world, self.engine.state.fleet

@@ -33,7 +33,16 @@ def expected(view):
         return _replicate(view, kept)
     if not any(want.replicas for want in view.wants.values()):
         return _bind(view)
-    return None if view.constrained or len(view.wants) > 1 else _divide(view, kept)
+    if view.constrained or view.policy.min_per_cluster or len(view.wants) > 1:
+        return None
+    [(feed, want)] = view.wants.items()
+    failed = [name for name in kept[feed] if view.standing[name] == OVERDUE and view.world.has_failed(name)]
+    if failed and view.recovering.intersection(view.eligible):
+        others_move = any(view.standing[name] == OVERDUE for name in kept[feed] if name not in failed)
+        if kept[feed].total() != want.replicas or others_move or view.afresh():
+            return None  # only some of the replicas that it places may go to a recovering cluster
+        view.bar(view.recovering)
+    return _divide(view, kept)
 
 
 def is_growing(view):
@@ -59,7 +68,7 @@ def surely_gains(view):
     # Filling is greedy, which is complete for cluster limits or for one topology, and not for their mixtures.
     if others or len(terms.topology) + bool(terms.min_clusters or terms.max_clusters) > 1:
         return False
-    options = divisions(want.replicas, {name: view.room(name, want) for name in view.eligible})
+    options = divisions(want.replicas, {name: view.most_on(name, want) for name in view.eligible})
     return view.affordable(want.takes) >= want.replicas and any(
         view.limits_hold(len(counts), want.replicas) and view.skew_holds(counts) for counts in options
     )

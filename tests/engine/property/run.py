@@ -9,11 +9,13 @@ import json
 import random
 import sys
 import traceback
+from collections import Counter
 from hashlib import sha256
 
 from subsched.engine import Engine
 from subsched.engine.simulation import Simulation
 from subsched.model.decode import decode_record, delete_event
+from tests.engine.property.holdings import Ledger
 from tests.engine.property.outlook import Outlook
 from tests.engine.property.referee import Referee
 from tests.engine.property.traffic import Traffic
@@ -53,11 +55,11 @@ class Run:
         self.referee.play(events)
         if any(self._forgotten.intersection(_adopted_on(event)) for event in events):
             self._restore()
-        else:
+        elif self.twin:
             self._compare(start, self.twin.feed(events))
         if self.random.random() < 0.5:  # a standby reads the two topics in any interleaving
             self._follow()
-        for event in events:
+        for event in events + self._own_events():
             self.standby.apply(event)
         self.standby.settle()
         self.standby.verify(self.random.choice((0, 2, 100)))
@@ -65,8 +67,9 @@ class Run:
     def _wait(self, time):
         start = len(self.records)
         self.referee.wait_until(time)
-        self._compare(start, self.twin.run_until(time))
-        self.twin.now = float(time)
+        if self.twin:
+            self._compare(start, self.twin.run_until(time))
+            self.twin.now = float(time)
 
     def _compare(self, start, batches):
         ours = [encoded for _, encoded in self.records[start:] if encoded]
@@ -86,8 +89,9 @@ class Run:
     def _sweep(self):
         start = len(self.records)
         self.referee.sweep()
-        self.twin.engine.sweep()
-        self._compare(start, self.twin.feed([]))
+        if self.twin:
+            self.twin.engine.sweep()
+            self._compare(start, self.twin.feed([]))
 
     def _restore(self):
         self.log(f"{self.world.now} restore")
@@ -95,6 +99,21 @@ class Run:
         self._compare(len(self.records), self.twin.feed([]))
         self._forgotten = (self.world.seen | self.world.down_since.keys()) - self.world.clusters.keys()
         self.referee.seen["restores"] += 1
+        # A restart counts silence from nothing, and takes more to be young. Later reports may then tell the two apart.
+        if self.config.stale_seconds or ("usage" in self.traffic.features and self._recent().total()):
+            self.twin = None
+
+    def _recent(self):
+        """The reservations that are young after a restart."""
+        world, ledger = self.world, Ledger()
+        for key, decision in world.decisions.items():
+            if world.now < decision.time + self.config.startup_seconds:
+                ledger.book(key, world.holding(key))
+        return ledger
+
+    def _own_events(self):
+        records = self.referee.own_events.items()
+        return [event for key, value in records for event in decode_record(key.encode(), value)]
 
     def _rebuild(self):
         if self._topics_tell_all():
@@ -102,7 +121,7 @@ class Run:
             for key, encoded in dict(self.records).items():
                 engine.learn(key, encoded)
             deleted = [delete_event("ManagedCluster", name) for name in self.world.seen - self.world.clusters.keys()]
-            events = sorted([*self.world.events.values(), *deleted], key=lambda event: event.key)
+            events = sorted([*self.world.events.values(), *deleted, *self._own_events()], key=lambda event: event.key)
             for event in self.random.sample(events, len(events)):
                 engine.apply(event)
             self._take_over(engine, {}, "a rebuild")
@@ -127,17 +146,21 @@ class Run:
 
     def _is_steady(self, event):
         kind, _, name = event.key.partition("/")
-        return kind != "ManagedCluster" or self.world.foreign[name] == self.world.foreign_now(name)
+        world = self.world
+        return kind != "ManagedCluster" or (world.foreign[name] == world.foreign_now(name) and name not in world.silent)
 
     def _topics_tell_all(self):
-        """Neither topic says when a taint came, what was rejected, or what we held when usage was reported."""
-        world = self.world
+        """Neither topic says when a cluster changed, what was rejected, or what we held when usage was reported."""
+        world, recent = self.world, self._recent()
+        if world.recovering() or world.excess_since or world.silent:
+            return False
         for key in world.ours():
             view = Outlook(world, key)
             timed = (view.tolerated_seconds(taint) for taints in world.tainted_since.values() for taint in taints)
             if world.avoided[key] or self.referee.is_backing_off(key) or 15 in timed:
                 return False
-        return all(map(self._is_steady, world.events.values()))
+        estimates = ((name, young) for name in world.clusters for young in (recent.on(name), Counter()))
+        return all(world.foreign[name] == world.foreign_at_most(name, young) for name, young in estimates)
 
 
 def _adopted_on(event):

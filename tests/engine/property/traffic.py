@@ -11,6 +11,7 @@ from subsched.model.config import Config, ProfileConfig, QueueConfig
 FEATURES = (
     *("nodes", "tasks", "quotas", "rejections", "adoption", "versions", "priorities", "limits", "topology", "tiers"),
     *("groups", "feeds", "sources", "taints", "outages", "usage", "gpus", "unlimited", "strangers", "resizing"),
+    *("bounds", "fellows", "pinned", "silence"),
 )
 ORDERS = "priority", "fifo", "greed", "affinity", "toleration", "fair"
 STRATEGIES = "Replication", "Static", "Spread", "Binpack"
@@ -39,6 +40,10 @@ class Traffic:
             failover_seconds=rng.choice((0, 20, 60)),
             preemption_grace_seconds=rng.choice((0, 5, 30)),
             profiles=[ProfileConfig("default", {"ResourcesFit": fit, "TaintToleration": {"weight": 3}})],
+            startup_seconds=rng.choice((0, 10, 45)),
+            stable_seconds=rng.choice((0, 10, 45)),
+            stale_seconds=rng.choice((30, 90)) if self._uses("silence") else 0,
+            unreported_capacity="None" if self._uses("unlimited", 0.3) else "Unlimited",
         )
 
     def pause_seconds(self):
@@ -241,7 +246,17 @@ class Traffic:
             "schedulingBySubGroup": self._uses("groups"),
             "subscribers": subscribers,
             "clusterTolerations": tolerations,
+            "policy": self._policy(),
         }
+
+    def _policy(self):
+        rng = self.random
+        policy = {"moves": "Never"} if self._uses("pinned", 0.4) else {}
+        if self._uses("bounds"):
+            policy["replicasPerCluster"] = rng.choice(({"min": 1}, {"min": 2}, {"max": 2}, {"min": 1, "max": 3}))
+        if self._uses("fellows", 0.7):
+            policy[rng.choice(("apartGroup", "togetherGroup"))] = "g"
+        return policy
 
     def _feeds(self):
         count = self.random.choice((0, 2, 2, 3)) if self._uses("feeds") else 1

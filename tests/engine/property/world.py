@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from subsched.model.objects import DEFAULT_NEEDS, NodeRules, Rejection, Strategy
 from tests.engine.property.holdings import Holding, Ledger, amounts, by_cluster
+from tests.engine.property.reports import Capacities, Loads, Youth, capacity_in, foreign_load
 
-BIND_IF_LISTED = "cpu", "memory", "storage", "pods"
 AS_ADOPTED = "as adopted"
 
 
@@ -21,24 +21,31 @@ def differ(uid, other):
     return None not in (uid, other) and uid != other
 
 
-def capacity_in(listed, resource):
-    listed = dict(listed)
-    return listed.get(resource, math.inf if not listed or resource in BIND_IF_LISTED else 0)
-
-
 class World:
     def __init__(self, config):
         self.config, self.now = config, 0
         self.events = {}  # the last good one of each key
         self.clusters, self.nodes, self.seen = {}, defaultdict(dict), set()
-        self.down_since, self.tainted_since = {}, {}
-        self.foreign = defaultdict(dict)  # by cluster, then by resource
+        self.down_since, self.up_since, self.tainted_since = {}, {}, {}
+        self.heard_at, self.silent = {}, set()
+        self.capacities, self.youth, self.foreign = Capacities(config), Youth(config), Loads(config)
+        self.excess_since = {}  # of each cluster that has less than is reserved
+        self.shrunk_since = {}  # of those among them that have lost capacity
+        self.owed = defaultdict(Counter)  # what each subscription has lost, and may take back past its quota
+        self.updated = set()  # since their last attempt
         self.decisions, self.holdings, self.ledger = {}, {}, Ledger()
         self.before_revision = {}  # the holding that a rejection goes back to
         self.divided_by = {}  # the weights or limits that each subscription was last divided by
         self.avoided = defaultdict(set)
         self.ended = []  # the last decisions of those that are owed a Deleted one
-        self._rejections, self._lost_nodes, self._updated = {}, set(), []
+        self._rejections, self._updated, self._with_nodes, self._sizes = {}, [], set(), {}
+
+    def advance(self, now):
+        self.now = now
+        for name in self.clusters.keys() - self.silent if self.config.stale_seconds else ():
+            if (since := self.heard_at[name] + self.config.stale_seconds) <= now:
+                self.silent.add(name)
+                self.down_since.setdefault(name, since)
 
     def apply(self, event):
         known, new = self.events.get(event.key), event.object
@@ -55,8 +62,10 @@ class World:
         old = known and known.object
         if kind == "ManagedCluster":
             self._put_cluster(name, old, new)
-        elif kind == "Node" and old != new:
-            self._put_node(*name.rsplit("/", 1), new)
+        elif kind == "Node":
+            self.heard_at[name.rpartition("/")[0]] = self.now
+            if old != new:
+                self._put_node(*name.rsplit("/", 1), new)
         elif kind in ("Subscription", "Task"):
             self._updated.append(event.key)
             if new is None or replaces:
@@ -68,8 +77,13 @@ class World:
 
     def settle(self):
         """Finish an instant's events. Gives the clusters that rejected each subscription's present revision."""
-        for cluster in self._lost_nodes:
-            self.foreign[cluster] = self.foreign_now(cluster)
+        had_nodes, self._with_nodes = self._with_nodes, {name for name, nodes in self.nodes.items() if nodes}
+        for cluster in self._with_nodes - had_nodes:
+            self.foreign.set(cluster, {}, self.now)
+        for cluster in (had_nodes - self._with_nodes) & self.clusters.keys():
+            self.capacities.lose_nodes(cluster)
+            self.foreign.set(cluster, self.foreign_at_most(cluster, self.youth.on(cluster, self.now)), self.now)
+        self._note_excess(self.clusters)
         for key in self._updated:
             if (spec := self.spec(key)) and spec.adopted and key not in self.holdings:
                 self._adopt(key, spec)
@@ -80,7 +94,7 @@ class World:
             if current and self.spec(key) and rejection.cluster in last.binding_clusters:
                 rejected[key].add(rejection.cluster)
                 self.avoided[key].add(rejection.cluster)
-        self._rejections, self._lost_nodes, self._updated = {}, set(), []
+        self._rejections, self._updated = {}, []
         return rejected
 
     def record(self, decision):
@@ -90,20 +104,22 @@ class World:
         if adds or decision.reason != "Rejected" or key not in self.decisions:
             self.before_revision[key] = old
         self.decisions[key] = decision
+        self.owed[key] = Counter() if decision.phase == "Scheduled" else self._owed_after(key, new)
         self.hold(key, new)
 
-    def hold(self, key, holding):
-        self.ledger.book(key, self.holding(key), -1).book(key, holding)
-        self.holdings[key] = holding
+    def hold(self, key, holding, *, running=False):
+        old, self.holdings[key] = self.holding(key), holding
+        self.ledger.book(key, old, -1).book(key, holding)
+        self.youth.book(key, old, holding, self.now, running=running)
+        self._note_excess(self.clusters if running else [*self.excess_since])
 
     def hold_running(self, key, holding):
         """Book replicas that ran before we knew, and that were counted as foreign load."""
         before = Ledger(self.ledger)
-        self.hold(key, holding)
+        self.hold(key, holding, running=True)
         for cluster in holding.bound:
-            for resource, load in self.foreign[cluster].items():
-                account = (cluster, None), resource
-                self.foreign[cluster][resource] = max(0, load - max(0, self.ledger[account] - before[account]))
+            ours = self.ledger.on(cluster) - before.on(cluster)
+            self.foreign.set(cluster, self.foreign[cluster] - ours, self.now)
 
     def holding(self, key):
         return self.holdings.get(key) or Holding()
@@ -140,15 +156,55 @@ class World:
             return capacity, min(capacity, dict(nodes[name].requested).get(resource, 0))
         if nodes:
             return tuple(map(sum, zip(*(self.limits((cluster, name), resource) for name in nodes), strict=True)))
-        return capacity_in(self.clusters[cluster].allocatable, resource), self.foreign[cluster].get(resource, 0)
+        return self.capacities.of(cluster, resource), self.foreign[cluster][resource]
+
+    def excess(self, cluster):
+        reserved = self.ledger.on(cluster)
+        return +Counter({name: amount - self.limits((cluster, None), name)[0] for name, amount in reserved.items()})
+
+    def recovering(self):
+        """The clusters that no failover may go to yet."""
+        return {name for name, since in self.up_since.items() if self.now < since + self.config.failover_seconds}
+
+    def has_failed(self, cluster):
+        return self.down_since.get(cluster, math.inf) + self.config.failover_seconds <= self.now
 
     def quota(self, namespace, resource):
         quotas = [event.object for key, event in self.events.items() if key.startswith(f"FleetQuota/{namespace}/")]
         return min((dict(quota.hard).get(resource, math.inf) for quota in quotas), default=math.inf)
 
     def foreign_now(self, cluster):
-        usage = self.clusters[cluster].usage if cluster in self.clusters else ()
-        return {resource: max(0, used - self.ledger[(cluster, None), resource]) for resource, used in usage}
+        """What its last report would come to, if it came now."""
+        usage = self.clusters[cluster].usage if cluster in self.clusters and not self.nodes[cluster] else ()
+        return foreign_load(usage, self.ledger.on(cluster), self.youth.on(cluster, self.now), self.foreign[cluster])
+
+    def foreign_at_most(self, cluster, young):
+        """The same, where no last value is known."""
+        usage = () if self.nodes[cluster] else self.clusters[cluster].usage
+        return foreign_load(usage, self.ledger.on(cluster), young, Counter(dict(usage)))
+
+    def _owed_after(self, key, new):
+        most = self.holding(key).amounts() + self.owed[key]
+        wants, uncounted = self.wants(key)
+        if self.spec(key).policy.strategy is not Strategy.REPLICATION and (wants or uncounted):
+            most &= sum((Counter({r: w.replicas * n for r, n in w.takes.items()}) for w in wants.values()), Counter())
+        elif key in self.updated:
+            return Counter()
+        return most - new.amounts()
+
+    def _note_excess(self, clusters):
+        for name in clusters:
+            if name not in self.clusters:
+                continue
+            size = {resource: self.limits((name, None), resource)[0] for resource in ("cpu", "memory", "pods")}
+            before, self._sizes[name], excess = self._sizes.get(name, size), size, self.excess(name)
+            if not excess:
+                self.excess_since.pop(name, None)
+                self.shrunk_since.pop(name, None)
+                continue
+            self.excess_since.setdefault(name, self.now)
+            if any(size[resource] < before[resource] < math.inf for resource in size):
+                self.shrunk_since.setdefault(name, self.now)
 
     def _object(self, key):
         return self.events[key].object if key in self.events else None
@@ -156,13 +212,22 @@ class World:
     def _put_cluster(self, name, old, new):
         self.seen.add(name)
         self.clusters.pop(name, None)
+        self.silent.discard(name)
+        self.heard_at[name] = self.now
+        if old and new and new.ready and name in self.down_since:
+            self.up_since[name] = self.now
         down_since, tainted_since = self.down_since.pop(name, self.now), self.tainted_since.pop(name, {})
         if new:
             self.clusters[name] = new
             self.tainted_since[name] = {taint: tainted_since.get(taint, self.now) for taint in new.taints}
             if not new.ready:
                 self.down_since[name] = down_since
-        self.foreign[name] = self.foreign_now(name)
+            self.capacities.report(name, new.allocatable)
+        else:
+            self.capacities.forget(name)
+            for by_name in self.excess_since, self.shrunk_since, self._sizes:
+                by_name.pop(name, None)
+        self.foreign.set(name, self.foreign_now(name), self.now)
         if old != new:
             self._forgive(name)
 
@@ -172,7 +237,6 @@ class World:
         self.nodes[cluster][name] = new
         if new is None:
             del self.nodes[cluster][name]
-            self._lost_nodes.add(cluster)
         self._forgive(cluster)
 
     def _forgive(self, cluster):
@@ -183,7 +247,7 @@ class World:
         self.hold(key, Holding())
         if key in self.decisions:
             self.ended.append(self.decisions[key])
-        for by_key in self.decisions, self.holdings, self.divided_by, self.avoided, self.before_revision:
+        for by_key in self.decisions, self.holdings, self.divided_by, self.avoided, self.before_revision, self.owed:
             by_key.pop(key, None)
 
     def _adopt(self, key, spec):
