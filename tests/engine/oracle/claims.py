@@ -5,10 +5,12 @@ from dataclasses import replace
 
 from tests.engine.oracle import rules, wire
 from tests.engine.oracle.problem import REPLICATION, clusters_of, shown
-from tests.engine.oracle.search import find, find_more
+from tests.engine.oracle.search import find, find_by_moving, find_more
 
 VALID = "a placement meets every rule"
-STAYS = "what runs stays put"
+STAYS = "what runs stays put, unless it has outgrown its clusters"
+MOVES = "what can be whole only by moving is made whole"
+FEWEST = "it moves as few replicas as would do"
 FOUND = "a placement that exists is found"
 FULL = "a partial placement takes all that fits"
 NOMINATED = "it is nominated if it fits with lower priorities gone"
@@ -26,6 +28,11 @@ def judge_placement(problem, decision):
     yield from judge_rules(problem, decision)
     if witness := find(problem):
         yield FOUND, _unless(decision.phase == "Scheduled", f"{decision.reason}, although {shown(witness)} fits")
+    elif problem.held and (witness := find_by_moving(problem)):
+        yield MOVES, _unless(decision.phase == "Scheduled", f"{decision.reason}, although {shown(witness)} fits")
+        if decision.phase == "Scheduled":
+            moved, least = (problem.held - placement).total(), (problem.held - witness).total()
+            yield FEWEST, _unless(moved <= least, f"it moved {moved}, and {least} would do: {shown(witness)}")
     # The rules do not say which clusters a short sub-group keeps, nor whether to save replicas for `minClusters`.
     is_open = subscription.grouped or subscription.min_clusters
     if decision.phase != "Scheduled" and not is_open and (placement or subscription.strategy == REPLICATION):
@@ -42,12 +49,13 @@ def judge_rules(problem, decision):
         faults.append("phase")
     yield VALID, _unless(not faults, f"{shown(placement)} breaks: {', '.join(faults)}")
     if problem.held:
-        yield STAYS, _unless(placement >= problem.held, f"{shown(problem.held - placement)} left")
+        stays = placement >= problem.held or _has_outgrown(problem, decision)
+        yield STAYS, _unless(stays, f"{shown(problem.held - placement)} left")
 
 
 def judge_need(problem, decision, neighbours):
     """Whether it should have preempted. `neighbours` pairs each other subscription with what it held."""
-    if witness := find(problem):
+    if witness := find(problem) or find_by_moving(problem):
         yield NEEDED, _unless(not decision.nomination, f"{shown(witness)} fits")
     elif witness := find(_without(problem, _below(neighbours, problem.subscription.priority))):
         yield NOMINATED, _unless(decision.nomination, f"{decision.reason}, although {shown(witness)} would fit")
@@ -81,6 +89,11 @@ def judge_victims(problem, decision, neighbours, losses):
             yield USED, _unless(rules.faults(spared, promised, whole=True), f"{who} could keep {shown(piece)}")
             witness = find(spared)
             yield SPARED, witness and f"{who} could keep {shown(piece)} beside {shown(witness)}"
+
+
+def _has_outgrown(problem, decision):
+    is_said = decision.phase == "Scheduled" and decision.cause.what == "Outgrown"
+    return is_said and problem.subscription.moves and problem.subscription.strategy != REPLICATION and not find(problem)
 
 
 def _pieces(victim, lost):

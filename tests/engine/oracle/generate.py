@@ -5,11 +5,13 @@ from dataclasses import replace
 
 from tests.engine.oracle import rules
 from tests.engine.oracle.problem import (
+    APART,
     BINPACK,
     REPLICATION,
     SPREAD,
     STATIC,
     STRATEGIES,
+    TOGETHER,
     Cluster,
     Feed,
     Fleet,
@@ -38,18 +40,25 @@ SHAPES = {
     "quota": (STRATEGIES, "feeds quota", ""),
     "mixed": (STRATEGIES + DYNAMIC, "", "feeds feeds zone provider max min groups nodes quota"),
 }
+# The same, for a subscription's own `policy`.
+POLICY_SHAPES = {
+    "per-cluster": ((STATIC, *DYNAMIC), "bound", "feeds feeds zone max min nodes"),
+    "fellows": (STRATEGIES, "fellow", "feeds feeds zone max groups"),
+    "pinned": ((STATIC, *DYNAMIC), "feeds pinned", "max groups nodes"),
+}
+ALL_SHAPES = SHAPES | POLICY_SHAPES
 
 
 def draw(random, shape, priority=0):
     """A subscription, and a fleet with room to spare on which it can be placed."""
-    strategies, always, sometimes = SHAPES[shape]
+    strategies, always, sometimes = ALL_SHAPES[shape]
     while True:
         strategy = random.choice(strategies)
         features = {*always.split(), *(name for name in sometimes.split() if random.random() < 1 / 3)}
         if strategy not in DYNAMIC:
             features -= {"zone", "provider", "max", "min"}
         fleet = _fleet(random, features)
-        subscription = _subscription(random, strategy, features, fleet)
+        subscription = _with_policy(random, _subscription(random, strategy, features, fleet), features, fleet)
         if find(Problem(fleet, subscription)):
             return fleet, replace(subscription, priority=priority)
 
@@ -126,6 +135,16 @@ def _subscription(random, strategy, features, fleet):
     fewest = random.randint(2, clusters) if "min" in features else 0
     most = max(fewest, random.randint(1, clusters - 1)) if "max" in features else 0
     return replace(subscription, min_clusters=fewest, max_clusters=most)
+
+
+def _with_policy(random, subscription, features, fleet):
+    if "bound" in features:
+        subscription = replace(subscription, max_per_cluster=random.randint(1, 3))
+    if "fellow" in features:
+        for name in random.sample(sorted(fleet.clusters), random.randint(1, len(fleet.clusters) - 1)):
+            fleet.clusters[name].has_fellow = True
+        subscription = replace(subscription, group=random.choice((APART, TOGETHER)))
+    return replace(subscription, moves="pinned" not in features)
 
 
 def _subscribers(random, strategy, features, fleet):

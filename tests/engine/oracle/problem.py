@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 REPLICATION, STATIC, SPREAD, BINPACK = STRATEGIES = "Replication", "Static", "Spread", "Binpack"
+APART, TOGETHER = "apartGroup", "togetherGroup"
 
 
 class Place(NamedTuple):
@@ -22,6 +23,7 @@ class Cluster:
     labels: dict[str, str]
     taint: str = ""  # the key of a NoSchedule taint
     ready: bool = True
+    has_fellow: bool = False  # another member of the subscription's group is bound to it
 
 
 @dataclass
@@ -62,6 +64,9 @@ class Subscription:
     min_clusters: int = 0
     max_clusters: int = 0
     max_skews: dict[str, int] = field(default_factory=dict)  # by label; all are DoNotSchedule
+    max_per_cluster: int = 0  # of each feed
+    moves: bool = True
+    group: str = ""  # apartGroup or togetherGroup
     tolerations: tuple[str, ...] = ()
     priority: int = 0
     preempts: bool = True

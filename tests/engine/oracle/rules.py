@@ -5,7 +5,7 @@ Where a rule can be read in two ways, `faults` accepts both, and the search keep
 
 from itertools import combinations, permutations, product
 
-from tests.engine.oracle.problem import REPLICATION, STATIC, by_cluster, clusters_of
+from tests.engine.oracle.problem import APART, REPLICATION, STATIC, TOGETHER, by_cluster, clusters_of
 
 
 def eligible(problem):
@@ -19,6 +19,7 @@ def eligible(problem):
         and cluster.ready
         and cluster.taint in ("", *subscription.tolerations)
         and subscription.max_skews.keys() <= cluster.labels.keys()
+        and subscription.group != (APART if cluster.has_fellow else TOGETHER)
     ]
 
 
@@ -64,6 +65,10 @@ def fewest_clusters(subscription):
     return min(subscription.min_clusters, sum(feed.replicas for feed in subscription.feeds))
 
 
+def within_bound(subscription, counts):
+    return not 0 < subscription.max_per_cluster < max(counts.values(), default=0)
+
+
 def within_quota(problem, cost):
     return all(problem.others_cost[name] + cost[name] <= hard for name, hard in problem.fleet.quota.items())
 
@@ -84,6 +89,7 @@ def faults(problem, placement, *, whole):
         "quota": within_quota(problem, subscription.cost(placement)),
         "sub-groups": bool(choices),
         "maxClusters": len(bound) <= (subscription.max_clusters or len(bound)),
+        "replicasPerCluster": all(within_bound(subscription, own) for own in counts.values()),
         "minClusters": not whole or len(bound) >= fewest_clusters(subscription),
         "maxSkew": not choices or any(all(skew_holds(problem, c, among) for c in counts.values()) for among in choices),
     }

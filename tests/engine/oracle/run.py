@@ -9,7 +9,8 @@ import sys
 from collections import Counter
 from itertools import product
 
-from tests.engine.oracle.generate import SHAPES
+from tests.engine.oracle.claims import FEWEST
+from tests.engine.oracle.generate import ALL_SHAPES
 from tests.engine.oracle.stories import STORIES, play
 
 
@@ -17,7 +18,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seeds", nargs=2, type=int, default=(0, 100), metavar=("FIRST", "END"))
     parser.add_argument("--stories", nargs="+", choices=STORIES, default=STORIES)
-    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES)
+    parser.add_argument("--shapes", nargs="+", choices=ALL_SHAPES, default=ALL_SHAPES)
     parser.add_argument("--replay", nargs=3, metavar=("STORY", "SHAPE", "SEED"))
     arguments = parser.parse_args()
     if arguments.replay:
@@ -34,8 +35,8 @@ def main():
                 broken[story, claim] += 1
                 print(f"{story} {shape} {seed}: {claim}: {complaint}", flush=True)
     for (story, claim), trials in applied.items():
-        print(f"{story:<17}{claim:<56}broken in {broken[story, claim]} of {trials}")
-    sys.exit(bool(broken))
+        print(f"{story:<17}{claim:<58}broken in {broken[story, claim]} of {trials}")
+    sys.exit(any(claim != FEWEST for _, claim in broken))  # that one is measured, and not promised
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """Brute force: try every way to divide each feed's missing replicas among the places."""
 
 from collections import Counter
+from dataclasses import replace
+from itertools import product
 
 from tests.engine.oracle import rules
 from tests.engine.oracle.problem import REPLICATION, by_cluster, clusters_of
@@ -17,6 +19,16 @@ def find(problem, random=None):
         if placement and rules.within_quota(problem, problem.subscription.cost(placement)):
             return placement
     return None
+
+
+def find_by_moving(problem):
+    """A whole placement that moves the fewest of the replicas held, or None if there is none."""
+    subscription, held = problem.subscription, problem.held
+    if not subscription.moves or subscription.strategy == REPLICATION or not find(replace(problem, held=Counter())):
+        return None
+    parts = product(*(range(count, -1, -1) for count in held.values()))
+    kept = (+Counter(dict(zip(held, counts, strict=True))) for counts in sorted(parts, key=sum, reverse=True))
+    return next(filter(None, (find(replace(problem, held=part)) for part in kept)))
 
 
 def find_more(problem):
@@ -74,7 +86,8 @@ def _completions(problem, clusters, feeds, start, random):
         for division in divisions:
             extended = placement + Counter({(feed.name, place): count for place, count in division})
             too_wide = 0 < subscription.max_clusters < len(clusters_of(extended))
-            if not too_wide and rules.skew_holds(problem, by_cluster(extended, feed), eligible):
+            counts = by_cluster(extended, feed)
+            if not too_wide and rules.within_bound(subscription, counts) and rules.skew_holds(problem, counts, eligible):
                 yield from extend(extended, remaining[1:])
 
     return extend(start, feeds)

@@ -7,12 +7,12 @@ from itertools import product
 import pytest
 
 from tests.engine.oracle import claims
-from tests.engine.oracle.generate import SHAPES
+from tests.engine.oracle.generate import ALL_SHAPES
 from tests.engine.oracle.stories import STORIES, play
 
 FEW_SEEDS, MORE_SEEDS = range(10), range(10, 50)
 SAFETY = claims.VALID, claims.STAYS, claims.LOWER
-EXACTNESS = claims.FOUND, claims.FULL
+EXACTNESS = claims.FOUND, claims.FULL, claims.MOVES
 VICTIMS = claims.NOMINATED, claims.PLACED, claims.NEEDED, claims.LEVELS, claims.USED, claims.SPARED
 
 verdicts = cache(play)
@@ -23,7 +23,7 @@ def seeds(request):
     return request.param
 
 
-def broken(among, seeds, stories=STORIES, shapes=SHAPES):
+def broken(among, seeds, stories=STORIES, shapes=ALL_SHAPES):
     return "\n".join(
         f"{story} {shape} {seed}: {claim}: {complaint}"
         for story, shape, seed in product(stories, shapes, seeds)
@@ -41,7 +41,7 @@ def test_one_feed_without_limits_meets_every_claim(seeds):
     assert not broken(EXACTNESS + VICTIMS, seeds, shapes=["one-feed"])
 
 
-@pytest.mark.parametrize("shape", [shape for shape in SHAPES if shape != "one-feed"])
+@pytest.mark.parametrize("shape", [shape for shape in ALL_SHAPES if shape != "one-feed"])
 def test_what_fits_is_placed(shape, seeds):
     assert not broken(EXACTNESS, seeds, shapes=[shape])
 
@@ -52,5 +52,5 @@ def test_preemption_is_exact(claim, seeds):
 
 
 def test_the_seeds_put_every_claim_to_the_test():
-    applied = Counter(claim for trial in product(STORIES, SHAPES, FEW_SEEDS) for claim in verdicts(*trial))
+    applied = Counter(claim for trial in product(STORIES, ALL_SHAPES, FEW_SEEDS) for claim in verdicts(*trial))
     assert [claim for claim in SAFETY + EXACTNESS + VICTIMS if applied[claim] < 20] == []

@@ -12,6 +12,7 @@ from tests.engine.oracle import generate
 from tests.engine.oracle.problem import (
     REPLICATION,
     SPREAD,
+    TOGETHER,
     Cluster,
     Feed,
     Fleet,
@@ -34,7 +35,7 @@ def every_division(problem):
 
 def test_the_search_finds_a_placement_exactly_where_enumeration_does():
     outcomes = Counter()
-    for shape, seed in product(generate.SHAPES, range(25)):
+    for shape, seed in product(generate.ALL_SHAPES, range(25)):
         random = Random(f"{shape} {seed}")
         fleet, web = generate.draw(random, shape)
         generate.tighten(random, fleet, web, Counter())
@@ -59,6 +60,8 @@ def test_the_search_finds_a_placement_exactly_where_enumeration_does():
         ({}, "a a c", ["a replica names no node"]),
         ({}, "a a c/n2", ["node rules"]),
         ({"max_clusters": 2}, "a b c/n1", ["maxClusters"]),
+        ({"max_per_cluster": 1}, "a a b", ["replicasPerCluster"]),
+        ({"group": TOGETHER}, "a a b", ["eligibility"]),
         ({"min_clusters": 3}, "a a b", ["minClusters"]),
         ({"max_skews": {"zone": 1}}, "a a b", ["maxSkew"]),
         ({"max_skews": {"zone": 1}}, "a a c/n1", []),

@@ -19,6 +19,9 @@ class Trial:
         self.scenario = Scenario()
         self.subscriptions, self.placements, self._documents = {}, {}, []
         self.fleet, self.web = generate.draw(self.random, shape, priority)
+        if self.web.group:
+            self.send()
+            self.send_documents(wire.fellow_document(self.fleet, self.web))
         if grows:
             self.send(generate.smaller(self.random, self.web))
             if self.decision.phase != "Scheduled":

@@ -29,6 +29,7 @@ def subscription_document(subscription):
         "clusterTolerations": [{"key": key, "operator": "Exists"} for key in subscription.tolerations],
         "priority": subscription.priority,
         "preemptionPolicy": "PreemptLowerPriority" if subscription.preempts else "Never",
+        "policy": _policy(subscription),
     }
     if subscription.strategy in (SPREAD, BINPACK):
         spreads = [{"topologyKey": label, "maxSkew": skew} for label, skew in subscription.max_skews.items()]
@@ -37,6 +38,13 @@ def subscription_document(subscription):
     build = {REPLICATION: scenario.replicated, STATIC: scenario.static, SPREAD: scenario.spread}
     feeds = [_feed(feed) for feed in subscription.feeds]
     return build.get(subscription.strategy, scenario.binpack)(feeds, subscription.name, **spec)
+
+
+def fellow_document(fleet, subscription):
+    """The other member of its group. It takes no room."""
+    homes = [scenario.where(id=name) for name, cluster in fleet.clusters.items() if cluster.has_fellow]
+    anywhere = [{"operator": "Exists"}]
+    return scenario.replicated(0, "fellow", on=homes, clusterTolerations=anywhere, policy={subscription.group: "g"})
 
 
 def placement_of(decision):
@@ -61,6 +69,12 @@ def nomination_of(decision):
 
 def last_name(key):
     return key.rpartition("/")[2]
+
+
+def _policy(subscription):
+    policy = {} if subscription.moves else {"moves": "Never"}
+    policy |= {"replicasPerCluster": {"max": subscription.max_per_cluster}} if subscription.max_per_cluster else {}
+    return policy | ({subscription.group: "g"} if subscription.group else {})
 
 
 def _add(placement, feed, cluster, count, by_node):

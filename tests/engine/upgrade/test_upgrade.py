@@ -80,6 +80,12 @@ def moved(sample, decisions):
     return [decision for decision in decisions if placement_of(before[decision.key]) - placement_of(decision)]
 
 
+def can_outgrow(spec):
+    """One feed that may use any number of clusters gains nothing by moving."""
+    limits = spec.get("dividingScheduling", {}).get("dynamicDividing", {})
+    return len(spec["feeds"]) > 1 or spec.get("schedulingBySubGroup") or limits.get("maxClusters")
+
+
 def republished(sample, decisions):
     before = last_decisions(sample)
     return [decision for decision in decisions if before[decision.key].phase == "Scheduled"]
@@ -114,7 +120,7 @@ def test_a_change_of_no_consequence_to_every_cluster_moves_nothing(sample, fleet
     assert (moved(sample, fleet.decisions), republished(sample, fleet.decisions)) == ([], [])
 
 
-def test_the_first_growth_afterwards_moves_nothing(sample, fleet):
+def test_the_first_growth_afterwards_moves_only_what_outgrows_its_clusters(sample, fleet):
     """A release that misread a stored `basis` would divide afresh here, if it had not on opening."""
     before = last_decisions(sample)
     grown = {
@@ -125,7 +131,10 @@ def test_the_first_growth_afterwards_moves_nothing(sample, fleet):
         subscription["metadata"]["generation"] += 1
     fleet.send(*grown.values())
     assert grown.keys() <= {decision.key for decision in fleet.decisions}
-    assert moved(sample, fleet.decisions) == []
+    first_moves = {decision.key: decision for decision in reversed(moved(sample, fleet.decisions))}
+    for key, decision in first_moves.items():
+        assert key in grown and (decision.phase, decision.cause.what) == ("Scheduled", "Outgrown")
+        assert can_outgrow(grown[key]["spec"]), key
 
 
 def test_the_samples_hold_every_kind_of_placement():
