@@ -27,29 +27,24 @@ def check_record(world, decision):
         assert replace(decision, **incidental) != last, "a decision says nothing new"
     before = Holding.of(last) if last else Holding()
     assert decision.cause or (holding.bound, holding.replicas) == (before.bound, before.replicas), "it gives no cause"
-    assert decision.move is None, "a move that nobody asked for"
 
 
 def check_room(view, before):
-    """Whatever grew since the ledger `before` is within its capacity or its quota."""
-    world, reused = view.world, Ledger()
-    holding = world.holding(view.key)
-    if any(takes != view.wants[f].takes for f, takes in holding.takes.items() if f in view.wants) and holding.nominated:
-        reused.book(
-            view.key, holding.running()
-        )  # larger replicas may be promised room that its smaller ones will leave
-    for (account, resource), amount in world.ledger.items():
-        if amount <= before[account, resource]:
-            continue
-        amount -= reused[account, resource]
-        if isinstance(account, str):
-            # Room that is held for replicas that are to move is not growth.
-            moving = _held_twice(view, holding)[resource]
-            allowed = max(world.quota(account, resource), before[account, resource] + view.owed[resource])
-            assert amount - moving <= allowed, f"{account} is past its quota of {resource}"
-        elif account[0] in world.clusters and (account[1] or not world.nodes[account[0]]):
+    """Whatever grew since the ledger `before` is within its capacity."""
+    world = view.world
+    for account, resource, amount in _grown(view, before, world.ledger):
+        if not isinstance(account, str) and account[0] in world.clusters and (account[1] or not world.nodes[account[0]]):
             capacity, foreign = world.limits(account, resource)
             assert amount <= capacity - foreign, f"{account} is over-committed in {resource}"
+
+
+def check_quota(view, before, after):
+    """Only growth is checked: not what it is owed, nor room that is held for replicas that are to move."""
+    moving = _held_twice(view, view.world.holding(view.key))
+    for account, resource, amount in _grown(view, before, after):
+        if isinstance(account, str):
+            allowed = max(view.world.quota(account, resource), before[account, resource] + view.owed[resource])
+            assert amount - moving[resource] <= allowed, f"{account} is past its quota of {resource}"
 
 
 def check_changes(view, after, *, outgrown=False):
@@ -214,6 +209,14 @@ def without_lower(world, priority, ledger, holdings):
             for takes, places in holding.charges():
                 ledger.charge(None, takes, places, -1)
     return ledger
+
+
+def _grown(view, before, after):
+    """Larger replicas may be promised room that its smaller ones will leave."""
+    holding, reused = view.world.holding(view.key), Ledger()
+    if any(takes != view.wants[f].takes for f, takes in holding.takes.items() if f in view.wants) and holding.nominated:
+        reused.book(view.key, holding.running())
+    return [(*entry, amount - reused[entry]) for entry, amount in after.items() if amount > before[entry]]
 
 
 def _held_twice(view, holding):

@@ -201,7 +201,8 @@ class Outlook:
         for name in self.fellows("apart_group"):
             leaves = STAY if self.moves == "Never" else OVERDUE if self.divides else LEAVE
             self.standing[name] = min(self.standing[name], leaves)
-        if any(not world.has_failed(name) and (name in world.clusters or name not in world.seen) for name in together):
+        lasting = together and together - world.draining() - (world.seen - world.clusters.keys())
+        if not all(map(world.has_failed, lasting)):
             allowed = together | world.holding(self.key).clusters()
             self.standing |= {name: min(self.standing[name], STAY) for name in self.admitted if name not in allowed}
 
@@ -217,6 +218,7 @@ class Outlook:
             barred |= taint.effect == "NoSchedule" and seconds is None
         if name in world.down_since:
             return OVERDUE if world.has_failed(name) and self.divides and self.moves != "Never" else STAY
+        barred |= world.is_cordoned(name)
         if barred or any(rule.required and rule.label not in cluster.labels for rule in terms.topology):
             return STAY
         return ELIGIBLE if self.weight(name) else STAY if self.moves == "Never" else OVERDUE

@@ -39,14 +39,16 @@ class Referee:
 
     def wait_until(self, time):
         """Play the timers that are due before then."""
-        engine = self.engine
-        while (due := min(_or_never(engine.next_timer()), _or_never(engine.queue.next_deadline()))) < time:
+        while (due := self.next_due()) < time:
             self.world.advance(due)
             self._instant()
         if time > self.world.now and self._has_timers():
             self.world.advance(time - 0.5)  # all times are whole seconds, so this finds a timer that was never set
             self._check_rest()
         self.world.advance(time)
+
+    def next_due(self):
+        return min(_or_never(self.engine.next_timer()), _or_never(self.engine.queue.next_deadline()))
 
     def sweep(self):
         self._log(f"{self.world.now} sweep")
@@ -106,6 +108,7 @@ class Referee:
         checks.check_outcome(view, decision, after)
         self._record(decision)
         checks.check_room(view, before)
+        checks.check_quota(view, before, self.world.ledger)
         self._note_division(view, after)
 
     def _attempt(self):
@@ -137,6 +140,8 @@ class Referee:
             self._record(decision)
         world.updated.discard(key)
         checks.check_room(view, before)
+        checks.check_quota(view, before, world.ledger)
+        assert own.move is None, "a move that nobody asked for"
         if any(after.places(feed) - view.held.places(feed) for feed in after.replicas) and not is_growing(view):
             assert not passed_over or until is not None, f"{passed_over} was ahead in the queue, and fitted"
         if waits and own.nomination and not victims:

@@ -24,21 +24,27 @@ STEPS = 40
 
 
 class Run:
+    traffic_type, referee_type = Traffic, Referee
+
     def __init__(self, seed, log=lambda line: None):
-        self.traffic, self.random, self.log = Traffic(seed), random.Random(f"checks {seed}"), log
+        self.traffic, self.random, self.log = self.traffic_type(seed), random.Random(f"checks {seed}"), log
         self.config = self.traffic.config
-        self.referee = Referee(self.config, log)
-        self.world, self.engine, self.records = self.referee.world, self.referee.engine, self.referee.records
+        self.referee = self.referee_type(self.config, log)
+        self.world, self.records = self.referee.world, self.referee.records
         self.twin = Simulation(self.config)
         self._forgotten = set()  # absent clusters: a snapshot need not say whether they were deleted or never seen
         self.standby, self._learned = self._follower(), 0
 
+    @property
+    def engine(self):
+        return self.referee.engine
+
     def play(self):
         self.log(f"{sorted(self.traffic.features)} {self.config}")
-        self._step(_decoded(self.traffic.opening()))
+        self._step(decoded(self.traffic.opening()))
         for _ in range(STEPS):
             self._wait(self.world.now + self.traffic.pause_seconds())
-            self._step(_decoded(self.traffic.batch(self.world.decisions)))
+            self._step(decoded(self.traffic.batch(self.world.decisions)))
             for check in self._resend, self._sweep, self._restore, self._rebuild:
                 if self.random.random() < 0.08:
                     check()
@@ -168,22 +174,22 @@ def _adopted_on(event):
     return adopted.clusters if adopted else ()
 
 
-def _decoded(documents):
+def decoded(documents):
     return [event for document in documents for event in decode_record(None, json.dumps(document).encode())]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def main(run_type, description):
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seeds", nargs=2, type=int, default=(0, 1000), metavar=("FIRST", "END"))
     parser.add_argument("--replay", type=int, metavar="SEED")
     arguments = parser.parse_args()
     if arguments.replay is not None:
-        print(Run(arguments.replay, print).play().digest())
+        print(run_type(arguments.replay, print).play().digest())
         return
     seeds, failed = range(*arguments.seeds), 0
     for seed in seeds:
         try:
-            Run(seed).play()
+            run_type(seed).play()
         except Exception as error:
             failed += 1
             frame = traceback.extract_tb(error.__traceback__)[-1]
@@ -193,4 +199,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(Run, __doc__)

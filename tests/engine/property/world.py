@@ -9,6 +9,7 @@ from tests.engine.property.holdings import Holding, Ledger, amounts, by_cluster
 from tests.engine.property.reports import Capacities, Loads, Youth, capacity_in, foreign_load
 
 AS_ADOPTED = "as adopted"
+DRAIN_TAINT = "subsched/drain"
 
 
 class Want(NamedTuple):
@@ -166,6 +167,13 @@ class World:
         """The clusters that no failover may go to yet."""
         return {name for name, since in self.up_since.items() if self.now < since + self.config.failover_seconds}
 
+    def draining(self):
+        tainted = {name for name, one in self.clusters.items() if any(t.key == DRAIN_TAINT for t in one.taints)}
+        return tainted | {event.object.cluster for event in self._cordons() if event.object.drain}
+
+    def is_cordoned(self, cluster):
+        return f"Cordon/{cluster}" in self.events or any(t.key == DRAIN_TAINT for t in self.clusters[cluster].taints)
+
     def has_failed(self, cluster):
         return self.down_since.get(cluster, math.inf) + self.config.failover_seconds <= self.now
 
@@ -182,6 +190,9 @@ class World:
         """The same, where no last value is known."""
         usage = () if self.nodes[cluster] else self.clusters[cluster].usage
         return foreign_load(usage, self.ledger.on(cluster), young, Counter(dict(usage)))
+
+    def _cordons(self):
+        return [event for key, event in self.events.items() if key.startswith("Cordon/")]
 
     def _owed_after(self, key, new):
         most = self.holding(key).amounts() + self.owed[key]
