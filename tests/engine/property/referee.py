@@ -26,12 +26,12 @@ class Referee:
         self._lacks_since = {}  # by subscription that is not whole
         self._waits_since = {}  # by subscription: for a spike in usage to pass or last
         self._could_shed_since = {}  # by cluster and subscription
-        self._log = log
+        self._changed_at, self._log = 0, log
 
     def play(self, events):
         for event in events:
             self._log(f"{self.world.now} > {event.source.decode()}")
-            asked = self._asked()
+            asked, self._changed_at = self._asked(), self.world.now
             self.engine.apply(event)
             self.world.apply(event)
             self.world.updated.update(key for key, now in self._asked().items() if now != asked.get(key))
@@ -59,6 +59,12 @@ class Referee:
     def is_backing_off(self, key):
         state = self.engine.queue.state(key)
         return state is not None and state.insist and state.place == "backoff"
+
+    def may_shed(self):
+        """Room that is freed is offered to a shrunk cluster within a backoff, and by a new leader at once."""
+        world = self.world
+        is_due = any(since + world.config.failover_seconds <= world.now for since in world.shrunk_since.values())
+        return is_due and world.now <= self._changed_at + world.config.queue.max_backoff_seconds
 
     def _has_timers(self):
         world = self.world
@@ -209,6 +215,7 @@ class Referee:
     def _record(self, decision):
         checks.check_record(self.world, decision)
         self.world.record(decision)
+        self._changed_at = self.world.now
         if decision.phase == "Scheduled":
             self._lacks_since.pop(decision.key, None)
         else:

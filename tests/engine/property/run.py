@@ -49,8 +49,10 @@ class Run:
                 if self.random.random() < 0.08:
                     check()
         self._sweep()
-        self._follow()
-        self._take_over(self.standby, self.engine.snapshot()["notes"], "a standby")
+        while self.referee.may_shed():
+            self._wait(self.world.now + 1)
+            self._step([])
+        self._hand_over()
         return self
 
     def digest(self):
@@ -101,6 +103,9 @@ class Run:
 
     def _restore(self):
         self.log(f"{self.world.now} restore")
+        if self.referee.may_shed():
+            self.twin = None
+            return
         self.twin = Simulation(self.config, snapshot=self.engine.snapshot(), now=float(self.world.now))
         self._compare(len(self.records), self.twin.feed([]))
         self._forgotten = (self.world.seen | self.world.down_since.keys()) - self.world.clusters.keys()
@@ -132,6 +137,11 @@ class Run:
                 engine.apply(event)
             self._take_over(engine, {}, "a rebuild")
             self.referee.seen["rebuilds"] += 1
+
+    def _hand_over(self):
+        if not self.referee.may_shed():
+            self._follow()
+            self._take_over(self.standby, self.engine.snapshot()["notes"], "a standby")
 
     def _follower(self):
         return Engine(self.config, lambda: float(self.world.now), following=True)

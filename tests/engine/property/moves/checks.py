@@ -102,6 +102,8 @@ def _could_swap(view, drained):
 def _added(decision):
     added = Holding()
     for room in decision.move.added if is_stepping(decision) else ():
+        if not room.feed:  # a copy that has no replicas
+            continue
         added.replicas[room.feed] = Counter({(name, None): count for name, count in room.clusters.items()})
         added.takes[room.feed] = Holding.of(decision).takes[room.feed]
     return added

@@ -6,6 +6,7 @@ python -m tests.engine.property.moves.run --replay 17        one seed, with ever
 
 from subsched.engine import Engine
 from tests.engine.property import run
+from tests.engine.property.holdings import Holding
 from tests.engine.property.moves.checks import is_stepping
 from tests.engine.property.moves.referee import MoveReferee
 from tests.engine.property.moves.traffic import MoveTraffic
@@ -54,15 +55,13 @@ class Run(run.Run):
         if "auto" in self.traffic.features or "Static" in self.traffic.strategies:
             self.twin = None  # it does not know when a subscription was first placed
 
-    def _hand_over(self):
-        self._follow()
-        self._take_over(self.standby, self.engine.snapshot()["notes"], "a standby")
-
     def _take_over(self, engine, notes, who):
         """The successor leads from here on, so it is the one that has to end the moves."""
         super()._take_over(engine, notes, who)
         self.referee.seen[f"{who} in a step"] += any(map(is_stepping, self.world.decisions.values()))
         self.referee.engine, self.twin = engine, None
+        if engine is not self.standby:  # compaction took the revisions that a rejection would go back to
+            self.world.before_revision = dict.fromkeys(self.world.decisions, Holding())
         self.standby, self._learned, snapshot = self._follower(), len(self.records), engine.snapshot()
         for section in Engine.SECTIONS:
             self.standby.restore(section, snapshot[section])
