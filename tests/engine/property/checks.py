@@ -8,6 +8,7 @@ from subsched.model.objects import Strategy
 from tests.engine.property.holdings import Holding, Ledger, by_cluster, grows
 from tests.engine.property.outlook import ELIGIBLE, LEAVE, OVERDUE, STAY, Outlook, selects, takes_new
 from tests.engine.property.reference import expected, is_growing, surely_gains
+from tests.engine.property.world import AS_ADOPTED
 
 FITS_BY_PREEMPTING = "it fits by preempting"
 
@@ -138,7 +139,7 @@ def check_preemption(world, key, holdings):
     view = Outlook(world, key)
     for feed, want in view.wants.items():
         room = sum(places.total() for f, takes, places in nominee.nominated if f == feed and "pods" in takes)
-        clusters = 1 if view.divides or view.grouped else len(view.eligible)
+        clusters = 1 if view.divides or view.grouped or spec.together_group else len(view.eligible)
         assert nominee.places(feed).total() + room >= want.replicas * clusters, "it preempts, and will not fit in full"
     priorities = [world.spec(victim).priority for victim in holdings]
     assert max(priorities) < spec.priority, "a victim is not of lower priority"
@@ -307,7 +308,9 @@ def _check_constraints(view, after):
         return
     if all(view.standing[name] >= STAY for name in after.bound):
         assert view.limits_hold(len(after.bound), after.total()), "minClusters or maxClusters does not hold"
-        most = max(max(counts.values()) for counts in after.counts().values())
+        adopted = view.held.counts() if view.world.divided_by.get(view.key) == AS_ADOPTED else {}
+        chosen = [n for f, own in after.counts().items() for at, n in own.items() if n > adopted.get(f, Counter())[at]]
+        most = max(chosen, default=0)
         assert not 0 < view.policy.max_per_cluster < most, "replicasPerCluster.max does not hold"
     for feed, counts in after.counts().items():
         if not view.grouped and view.skew_holds(by_cluster(view.survivors(feed))):

@@ -57,8 +57,9 @@ class Outlook:
         self.standing = {name: self._standing(name) for name in sorted(world.seen | set(world.down_since))}
         self.admitted = [name for name, standing in self.standing.items() if standing == ELIGIBLE]
         self._apply_groups()
-        self.unavoided = [name for name in self.admitted if self.standing[name] == ELIGIBLE]
-        self.standing |= {name: STAY for name in self.unavoided if name in world.avoided[key]}
+        avoided = world.avoided[key]
+        self.unavoided = [name for name in self.admitted if self.standing[name] == ELIGIBLE or name in avoided]
+        self.standing |= {name: min(self.standing[name], STAY) for name in self.unavoided if name in avoided}
         self.eligible = [name for name in self.unavoided if self.standing[name] == ELIGIBLE]
 
     def basis(self):

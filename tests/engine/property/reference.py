@@ -116,7 +116,7 @@ def _replicate(view, kept):
 def _bind(view):
     bound = {name for name in view.held.bound if view.standing[name] >= STAY}
     if not bound and view.eligible:
-        if view.held.total():
+        if view.held.total() or (view.held.bound and view.recovering.intersection(view.eligible)):
             return None
         tiers, ties = view.tiers(), view.ties(next(iter(view.wants.values())).takes)
         bound = {max(view.eligible, key=lambda name: (tiers[name], ties[name]))}
