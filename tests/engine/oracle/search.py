@@ -87,7 +87,11 @@ def _completions(problem, clusters, feeds, start, random):
             extended = placement + Counter({(feed.name, place): count for place, count in division})
             too_wide = 0 < subscription.max_clusters < len(clusters_of(extended))
             counts = by_cluster(extended, feed)
-            if not too_wide and rules.within_bound(subscription, counts) and rules.skew_holds(problem, counts, eligible):
+            if (
+                not too_wide
+                and rules.within_bound(subscription, counts)
+                and rules.skew_holds(problem, counts, eligible)
+            ):
                 yield from extend(extended, remaining[1:])
 
     return extend(start, feeds)

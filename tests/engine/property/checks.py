@@ -34,7 +34,11 @@ def check_room(view, before):
     """Whatever grew since the ledger `before` is within its capacity."""
     world = view.world
     for account, resource, amount in _grown(view, before, world.ledger):
-        if not isinstance(account, str) and account[0] in world.clusters and (account[1] or not world.nodes[account[0]]):
+        if (
+            not isinstance(account, str)
+            and account[0] in world.clusters
+            and (account[1] or not world.nodes[account[0]])
+        ):
             capacity, foreign = world.limits(account, resource)
             assert amount <= capacity - foreign, f"{account} is over-committed in {resource}"
 

@@ -19,11 +19,15 @@ def check_shed(view, cluster, after):
         kept, new = by_cluster(view.survivors(feed)), by_cluster(after.places(feed))
         assert new.total() >= min(kept.total(), want.replicas), "shedding cost it a replica"
         assert all(view.standing[name] == ELIGIBLE for name in new - kept), "it went to a cluster that is not eligible"
-        assert kept.total() < want.replicas or not (new - kept).keys() & view.recovering, "it has not been ready for long"
+        assert kept.total() < want.replicas or not (new - kept).keys() & view.recovering, (
+            "it has not been ready for long"
+        )
     if _is_plain(view) and all(view.standing[name] >= STAY for name in view.held.bound):
         [(feed, want)], excess = view.wants.items(), world.excess(cluster)
         lost = (view.held.counts()[feed] - after.counts()[feed])[cluster]
-        assert any(0 <= (lost - 1) * want.takes.get(name, 0) < over for name, over in excess.items()), "it shed too many"
+        assert any(0 <= (lost - 1) * want.takes.get(name, 0) < over for name, over in excess.items()), (
+            "it shed too many"
+        )
 
 
 def overdue_shedders(world):

@@ -225,7 +225,7 @@ class World:
         self.clusters.pop(name, None)
         self.silent.discard(name)
         self.heard_at[name] = self.now
-        if old and new and new.ready and name in self.down_since:
+        if old and (not new or new.ready) and name in self.down_since:
             self.up_since[name] = self.now
         down_since, tainted_since = self.down_since.pop(name, self.now), self.tainted_since.pop(name, {})
         if new:
