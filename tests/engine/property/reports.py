@@ -1,4 +1,4 @@
-"""What the clusters' reports come to over time: the capacity in force, foreign load, and which reservations are young."""
+"""What reports come to over time: the capacity in force, foreign load, and which reservations are young."""
 
 import math
 from collections import Counter, defaultdict

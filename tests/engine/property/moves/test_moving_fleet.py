@@ -42,6 +42,7 @@ def test_the_seeds_meet_every_kind_of_move():
 )
 def test_a_planted_fault_is_caught(monkeypatch, owner, name, fault, complaint):
     monkeypatch.setattr(owner, name, fault)
+    monkeypatch.setattr(Run, "_take_over", lambda *arguments: None)  # a successor may stumble on the fault first
     with pytest.raises(AssertionError, match=complaint):
         for seed in SEEDS:
             Run(seed).play()
