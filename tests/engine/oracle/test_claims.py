@@ -53,4 +53,5 @@ def test_preemption_is_exact(claim, seeds):
 
 def test_the_seeds_put_every_claim_to_the_test():
     applied = Counter(claim for trial in product(STORIES, ALL_SHAPES, FEW_SEEDS) for claim in verdicts(*trial))
-    assert [claim for claim in SAFETY + EXACTNESS + VICTIMS if applied[claim] < 20] == []
+    enough = dict.fromkeys(SAFETY + EXACTNESS + VICTIMS, 20) | {claims.MOVES: 5}
+    assert [claim for claim in enough if applied[claim] < enough[claim]] == []

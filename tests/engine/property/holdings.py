@@ -48,6 +48,16 @@ class Holding:
                 holding.nominated.append((room.feed, _parsed(room.requests), places))
         return holding
 
+    @classmethod
+    def added_by(cls, decision):
+        """By its step under way, without their nodes. No quota counts these."""
+        added = cls()
+        for room in decision.move.added if decision and decision.move else ():
+            if room.feed:  # a copy may have no replicas
+                added.replicas[room.feed] = Counter({(name, None): count for name, count in room.clusters.items()})
+                added.takes[room.feed] = _parsed(room.requests)
+        return added
+
     def places(self, feed):
         return self.replicas.get(feed, Counter())
 

@@ -245,6 +245,8 @@ class Referee:
         table, booked, recount = fleet.ledger.table, Counter(), Ledger()
         for key, decision in world.decisions.items():
             recount.book(key, Holding.of(decision))
+            namespace = key.split("/")[1]
+            recount.subtract({(namespace, name): n for name, n in Holding.added_by(decision).amounts().items()})
         for resource, index in fleet.requests.resource_ids.items():
             for cluster, row in fleet.clusters.rows.items():
                 booked[(cluster, None), resource] = reserved_amount(table, index, row)

@@ -45,11 +45,11 @@ class Division:
         self.former = Counter()
 
     def add(self, replicas, packs=False):
-        return self._fill(replicas, [BINPACK if packs else STATIC, 0, 0, 0, 0], [])
+        return self._fill(replicas, [BINPACK if packs else STATIC, 0, 0, 0, 0, 0, 0], [])
 
     def add_across(self, replicas, domains, skews, packs, required=True):
         skews = [skew if required else -skew for skew in skews]
-        return self._fill(replicas, [BINPACK if packs else SPREAD, 0, 0, 0, 0, *skews], domains)
+        return self._fill(replicas, [BINPACK if packs else SPREAD, 0, 0, 0, 0, 0, 0, *skews], domains)
 
     def _fill(self, replicas, rules, domains):
         columns, seats = (

@@ -214,7 +214,7 @@ class World:
                 self.shrunk_since.pop(name, None)
                 continue
             self.excess_since.setdefault(name, self.now)
-            if any(size[resource] < before[resource] < math.inf for resource in size):
+            if any(size[resource] < before[resource] for resource in size):
                 self.shrunk_since.setdefault(name, self.now)
 
     def _object(self, key):

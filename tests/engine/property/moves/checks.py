@@ -1,7 +1,5 @@
 """What must hold of voluntary moves, judged by the events and the decisions alone."""
 
-from collections import Counter
-
 from tests.engine.property.holdings import Holding, Ledger, by_cluster
 from tests.engine.property.outlook import LEAVE
 from tests.engine.property.reference import is_growing
@@ -23,7 +21,7 @@ def check_decision(view, decision):
         assert gained.keys() <= set(view.eligible), f"{gained} is not eligible"
     if view.divides:
         for feed, want in view.wants.items():
-            running = (by_cluster(view.survivors(feed)) - by_cluster(_added(last).places(feed))).total()
+            running = (by_cluster(view.survivors(feed)) - by_cluster(Holding.added_by(last).places(feed))).total()
             assert after.places(feed).total() >= min(running, want.replicas), "it lost a replica"
     elif what == "Drain":
         assert after.bound, "a drain took its last copy"
@@ -51,7 +49,7 @@ def without_surges(world):
     """What quotas count."""
     ledger = Ledger(world.ledger)
     for key, decision in world.decisions.items():
-        ledger.book(key, _added(decision), -1)
+        ledger.book(key, Holding.added_by(decision), -1)
     return ledger
 
 
@@ -97,13 +95,3 @@ def _could_swap(view, drained):
     is_sound = counts.total() == want.replicas and view.limits_hold(len(counts), want.replicas)
     is_sound &= not 0 < view.policy.max_per_cluster < max(counts.values())
     return is_sound and any(view.most_on(name, want) >= counts[min(drained)] for name in view.eligible - counts.keys())
-
-
-def _added(decision):
-    added = Holding()
-    for room in decision.move.added if is_stepping(decision) else ():
-        if not room.feed:  # a copy that has no replicas
-            continue
-        added.replicas[room.feed] = Counter({(name, None): count for name, count in room.clusters.items()})
-        added.takes[room.feed] = Holding.of(decision).takes[room.feed]
-    return added
