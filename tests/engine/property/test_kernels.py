@@ -226,6 +226,7 @@ def test_reservations_past_64_bits_are_exact():
                 np.array([0]),
                 np.array([0, 0, -1, count], np.int32).tobytes(),
                 sign,
+                sign,
             )
             reserved, limited = sum(count * amount for count, amount in booked), table.copy()
             accounts.set_limits(limited[None], 0, np.array([[MAX_AMOUNT], [5]]))

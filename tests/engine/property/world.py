@@ -63,6 +63,8 @@ class World:
         old = known and known.object
         if kind == "ManagedCluster":
             self._put_cluster(name, old, new)
+        elif kind == "Cordon" and old != new:
+            self._forgive(name)
         elif kind == "Node":
             self.heard_at[name.rpartition("/")[0]] = self.now
             if old != new:

@@ -42,7 +42,8 @@ def test_the_seeds_meet_every_kind_of_move():
 )
 def test_a_planted_fault_is_caught(monkeypatch, owner, name, fault, complaint):
     monkeypatch.setattr(owner, name, fault)
-    monkeypatch.setattr(Run, "_take_over", lambda *arguments: None)  # a successor may stumble on the fault first
+    for check in "_take_over", "_restore":  # a successor may stumble on the fault first
+        monkeypatch.setattr(Run, check, lambda *arguments: None)
     with pytest.raises(AssertionError, match=complaint):
         for seed in SEEDS:
             Run(seed).play()
