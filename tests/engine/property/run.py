@@ -9,11 +9,13 @@ import json
 import random
 import sys
 import traceback
+from collections import Counter
 from hashlib import sha256
 
 from subsched.engine import Engine
 from subsched.engine.simulation import Simulation
 from subsched.model.decode import decode_record, delete_event
+from tests.engine.property.holdings import Ledger
 from tests.engine.property.outlook import Outlook
 from tests.engine.property.referee import Referee
 from tests.engine.property.traffic import Traffic
@@ -22,27 +24,35 @@ STEPS = 40
 
 
 class Run:
+    traffic_type, referee_type = Traffic, Referee
+
     def __init__(self, seed, log=lambda line: None):
-        self.traffic, self.random, self.log = Traffic(seed), random.Random(f"checks {seed}"), log
+        self.traffic, self.random, self.log = self.traffic_type(seed), random.Random(f"checks {seed}"), log
         self.config = self.traffic.config
-        self.referee = Referee(self.config, log)
-        self.world, self.engine, self.records = self.referee.world, self.referee.engine, self.referee.records
+        self.referee = self.referee_type(self.config, log)
+        self.world, self.records = self.referee.world, self.referee.records
         self.twin = Simulation(self.config)
         self._forgotten = set()  # absent clusters: a snapshot need not say whether they were deleted or never seen
         self.standby, self._learned = self._follower(), 0
 
+    @property
+    def engine(self):
+        return self.referee.engine
+
     def play(self):
         self.log(f"{sorted(self.traffic.features)} {self.config}")
-        self._step(_decoded(self.traffic.opening()))
+        self._step(decoded(self.traffic.opening()))
         for _ in range(STEPS):
             self._wait(self.world.now + self.traffic.pause_seconds())
-            self._step(_decoded(self.traffic.batch(self.world.decisions)))
+            self._step(decoded(self.traffic.batch(self.world.decisions)))
             for check in self._resend, self._sweep, self._restore, self._rebuild:
                 if self.random.random() < 0.08:
                     check()
         self._sweep()
-        self._follow()
-        self._take_over(self.standby, self.engine.snapshot()["notes"], "a standby")
+        while self.referee.may_shed():
+            self._wait(self.world.now + 1)
+            self._step([])
+        self._hand_over()
         return self
 
     def digest(self):
@@ -53,11 +63,11 @@ class Run:
         self.referee.play(events)
         if any(self._forgotten.intersection(_adopted_on(event)) for event in events):
             self._restore()
-        else:
+        elif self.twin:
             self._compare(start, self.twin.feed(events))
         if self.random.random() < 0.5:  # a standby reads the two topics in any interleaving
             self._follow()
-        for event in events:
+        for event in events + self._own_events():
             self.standby.apply(event)
         self.standby.settle()
         self.standby.verify(self.random.choice((0, 2, 100)))
@@ -65,8 +75,9 @@ class Run:
     def _wait(self, time):
         start = len(self.records)
         self.referee.wait_until(time)
-        self._compare(start, self.twin.run_until(time))
-        self.twin.now = float(time)
+        if self.twin:
+            self._compare(start, self.twin.run_until(time))
+            self.twin.now = float(time)
 
     def _compare(self, start, batches):
         ours = [encoded for _, encoded in self.records[start:] if encoded]
@@ -86,15 +97,34 @@ class Run:
     def _sweep(self):
         start = len(self.records)
         self.referee.sweep()
-        self.twin.engine.sweep()
-        self._compare(start, self.twin.feed([]))
+        if self.twin:
+            self.twin.engine.sweep()
+            self._compare(start, self.twin.feed([]))
 
     def _restore(self):
         self.log(f"{self.world.now} restore")
+        if self.referee.may_shed():
+            self.twin = None
+            return
         self.twin = Simulation(self.config, snapshot=self.engine.snapshot(), now=float(self.world.now))
         self._compare(len(self.records), self.twin.feed([]))
         self._forgotten = (self.world.seen | self.world.down_since.keys()) - self.world.clusters.keys()
         self.referee.seen["restores"] += 1
+        # A restart counts silence from nothing, and takes more to be young. Later reports may then tell the two apart.
+        if self.config.stale_seconds or ("usage" in self.traffic.features and self._recent().total()):
+            self.twin = None
+
+    def _recent(self):
+        """The reservations that are young after a restart."""
+        world, ledger = self.world, Ledger()
+        for key, decision in world.decisions.items():
+            if world.now < decision.time + self.config.startup_seconds:
+                ledger.book(key, world.holding(key))
+        return ledger
+
+    def _own_events(self):
+        records = self.referee.own_events.items()
+        return [event for key, value in records for event in decode_record(key.encode(), value)]
 
     def _rebuild(self):
         if self._topics_tell_all():
@@ -102,11 +132,16 @@ class Run:
             for key, encoded in dict(self.records).items():
                 engine.learn(key, encoded)
             deleted = [delete_event("ManagedCluster", name) for name in self.world.seen - self.world.clusters.keys()]
-            events = sorted([*self.world.events.values(), *deleted], key=lambda event: event.key)
+            events = sorted([*self.world.events.values(), *deleted, *self._own_events()], key=lambda event: event.key)
             for event in self.random.sample(events, len(events)):
                 engine.apply(event)
             self._take_over(engine, {}, "a rebuild")
             self.referee.seen["rebuilds"] += 1
+
+    def _hand_over(self):
+        if not self.referee.may_shed():
+            self._follow()
+            self._take_over(self.standby, self.engine.snapshot()["notes"], "a standby")
 
     def _follower(self):
         return Engine(self.config, lambda: float(self.world.now), following=True)
@@ -127,17 +162,21 @@ class Run:
 
     def _is_steady(self, event):
         kind, _, name = event.key.partition("/")
-        return kind != "ManagedCluster" or self.world.foreign[name] == self.world.foreign_now(name)
+        world = self.world
+        return kind != "ManagedCluster" or (world.foreign[name] == world.foreign_now(name) and name not in world.silent)
 
     def _topics_tell_all(self):
-        """Neither topic says when a taint came, what was rejected, or what we held when usage was reported."""
-        world = self.world
+        """Neither topic says when a cluster changed, what was rejected, or what we held when usage was reported."""
+        world, recent = self.world, self._recent()
+        if world.recovering() or world.excess_since or world.silent:
+            return False
         for key in world.ours():
             view = Outlook(world, key)
             timed = (view.tolerated_seconds(taint) for taints in world.tainted_since.values() for taint in taints)
             if world.avoided[key] or self.referee.is_backing_off(key) or 15 in timed:
                 return False
-        return all(map(self._is_steady, world.events.values()))
+        estimates = ((name, young) for name in world.clusters for young in (recent.on(name), Counter()))
+        return all(world.foreign[name] == world.foreign_at_most(name, young) for name, young in estimates)
 
 
 def _adopted_on(event):
@@ -145,22 +184,22 @@ def _adopted_on(event):
     return adopted.clusters if adopted else ()
 
 
-def _decoded(documents):
+def decoded(documents):
     return [event for document in documents for event in decode_record(None, json.dumps(document).encode())]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def main(run_type, description):
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seeds", nargs=2, type=int, default=(0, 1000), metavar=("FIRST", "END"))
     parser.add_argument("--replay", type=int, metavar="SEED")
     arguments = parser.parse_args()
     if arguments.replay is not None:
-        print(Run(arguments.replay, print).play().digest())
+        print(run_type(arguments.replay, print).play().digest())
         return
     seeds, failed = range(*arguments.seeds), 0
     for seed in seeds:
         try:
-            Run(seed).play()
+            run_type(seed).play()
         except Exception as error:
             failed += 1
             frame = traceback.extract_tb(error.__traceback__)[-1]
@@ -170,4 +209,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(Run, __doc__)
