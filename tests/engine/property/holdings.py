@@ -48,14 +48,34 @@ class Holding:
                 holding.nominated.append((room.feed, _parsed(room.requests), places))
         return holding
 
+    @classmethod
+    def added_by(cls, decision):
+        """By its step under way, without their nodes. No quota counts these."""
+        added = cls()
+        for room in decision.move.added if decision and decision.move else ():
+            if room.feed:  # a copy may have no replicas
+                added.replicas[room.feed] = Counter({(name, None): count for name, count in room.clusters.items()})
+                added.takes[room.feed] = _parsed(room.requests)
+        return added
+
     def places(self, feed):
         return self.replicas.get(feed, Counter())
 
     def counts(self):
         return {feed: counts for feed, places in self.replicas.items() if (counts := by_cluster(places))}
 
+    def clusters(self):
+        return self.bound | {cluster for _, _, places in self.nominated for cluster, _ in places}
+
     def total(self):
         return sum(places.total() for places in self.replicas.values())
+
+    def amounts(self):
+        """Of the replicas that run."""
+        amounts = Counter()
+        for feed, places in self.replicas.items():
+            amounts.update({resource: places.total() * amount for resource, amount in self.takes[feed].items()})
+        return amounts
 
     def running(self):
         return Holding(self.bound, self.replicas, self.takes)
@@ -73,6 +93,9 @@ class Ledger(Counter):
             for account in {(cluster, None), (cluster, node), namespace}:
                 for resource, amount in takes.items():
                     self[account, resource] += sign * count * amount
+
+    def on(self, cluster):
+        return Counter({resource: n for (account, resource), n in self.items() if account == (cluster, None)})
 
     def book(self, key, holding, sign=1):
         for takes, places in holding.charges():

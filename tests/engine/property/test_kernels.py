@@ -45,11 +45,11 @@ class Division:
         self.former = Counter()
 
     def add(self, replicas, packs=False):
-        return self._fill(replicas, [BINPACK if packs else STATIC, 0, 0, 0, 0], [])
+        return self._fill(replicas, [BINPACK if packs else STATIC, 0, 0, 0, 0, 0, 0], [])
 
     def add_across(self, replicas, domains, skews, packs, required=True):
         skews = [skew if required else -skew for skew in skews]
-        return self._fill(replicas, [BINPACK if packs else SPREAD, 0, 0, 0, 0, *skews], domains)
+        return self._fill(replicas, [BINPACK if packs else SPREAD, 0, 0, 0, 0, 0, 0, *skews], domains)
 
     def _fill(self, replicas, rules, domains):
         columns, seats = (
@@ -225,6 +225,7 @@ def test_reservations_past_64_bits_are_exact():
                 1,
                 np.array([0]),
                 np.array([0, 0, -1, count], np.int32).tobytes(),
+                sign,
                 sign,
             )
             reserved, limited = sum(count * amount for count, amount in booked), table.copy()
