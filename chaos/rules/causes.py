@@ -59,8 +59,7 @@ def _clusters_changed(change: Change) -> bool:
     return bool(follows) and _eligibility_may_differ(change)
 
 
-def _shrunk(change: Change) -> bool:
-    name = change.named
+def _has_shrunk(change: Change, name: str) -> bool:
     promised = change.load.promised[name] + change.lost[name] * change.wish.cpu
     return name in change.lost and any(report.cpu < promised for report in change.reports(name))
 
@@ -97,6 +96,7 @@ def _step_undone(change: Change) -> bool:
     is_called_off = cause["what"] == "Drain" and set(change.cordons(cause["cluster"])) != {"drain"}
     is_slow = wish.uid in change.facts.readiness and change.step_has_lasted(change.settings.startup_seconds)
     has_failed = any(change.may_be_closed(name) or change.has_rejected(name) for name in old.added)
+    has_failed = has_failed or any(_has_shrunk(change, name) for name in old.added)
     needs_room = change.is_updated or not old.is_whole or any(map(change.may_be_lost, change.left))
     is_needless = any(map(change.may_be_overdue, change.left)) or wish.strategy == "Static"  # the source has emptied
     return is_called_off or is_slow or has_failed or needs_room or is_needless
@@ -122,7 +122,7 @@ TRUTHS: dict[str, Callable[[Change], bool]] = {
     "ClustersChanged": _clusters_changed,
     "ClusterLost": lambda change: change.named in change.left and change.may_be_lost(change.named),
     "Failover": lambda change: change.named in change.left and change.may_be_overdue(change.named),
-    "Shrunk": _shrunk,
+    "Shrunk": lambda change: _has_shrunk(change, change.named),
     "Outgrown": _outgrown,
     "Drain": _drain,
     "Rebalance": _rebalance,

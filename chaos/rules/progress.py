@@ -47,6 +47,8 @@ def _may_grow(decision: Decision, room: Room) -> bool:
 
 def _may_leave(decision: Decision, name: str, room: Room) -> bool:
     """With a limit on its clusters, only where one other takes all that is there."""
+    if len(room) < decision.wish.group_size:  # leaving would break the sub-group's `minClusters`
+        return False
     slots = _slots(decision)
     may_enter = slots is None or len(decision.held) <= slots
     others = [free for other, free in room.items() if other != name and (may_enter or other in decision.held)]

@@ -167,7 +167,9 @@ class Run:
         self.world.start()
         await self._wait(RESTART_SECONDS)
         require(all(self.world.leaders(fleet) for fleet in self.checkers), "nobody leads after a restart")
-        require(len(self.history) == seen, f"a restart published {self.history[seen:]}")
+        # It may withdraw a KnownCapacity that its predecessor left behind.
+        published = [entry for entry in self.history[seen:] if entry[2] is not Topic.EVENTS or entry[3].value]
+        require(not published, "a restart published", *published)
 
     def _keep_instances(self):
         while len(self.world.running()) < self.instances:
