@@ -13,7 +13,7 @@ from chaos.world import World
 
 WARM_UP_SECONDS = 3
 MAX_CALM_SECONDS = 1.5  # short, so that a fault often meets a checkpoint that has not yet healed
-SETTLE_SECONDS = 15  # for nominations to run out
+SETTLE_SECONDS = 15  # for shedding's next pass
 
 
 def run(world: World, fault_count: int, events_per_second: float, say: Callable[[str], None]) -> Report:

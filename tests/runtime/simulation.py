@@ -22,6 +22,7 @@ from msgspec.structs import replace
 from chaos.rules.facts import Facts, Settings
 from chaos.rules.judge import Judge
 from chaos.rules.promise import BrokenPromise, require
+from subsched.engine.moves import shedding
 from subsched.engine.waking import watchers
 from subsched.model.config import Config, QueueConfig
 from subsched.runtime import checkpointer, committer, cursor, follower, ingest, leader
@@ -225,6 +226,7 @@ def simulate(seed):
         return run.history
 
     with ExitStack() as stack:
+        stack.enter_context(patch.object(shedding, "SHORTEST_PAUSE_SECONDS", 2.0))  # as short as the other timers
         for bound in TIGHT_BOUNDS:
             if random.random() < 0.3:
                 stack.enter_context(patch.object(*bound))
