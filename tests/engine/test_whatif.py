@@ -20,8 +20,8 @@ from tests.scenario import (
 
 def tried(fleet, *documents, drain=()):
     outcome = what_if(fleet.config, fleet.engine.snapshot(), fleet.simulation.now, events(*documents), drain)
-    assert outcome.counts == Counter(difference.change for difference in outcome.differences)
-    return {d.subscription.removeprefix("shop/"): (d.change, d.before, d.after) for d in outcome.differences}
+    assert outcome.counts == Counter(difference.label for difference in outcome.differences)
+    return {d.subscription.removeprefix("shop/"): (d.label, d.before, d.after) for d in outcome.differences}
 
 
 def test_a_drain_shows_what_moves_and_what_is_stranded_and_changes_nothing():
@@ -74,7 +74,7 @@ def test_what_an_outage_strands_is_listed_and_apart_from_what_is_stranded_anyway
     )
     fleet.send(cluster("b", ready=False))
     outcome = what_if(fleet.config, fleet.engine.snapshot(), 0, events(cluster("a", ready=False)))
-    assert [(one.subscription, one.change, one.stranded) for one in outcome.differences + outcome.stranded_anyway] == [
+    assert [(one.subscription, one.label, one.stranded) for one in outcome.differences + outcome.stranded_anyway] == [
         ("shop/web", "Stranded", {"fleet/a": 2}),
         ("shop/old", "Stranded", {"fleet/b": 2}),
     ]

@@ -150,7 +150,7 @@ def _difference_row(difference: Difference) -> Row:
     phases = dict.fromkeys(filter(None, (difference.phase_before, difference.phase_after)))
     return (
         display_name(difference.kind, difference.subscription),
-        difference.change,
+        difference.label,
         "->".join(phases),
         some(moves, len(changed)) or "-",
         spread(difference.stranded),

@@ -12,12 +12,12 @@ from subsched.engine.subscription import Subscription
 from subsched.explain.room import room_fix
 from subsched.fleet.accounts import CAPACITY, FREE, PODS_ID
 from subsched.fleet.nodes import KEEPS, REFUSES
+from subsched.fleet.placements import bound_rows
 from subsched.model.decision import Reason
 from subsched.model.objects import DRAIN_TAINT, Policy, Toleration
 from subsched.placement.filters.candidates import CORDONED, NO_MATCH, NOT_READY, CandidateSet
 from subsched.placement.filters.subgroups import CHOICE_WORK
 from subsched.placement.filters.taints import tolerance
-from subsched.placement.moves.failover import bound_rows
 from subsched.placement.preemption.search import fits_by_preempting
 from subsched.placement.problem import SCHEDULED, Problem, Shortfall
 from subsched.placement.solve import solve

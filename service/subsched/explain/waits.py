@@ -10,13 +10,13 @@ from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
 from subsched.explain.holdings import draining, not_ready
 from subsched.fleet.compiled import Mask
-from subsched.fleet.placements import CLUSTER
+from subsched.fleet.placements import CLUSTER, bound_rows
 from subsched.model.decision import Reason
 from subsched.model.names import first_few
 from subsched.model.objects import Strategy
 from subsched.model.reports import Wait, WaitsFor
 from subsched.placement.diagnosis import diagnose
-from subsched.placement.moves.failover import RECOVERING, bound_rows
+from subsched.placement.moves.failover import RECOVERING
 from subsched.placement.moves.relocation import released
 from subsched.placement.moves.steps import on_clusters
 from subsched.placement.moves.targets import breaks_limits

@@ -73,7 +73,7 @@ def what_if(
             outcome.differences.append(difference)
         elif key in stranded:
             outcome.stranded_anyway.append(difference)
-    outcome.counts.update(Counter(difference.change for difference in outcome.differences))
+    outcome.counts.update(Counter(difference.label for difference in outcome.differences))
     return outcome
 
 
@@ -119,7 +119,7 @@ def _strand(engine: Engine, key: str, difference: Difference, replicas: dict[str
     if difference.change in ("Preempted", "Waiting"):
         difference.message = f"{difference.message}; {why}"
     else:
-        difference.change, difference.message = "Stranded", why
+        difference.change, difference.message = "Waiting", why
 
 
 def _gist(decision: Decision) -> object:

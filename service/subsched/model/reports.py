@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from subsched.model.decision import Decision
 
-Change = Literal["Placed", "Scaled", "Moved", "Preempted", "Waiting", "Stranded", "Deleted"]
+Change = Literal["Placed", "Scaled", "Moved", "Preempted", "Waiting", "Deleted"]  # released clients read no others
 QueueName = Literal["active", "backoff", "unschedulable"]
 
 
@@ -114,6 +114,11 @@ class Difference(Report):
     before: dict[str, int]  # replicas by cluster
     after: dict[str, int]
     stranded: dict[str, int] = {}  # what is then left on clusters that are not ready, or draining
+
+    @property
+    def label(self) -> str:
+        """For a person. One that waits with all its replicas is stranded."""
+        return "Stranded" if self.change == "Waiting" and self.phase_after == "Scheduled" else self.change
 
 
 class WhatIf(Report):
