@@ -5,6 +5,7 @@ python -m tests.engine.property.moves.run --replay 17        one seed, with ever
 """
 
 from subsched.engine import Engine
+from subsched.model.decode import delete_event
 from tests.engine.property import run
 from tests.engine.property.holdings import Holding
 from tests.engine.property.moves.checks import is_stepping
@@ -32,8 +33,12 @@ class Run(run.Run):
                 if self.random.random() < (0.15 if is_moving else 0.04):
                     check()
         self.referee.go_quiet()
-        for key in self.random.sample(self.world.ours(), min(2, len(self.world.ours()))):
-            self._rebalance_twice(key)
+        # Without the cordons there is somewhere better to go.
+        self.referee.play([delete_event("Cordon", name) for name in sorted(self.world.seen)])
+        self.referee.go_quiet()
+        for key in self.world.ours():
+            if self.world.holding(key).total():
+                self._rebalance_twice(key)
         return self
 
     def _rebalance_twice(self, key):
