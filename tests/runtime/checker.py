@@ -1,51 +1,53 @@
 """Judges one fleet by its topics alone, with no code in common with the engine."""
 
 import json
-from collections import Counter
 
+from chaos.rules.decision import Decision
+from chaos.rules.progress import check_settled
+from chaos.rules.promise import require
 from subsched.runtime.ports import Topic
-from tests.runtime.traffic import STEADY_CLUSTERS
+from tests.runtime.room_checks import check_failover_target, check_room
+
+NOT_NEWS = dict.fromkeys(("time", "message", "revision", "cause", "owed"))
 
 
-class Violation(AssertionError):
-    pass
+def _read(message):
+    """With the clusters' bare names."""
+    return json.loads(message.value.replace(b"fleet/", b""))
 
 
-def require(holds, what):
-    if not holds:
-        raise Violation(what)
-
-
-def replicas_of(decision):
-    clusters = [name.removeprefix("fleet/") for name in decision["bindingClusters"]]
-    return Counter(dict(zip(clusters, next(iter(decision["replicas"].values()), []), strict=False)))
-
-
-def substance(decision):
-    return {field: value for field, value in decision.items() if field not in ("time", "message", "revision")}
+def _identity(record):
+    return [record[field] for field in ("subscription", "uid", "revision", "cause")]
 
 
 class Checker:
-    def __init__(self, traffic):
-        self.traffic = traffic
-        self.last = {}  # by subscription's name: its last decision, until its tombstone
-        self.decisions_seen = 0
+    def __init__(self, traffic, judge):
+        self.traffic, self.judge = traffic, judge
+        self.step_edges = 0  # decisions that started or ended a step
         self.lettered = set()
         self.compacted_unread = set()  # bad records that may have gone before any leader read them
+        self._caused, self._recorded = [], []  # decisions with a cause, and history entries, since the last comparison
         self._epoch_by_version = {}
         self._stored_epoch = 0
 
     def see(self, topic, messages):
         """Check safety as each transaction commits."""
-        for message in messages:
-            if topic is Topic.DECISIONS:
-                self._see_decision(message.key.decode().rpartition("/")[2], message.value and json.loads(message.value))
-            elif topic is Topic.DEAD_LETTERS:
-                letter = json.loads(message.value)
+        if topic is Topic.DECISIONS:
+            self.traffic.outbox.see_commit()
+            self._see_transaction(messages)
+        elif topic is Topic.HISTORY:
+            self._recorded += [_identity(_read(message)) for message in messages if b'"cause"' in message.value]
+        elif topic is Topic.DEAD_LETTERS:
+            for letter in map(_read, messages):
                 origin = letter["partition"], letter["offset"]
-                require(origin in self.traffic.refused, f"a good record is a dead letter: {letter}")
-                require(origin not in self.lettered, f"a dead letter is repeated: {letter}")
+                require(origin in self.traffic.refused, "a good record is a dead letter", letter)
+                require(origin not in self.lettered, "a dead letter is repeated", letter)
                 self.lettered.add(origin)
+
+    def check_history(self):
+        """Between transactions."""
+        require(self._recorded == self._caused, "the history disagrees", self._recorded, self._caused)
+        self._caused, self._recorded = [], []
 
     def see_checkpoint(self, head, epoch):
         require(epoch >= self._stored_epoch, "a deposed leader wrote over its successor's checkpoint")
@@ -56,57 +58,38 @@ class Checker:
 
     def check_progress(self):
         """Once faults and traffic have stopped, and every timer has run out."""
-        traffic = self.traffic
-        require(self.last.keys() == traffic.wishes.keys(), f"{[*self.last]} are decided, not {[*traffic.wishes]}")
+        traffic, last = self.traffic, self.judge.last
+        require(last.keys() == traffic.wishes.keys(), f"{[*last]} are decided, not {[*traffic.wishes]}")
         missing = traffic.refused - self.lettered - self.compacted_unread
-        require(not missing, f"no dead letter for {missing}")
-        used = self._cpu_used()
-        ready = [name for name, state in traffic.cluster_states.items() if state == "ready"]
+        require(not missing, "no dead letter for", missing)
         for name, wish in traffic.wishes.items():
-            decision = self.last[name]
-            held = replicas_of(decision)
-            require((decision["uid"], decision["observedGeneration"]) == (wish.uid, wish.generation), f"lost {wish}")
-            for cluster in +held:
-                require(traffic.cluster_states.get(cluster, "gone") not in ("gone", "tainted"), f"{name} on {cluster}")
-            if wish.strategy == "Replication":
-                continue
-            require(held.total() <= wish.replicas, f"too many replicas for {wish}: {decision}")
-            require(decision["phase"] != "Scheduled" or held.total() == wish.replicas, f"wrong phase: {decision}")
-            room = sum((traffic.cpu[cluster] - used[cluster]) // wish.cpu for cluster in ready)
-            needed = 1 if held.total() else wish.replicas
-            require(held.total() == wish.replicas or room < needed, f"{wish} waits, though it fits: {decision}")
+            decision = last[name]
+            require(decision.wish == wish, "lost", wish)
+            is_full = decision.replicates or decision.held.total() == wish.replicas
+            require(is_full or not decision.is_whole, "the wrong phase", wish, decision)
+            check_settled(decision, self.judge, traffic.clusters.room(wish.cpu))
 
-    def _see_decision(self, name, decision):
-        self.decisions_seen += 1
-        before = self.last.pop(name, None)
-        if decision is None:
-            require(before and before["phase"] == "Deleted", f"the tombstone of {name} follows {before}")
-            return
-        self.last[name] = decision
-        if before and (before["uid"] != decision["uid"] or before["phase"] == "Deleted"):
-            before = None
-        expected = before["revision"] + 1 if before else 1
-        require(decision["revision"] == expected, f"{name}: revision {decision['revision']} where {expected} is due")
-        held, had = replicas_of(decision), replicas_of(before) if before else Counter()
-        used = self._cpu_used()
-        for cluster in held - had:
-            require(used[cluster] <= self.traffic.cpu[cluster], f"{cluster} is over-committed by {decision}")
-        if before and decision["phase"] != "Deleted":
-            require(substance(decision) != substance(before), f"published twice: {decision}")
-            require(decision["observedGeneration"] >= before["observedGeneration"], f"went back: {decision}")
-            self._check_cause(decision, had, held)
+    def _see_transaction(self, messages):
+        bodies = [_read(message) for message in messages if message.value]
+        decisions = [Decision(body, self.traffic.history[body["uid"], body["observedGeneration"]]) for body in bodies]
+        self._caused += [_identity(body) for body in bodies if "cause" in body]
+        in_turn = iter(decisions)
+        for message in messages:
+            if message.value:
+                self._check(self.judge.see(next(in_turn), decisions))
+            else:
+                old = self.judge.last.pop(message.key.decode().rpartition("/")[2], None)
+                require(old and old.body["phase"] == "Deleted", f"the tombstone of {message.key} follows", old)
+        self.judge.end_transaction()
 
-    def _check_cause(self, decision, had, held):
-        wish = self.traffic.history[decision["uid"], decision["observedGeneration"]]
-        if wish.strategy == "Static" or decision["reason"] in ("Preempted", "Rejected"):
-            return
-        for cluster in STEADY_CLUSTERS:
-            scaled_down = wish.replicas < (had[cluster] if wish.strategy == "Replication" else had.total())
-            require(held[cluster] >= had[cluster] or scaled_down, f"moved off {cluster} from {had}: {decision}")
-
-    def _cpu_used(self):
-        used = Counter()
-        for decision in self.last.values():
-            for cluster, replicas in replicas_of(decision).items():
-                used[cluster] += replicas * self.traffic.history[decision["uid"], 1].cpu
-        return used
+    def _check(self, change):
+        old, new = change.old, change.new
+        self.step_edges += change.starts_step or change.ends_step
+        self.traffic.start_replicas(new)
+        require(new.body["revision"] == old.body["revision"] + 1, "a revision out of turn", change)
+        require(new.body | NOT_NEWS != old.body | NOT_NEWS, "published twice", change)
+        require(new.wish.generation >= old.wish.generation, "went back", change)
+        for check in (*self.judge.budget_checks, *self.judge.cause_checks):
+            check(change)
+        check_room(change, self.traffic.outbox.watched_since)
+        check_failover_target(change, self.traffic.outbox.watched_since)
