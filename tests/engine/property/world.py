@@ -107,7 +107,7 @@ class World:
         if adds or decision.reason != "Rejected" or key not in self.decisions:
             self.before_revision[key] = old
         self.decisions[key] = decision
-        self.owed[key] = Counter() if decision.phase == "Scheduled" else self._owed_after(key, new)
+        self.owed[key] = self._owed_after(key, new)
         self.hold(key, new)
 
     def hold(self, key, holding, *, running=False):
