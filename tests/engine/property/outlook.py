@@ -73,13 +73,13 @@ class Outlook:
     def afresh(self):
         return self.moves != "Never" and self.world.divided_by.get(self.key) not in (AS_ADOPTED, self.basis())
 
-    def fellows(self, group):
+    def fellows(self, group, moves=None):
         """Where the other members of its `apart_group` or `together_group` are, or have room held."""
         world, name, clusters = self.world, getattr(self.spec, group), set()
         for key in world.ours() if name else ():
             other, holding = world.spec(key), world.holding(key)
             if key != self.key and (other.namespace, getattr(other, group)) == (self.spec.namespace, name):
-                clusters |= holding.clusters()
+                clusters |= holding.clusters() if moves in (None, other.policy.moves) else set()
         return clusters
 
     def bar(self, clusters):
@@ -202,8 +202,9 @@ class Outlook:
         for name in self.fellows("apart_group"):
             leaves = STAY if self.moves == "Never" else OVERDUE if self.divides else LEAVE
             self.standing[name] = min(self.standing[name], leaves)
-        lasting = together and together - world.draining() - (world.seen - world.clusters.keys())
-        if not all(map(world.has_failed, lasting)):
+        deleted = world.seen - world.clusters.keys()
+        lasting = together and together - world.draining() - world.shedding() - deleted
+        if not all(map(world.has_failed, lasting)) or self.fellows("together_group", "Never") - deleted:
             allowed = together | world.holding(self.key).clusters()
             self.standing |= {name: min(self.standing[name], STAY) for name in self.admitted if name not in allowed}
 

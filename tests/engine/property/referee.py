@@ -63,8 +63,7 @@ class Referee:
     def may_shed(self):
         """Room that is freed is offered to a shrunk cluster within a backoff, and by a new leader at once."""
         world = self.world
-        is_due = any(since + world.config.failover_seconds <= world.now for since in world.shrunk_since.values())
-        return is_due and world.now <= self._changed_at + world.config.queue.max_backoff_seconds
+        return world.shedding() and world.now <= self._changed_at + world.config.queue.max_backoff_seconds
 
     def _has_timers(self):
         world = self.world

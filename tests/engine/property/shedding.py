@@ -32,8 +32,7 @@ def check_shed(view, cluster, after):
 
 def overdue_shedders(world):
     """The pairs of cluster and subscription where the time is up, and there surely is room elsewhere."""
-    due = [name for name, since in world.shrunk_since.items() if since + world.config.failover_seconds <= world.now]
-    return {(cluster, key) for cluster in due for key in _could_shed(world, cluster)}
+    return {(cluster, key) for cluster in world.shedding() for key in _could_shed(world, cluster)}
 
 
 def _could_shed(world, cluster, below=None):

@@ -169,6 +169,9 @@ class World:
         """The clusters that no failover may go to yet."""
         return {name for name, since in self.up_since.items() if self.now < since + self.config.failover_seconds}
 
+    def shedding(self):
+        return {name for name, since in self.shrunk_since.items() if since + self.config.failover_seconds <= self.now}
+
     def draining(self):
         tainted = {name for name, one in self.clusters.items() if any(t.key == DRAIN_TAINT for t in one.taints)}
         return tainted | {event.object.cluster for event in self._cordons() if event.object.drain}

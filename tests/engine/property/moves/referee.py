@@ -42,6 +42,8 @@ class MoveReferee(Referee):
         self.seen[f"step {view.policy.strategy}"] += checks.is_stepping(decision)
         self._record(decision)
         always.check_room(view, before)
+        if not view.divides and view.held.bound and view.held.bound <= world.draining():
+            view.owed = view.owed + view.held.amounts()  # the replacement of its last copy comes first
         always.check_quota(view, counted, checks.without_surges(world))
 
     def _check_rest(self):
