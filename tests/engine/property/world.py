@@ -107,7 +107,7 @@ class World:
         if adds or decision.reason != "Rejected" or key not in self.decisions:
             self.before_revision[key] = old
         self.decisions[key] = decision
-        self.owed[key] = Counter() if decision.phase == "Scheduled" else self._owed_after(key, new)
+        self.owed[key] = self._owed_after(key, new)
         self.hold(key, new)
 
     def hold(self, key, holding, *, running=False):
@@ -168,6 +168,9 @@ class World:
     def recovering(self):
         """The clusters that no failover may go to yet."""
         return {name for name, since in self.up_since.items() if self.now < since + self.config.failover_seconds}
+
+    def shedding(self):
+        return {name for name, since in self.shrunk_since.items() if since + self.config.failover_seconds <= self.now}
 
     def draining(self):
         tainted = {name for name, one in self.clusters.items() if any(t.key == DRAIN_TAINT for t in one.taints)}
