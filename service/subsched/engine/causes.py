@@ -58,6 +58,8 @@ def _from_difference(state: State, subscription: Subscription, outcome: Outcome)
     for row in lost:
         if clusters.down_since[row] < UP and candidates.moves != "Never" and not lacks_nodes(state.fleet, old):
             return Cause(What.FAILOVER, clusters.names[row])
+    if lost and gained and subscription.move is not None and candidates.constrained:  # back within its limits
+        return Cause(What.OUTGROWN, clusters.names[lost[0]])
     if subscription.nominated_until is not None:
         return PREEMPTING
     named = clusters.names[(gained or lost)[0]] if gained or lost else None

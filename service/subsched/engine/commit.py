@@ -4,6 +4,7 @@ import math
 from zlib import crc32
 
 from subsched.engine import stages
+from subsched.engine.causes import UPDATED
 from subsched.engine.stages import NOMINATED, QUEUED, RECOVERED, SEARCHING, SETTLED, UNMANAGED, WAITING, Stage
 from subsched.engine.state import State
 from subsched.engine.subscription import UNTOUCHABLE, Feeds, Subscription
@@ -52,8 +53,12 @@ class Commit:
         return subscription
 
     def accept(self, subscription: Subscription, event: Event, spec: objects.Subscription, feeds: Feeds) -> None:
+        was_orphan = subscription.spec is None and subscription.revision > 0
         subscription.spec, subscription.uid, subscription.generation = spec, event.uid, event.generation
         self.update(subscription, feeds)
+        if was_orphan:
+            subscription.edited = False  # it may be the very version that was decided on
+            self.hold_move(subscription, subscription.move)
 
     def update(self, subscription: Subscription, feeds: Feeds) -> None:
         spec, (pod_sets, uncounted) = subscription.spec, feeds
@@ -159,6 +164,8 @@ class Commit:
         encoded = encoded or encode_decision(decision)
         self._send(subscription, decision, encoded)
         self.remember(subscription, decision, encoded)
+        if subscription.edited and decision.cause is UPDATED:
+            subscription.edited = False
 
     def _send(self, subscription: Subscription, decision: Decision, encoded: bytes) -> None:
         self.state.stats.decisions += 1
@@ -184,6 +191,8 @@ class Commit:
         subscription.decided_uid, subscription.decided_generation = decision.uid, decision.observed_generation
         if decision.owed or subscription.owed:
             subscription.owed = needs_shown(decision.owed).requests if decision.owed else ()
+        if decision.revision == 1:  # compaction may have taken the deletion of its predecessor
+            subscription.placed_at = math.inf
         if subscription.placed_at == math.inf and decision.binding_clusters:
             subscription.placed_at = -math.inf if self.state.following and decision.revision > 1 else decision.time
 

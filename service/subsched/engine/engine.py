@@ -155,6 +155,11 @@ class Engine:
         self._settle_events()
         return limit if self._is_behind else self._recovery.verify(limit)
 
+    def end_rebuild(self) -> None:
+        """It has replayed the topics from their start. Clusters that opened on the way may have done so long ago."""
+        for row in list(self.state.fleet.openings.by_row):
+            self.state.fleet.openings.close(row)
+
     def lead(self, notes: Mapping[str, bytes] | None = None) -> None:
         """Stop following, once both topics are read to the end. Notes may be stale or missing."""
         self._settle_events()

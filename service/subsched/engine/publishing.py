@@ -15,7 +15,7 @@ from subsched.model.limits import MAX_AMOUNT
 from subsched.model.objects import Strategy
 from subsched.model.quantity import format_quantity
 from subsched.placement.diagnosis import diagnose
-from subsched.placement.moves.steps import Move, common_part, without
+from subsched.placement.moves.steps import Move, common_part, joined, without
 from subsched.placement.problem import SCHEDULED, Outcome, Shortfall
 
 PREEMPTED, TOO_LARGE = Reason.PREEMPTED, Reason.TOO_LARGE
@@ -78,7 +78,11 @@ def announce_loss(
         added, leaving = common_part(move.added, kept), common_part(move.leaving, kept)
         is_only_surge = without(kept, added).same_as(without(subscription.placement, move.added))
         reason = SCHEDULED if is_only_surge and (reason, subscription.reason) == (PREEMPTED, SCHEDULED) else reason
-        ended = Move(move.cause, gained=move.gained, is_paused=bool(subscription.policy.max_clusters))
+        later, is_paused = (
+            joined(commit.state.fleet, move.later_leaving, move.leaving),
+            bool(subscription.policy.max_clusters),
+        )
+        ended = Move(move.cause, gained=move.gained, later_leaving=later, is_paused=is_paused)
         move = replace(move, added=added, leaving=leaving) if added.packed else ended
     decision = decide(commit.state, subscription, kept, reason, subscription.divided_by, move)
     decision.message, decision.cause = message, cause

@@ -203,9 +203,8 @@ class FleetRunner:
     async def _probe_as_standby(self, term: Term) -> None:
         await term.replica.decisions.find_ends()
         if term.ingest.holds_any:
-            known = term.ingest.committed
             committed = await self.log.committed_offsets()
-            if term.ingest.committed is known:  # else a take-over has learnt better meanwhile
+            if not term.ingest.is_taking_over:  # which knows better, and may be committing further offsets
                 term.ingest.note_committed(committed)
 
     def _become(self, role: Role, reason: str) -> None:

@@ -46,7 +46,7 @@ class Ingest:
         self._letter_bytes = 0
         self._checkpointed = set(replica.owed.letters)
         self.rebalances = OwedRebalances(replica.owed.rebalances)
-        self._taking_over = self._leading = False
+        self.is_taking_over = self._leading = False
         for letter in sorted(replica.owed.letters.values(), key=attrgetter("offset")):
             self._hold(letter)
         self.note_committed(committed)
@@ -87,7 +87,7 @@ class Ingest:
     def note_committed(self, committed: Offsets) -> None:
         """Forget the letters that a leader has written, and the rebalances that it has answered."""
         self.committed = committed
-        if not self._taking_over:
+        if not self.is_taking_over:
             self.rebalances.drop_below(committed)
         for letter in self.take_letters():
             if self._is_owed(letter.partition, letter.offset):
@@ -97,7 +97,7 @@ class Ingest:
     def begin_take_over(self, committed: Offsets) -> None:
         """These are the last of any predecessor. What this instance commits before it leads answers no Rebalance."""
         self.note_committed(committed)
-        self._taking_over = True
+        self.is_taking_over = True
 
     def lead(self) -> None:
         """The engine has begun to lead: give it the rebalances that it would have ignored."""

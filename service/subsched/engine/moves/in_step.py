@@ -110,11 +110,14 @@ def _undone(subscription: Subscription, problem: Problem, move: Move, rest: Plac
 
 
 def _ended(subscription: Subscription, problem: Problem, move: Move, kept: Placement, cause: Cause) -> Outcome:
-    outcome = solve(problem.holding(kept, problem.divided_by))
+    outcome, is_undone = solve(problem.holding(kept, problem.divided_by)), cause is not move.cause
     has_lost = problem.holds_on(problem.candidates.standing == LEAVE)  # which is then the cause
     if not has_lost and (outcome.placement is kept or not (outcome.cause or is_updated(subscription))):
         outcome.cause = cause
-    outcome.move = Move(move.cause, gained=move.gained, is_paused=breaks_limits(problem, outcome.placement))
+    # What did not leave in this step may yet in the next.
+    later = joined(problem.profile.fleet, move.later_leaving, move.leaving) if is_undone else move.later_leaving
+    is_paused = breaks_limits(problem, outcome.placement)
+    outcome.move = Move(move.cause, gained=move.gained, later_leaving=later, is_paused=is_paused)
     return outcome
 
 

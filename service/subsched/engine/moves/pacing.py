@@ -96,6 +96,8 @@ class _Pacer:
             outcome = outcome or self._return_within_limits() or (self._mend(better) if may_mend else None)
             if outcome:
                 return Pace(outcome, has_rebalanced=True)
+        if may_mend and better is not None:  # the room that it lacks may then be where it is
+            better = better | self._clusters.mask(problem.held.cells[CLUSTER])
         return Pace(self._wait(drains, better), has_rebalanced=True)
 
     def stay(self) -> Outcome:
@@ -141,21 +143,26 @@ class _Pacer:
         return step and self._start(step, self._drain_cause(step.leaving))
 
     def _rebalance(self, cause: Cause) -> Outcome | None:
-        gained = self._move.gained if self._move and self._subscription.rebalance is None else frozenset()
+        move = self._move if self._subscription.rebalance is None else None  # a new request starts afresh
+        if move is not None and not move.later_leaving.packed:
+            return None
         unstable = None if cause.request else self._unstable()
-        target = targets.rebalanced(self._state.outlook.ahead(self._problem), self._clusters.mask([*gained]), unstable)
+        target = targets.rebalanced(
+            self._state.outlook.ahead(self._problem), unstable, move.later_leaving if move else None
+        )
         if cause.cluster and self._subscription.rebalance is not None:
             if (row := self._opened_that_gains(cause.cluster, target)) is None:
                 return None  # all that differs is the drift of free room
             cause = Cause(What.REBALANCE, self._clusters.names[row])
         step = self._step_toward(target)
-        return step and self._start(step, cause, gained)
+        return step and self._start(step, cause, move.gained if move else frozenset())
 
     def _opened_that_gains(self, first: str, target: Placement) -> int | None:
-        """A cluster that became stable with the first or after it. A restart forgets when, and then any will do."""
+        """The first, or one that became stable with it or after it. A restart forgets the others."""
         stable_at = self._state.fleet.openings.stable_at
-        since = stable_at.get(self._clusters.rows.get(first, -1), -math.inf)
-        rows = [row for row in lost_rows(target, self._problem.held) if stable_at.get(row, -math.inf) >= since]
+        named = self._clusters.rows.get(first, -1)
+        gaining, since = lost_rows(target, self._problem.held), stable_at.get(named, math.inf)
+        rows = [row for row in gaining if row == named or stable_at.get(row, -math.inf) >= since]
         return min(rows, key=lambda row: (self._clusters.names[row] != first, self._clusters.names[row]), default=None)
 
     def _return_within_limits(self) -> Outcome | None:
@@ -166,7 +173,7 @@ class _Pacer:
 
     def _mend(self, better: Mask | None) -> Outcome | None:
         problem = self._state.outlook.ahead(self._problem, at_peak_usage=True)
-        target = targets.rebalanced(problem, self._clusters.mask([]), self._unstable())
+        target = targets.rebalanced(problem, self._unstable())
         step = self._step_toward(target, better) if lessens_flaws(problem.candidates, problem.held, target) else None
         return step and self._start(step, Cause(What.REBALANCE, self._first_name(step.added)))
 

@@ -65,7 +65,7 @@ class Shedding:
     def _forget_relieved(self, rows: set[int]) -> None:
         limits = self._fleet.limits
         for row in rows:
-            if not self._fleet.ledger.excess(row):
+            if not self._fleet.clusters.present[row] or not self._fleet.ledger.excess(row):
                 limits.set_shrunk(row, None)
                 self._state.clusters_to_note.add(row)
             if row not in limits.shrunk_since or row in limits.shrunk_timers.times:

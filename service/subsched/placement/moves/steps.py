@@ -34,7 +34,7 @@ class Move(Struct, frozen=True, eq=False):
     since: float = 0.0  # the start of the step
     added: Placement = NOWHERE
     leaving: Placement = NOWHERE
-    gained: frozenset[int] = frozenset()  # the clusters that it has added to. It takes nothing back from them.
+    gained: frozenset[int] = frozenset()  # the clusters that it has added to
     # What later steps would add and remove, by the target that this one was cut from.
     later_added: Placement = NOWHERE
     later_leaving: Placement = NOWHERE

@@ -8,6 +8,8 @@ from subsched.fleet.fleet import Fleet
 from subsched.fleet.nodes import REFUSES
 from subsched.fleet.placements import CLUSTER, COUNT, IDLE, NO_NODE, NODE, POD_SET, Placement, PodSet, packed
 from subsched.fleet.reservations import BY_CLUSTER, EVICTED_BY
+from subsched.model.limits import MAX_REPLICAS
+from subsched.placement.moves.steps import part_of
 from subsched.placement.preemption.search import HELD_BY, SLOT, TAKEN
 from subsched.placement.problem import Problem
 from subsched.placement.tables.standing import LEAVE
@@ -63,4 +65,8 @@ def running_meanwhile(problem: Problem, whole: Placement) -> Placement:
             counts = stay + placements.first_replicas(counts - stay, totals.get(pod_set.feed, 0) - stay.sum())
         cells[COUNT, own] = counts
     running = packed(pod_sets, cells[:, cells[COUNT] > 0])
+    if problem.candidates.replicates and running.packed:  # each copy on its own
+        wanted = {one.feed: one.replicas for one in problem.pod_sets}
+        most = np.array([[wanted.get(one.feed, MAX_REPLICAS)] for one in running.pod_sets])
+        running = part_of(running, np.broadcast_to(most, (len(most), len(problem.candidates.standing))))
     return held if running.same_as(held) else running
