@@ -301,6 +301,10 @@ components:
             additionalProperties:
               type: string
           - type: 'null'
+        placedAt:
+          anyOf:
+          - type: number
+          - type: 'null'
       required:
       - format
       - kind

@@ -193,7 +193,9 @@ class Commit:
             subscription.owed = needs_shown(decision.owed).requests if decision.owed else ()
         if decision.revision == 1:  # compaction may have taken the deletion of its predecessor
             subscription.placed_at = math.inf
-        if subscription.placed_at == math.inf and decision.binding_clusters:
+        if decision.placed_at is not None:
+            subscription.placed_at = decision.placed_at
+        elif subscription.placed_at == math.inf and decision.binding_clusters:
             subscription.placed_at = -math.inf if self.state.following and decision.revision > 1 else decision.time
 
     def delete(self, subscription: Subscription) -> None:
@@ -260,9 +262,6 @@ class Commit:
         self._enter(subscription, QUEUED)
         self._queue.restore(subscription, place)
         subscription.updated, subscription.edited = updated, edited
-
-    def recall_placed_at(self, subscription: Subscription, time: float) -> None:
-        subscription.placed_at = time
 
     def rest(self, subscription: Subscription) -> None:
         """It leaves the queue, with all that it asks for or with room held for it."""

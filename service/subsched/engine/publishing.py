@@ -57,6 +57,10 @@ def decide(
     """Its next decision, without the message and the cause."""
     decision = render(state.fleet, subscription, placement, reason, state.clock())
     decision.basis = divided_by or None
+    if subscription.revision and subscription.follows_openings:
+        # A cluster that opened before that, and is not stable yet, must not count as new to it under another leader.
+        is_recent = min(subscription.placed_at, decision.time) + state.config.stable_seconds > decision.time
+        decision.placed_at = min(subscription.placed_at, decision.time) if is_recent and placement.packed else None
     if move is not None:
         decision.move = render_move(state.fleet, move)
     may_lack = reason is not SCHEDULED or (

@@ -8,9 +8,10 @@ from subsched.engine.stages import UNMANAGED, Stage
 from subsched.fleet.placements import NOWHERE, Placement, PodSet
 from subsched.model import objects
 from subsched.model.decision import Cause
-from subsched.model.objects import CPU, MEMORY, Amounts, Moves, Policy
+from subsched.model.objects import CPU, MEMORY, Amounts, Moves, Policy, Strategy
 from subsched.placement.moves.steps import Move
 
+STATIC = Strategy.STATIC
 UNTOUCHABLE = (1 << 31) - 1  # the priority of what this scheduler may not move: nothing is strictly above it
 
 Feeds = tuple[tuple[PodSet, ...], tuple[str, ...]]  # those that have a count, and those whose count is not known
@@ -66,6 +67,11 @@ class Subscription(Struct, eq=False, gc=False):
         """Whether its last decision is about the object as it is now."""
         decided = self.decided_uid, self.decided_generation
         return bool(self.revision and self.spec) and (self.uid, self.generation) == decided
+
+    @property
+    def follows_openings(self) -> bool:
+        """Static follows its weights, so it goes back to a cluster that was cordoned, as it does after an outage."""
+        return self.moves == "Auto" or self.policy.strategy is STATIC
 
     @property
     def is_stepping(self) -> bool:

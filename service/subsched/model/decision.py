@@ -113,6 +113,7 @@ class Decision(Struct, rename="camel", omit_defaults=True, gc=False):
     cause: Cause | None = None  # where the placement differs from the one before
     move: MoveStep | None = None
     owed: dict[str, str] | None = None  # by resource: what it has lost, and may take back whatever its quota says
+    placed_at: float | None = None  # when it first held anything, while that can bear on a rebalance
 
     @property
     def key(self) -> str:
@@ -167,7 +168,7 @@ def same_content(new: Decision, encoded: bytes) -> bool:
     """Whether a decision says nothing that a published one did not."""
     old = decode_decision(encoded)
     old.revision, old.time, old.message, old.basis = new.revision, new.time, new.message, new.basis
-    old.cause, old.owed = new.cause, new.owed
+    old.cause, old.owed, old.placed_at = new.cause, new.owed, new.placed_at
     return old == new
 
 

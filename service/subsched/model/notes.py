@@ -32,7 +32,6 @@ class SubscriptionNote(Note):
     put_off_since: float | None = None
     edited: bool = False
     avoids_until: float = 0.0
-    placed_at: float | None = None  # only while a cluster that opened before that has yet to be stable
 
 
 class OpeningNote(Struct, rename="camel", omit_defaults=True, gc=False):

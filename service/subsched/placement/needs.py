@@ -36,6 +36,9 @@ def needs_of(shortfall: Shortfall) -> Needs:
             needs = _needs(shortfall)
             if shortfall.better is not None:
                 needs.free += [Need(pod_set.request, 1, shortfall.better) for pod_set in problem.held.pod_sets]
+            if shortfall.has_better_room:
+                held = problem.held.cells[CLUSTER].astype(np.int64)
+                needs.free.append(Need(problem.profile.fleet.requests.nothing, 0, held, 0))
             if may_be_whole_elsewhere(shortfall):
                 needs.free += _to_be_whole_elsewhere(problem)
             if len(needs.free) + len(needs.by_preempting) <= MAX_NEEDS:

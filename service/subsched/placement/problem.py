@@ -93,6 +93,7 @@ class Shortfall(Struct, eq=False, gc=False):
     rearranges: bool = False  # it would change what it holds, so even room too small for a replica may help
     outgrown: bool = False  # larger requests would cost it replicas
     better: Ints | None = None  # the clusters where room would let it mend a preference, a skew or an overflow
+    has_better_room: bool = False  # they have some, so what it lacks may be where it is
 
 
 class Outcome(Struct, eq=False, gc=False):

@@ -14,7 +14,6 @@ from subsched.engine.commit import Commit
 from subsched.engine.intake.events import Intake
 from subsched.engine.subscription import Subscription
 from subsched.model.notes import ClusterNote, Note, QueueNote, SubscriptionNote, decode_note, encode_note
-from subsched.model.objects import Strategy
 from subsched.queue import QueueState
 
 CLUSTER_PREFIX = "ManagedCluster/"
@@ -78,8 +77,6 @@ class Notes:
         self._commit.avoid_for_long(
             subscription, frozenset(map(state.fleet.cluster_row, note.avoided)), note.avoids_until
         )
-        if note.placed_at is not None:
-            self._commit.recall_placed_at(subscription, note.placed_at)
         if note.rebalance is not None:
             self._commit.ask_to_rebalance(subscription, note.rebalance)
         if note.revision != subscription.revision:
@@ -111,12 +108,7 @@ class Notes:
     def _subscription_note(self, subscription: Subscription) -> Note | None:
         state, queued = self._state, self._state.queue.state(subscription.key)
         is_plain = subscription.divided_by == subscription.decided_by and subscription.rebalance is None
-        may_rebalance = subscription.moves == "Auto" or subscription.policy.strategy is Strategy.STATIC
-        is_lately = (
-            subscription.placed_at < math.inf and subscription.placed_at + state.config.stable_seconds > state.fleet.now
-        )
-        is_new = may_rebalance and is_lately and subscription.revision > 1 and bool(state.fleet.openings.by_row)
-        if queued is None and not subscription.avoided and is_plain and not is_new:
+        if queued is None and not subscription.avoided and is_plain:
             return None
         return SubscriptionNote(
             self._digest(subscription.key),
@@ -129,5 +121,4 @@ class Notes:
             state.put_off.get(subscription),
             subscription.edited,
             subscription.avoids_until if subscription.avoided else 0.0,
-            subscription.placed_at if is_new else None,
         )

@@ -96,9 +96,7 @@ class _Pacer:
             outcome = outcome or self._return_within_limits() or (self._mend(better) if may_mend else None)
             if outcome:
                 return Pace(outcome, has_rebalanced=True)
-        if may_mend and better is not None:  # the room that it lacks may then be where it is
-            better = better | self._clusters.mask(problem.held.cells[CLUSTER])
-        return Pace(self._wait(drains, better), has_rebalanced=True)
+        return Pace(self._wait(drains, better, may_mend), has_rebalanced=True)
 
     def stay(self) -> Outcome:
         outcome = Outcome(self._problem.held, self._problem.divided_by, self._shortfall, ends_move=True)
@@ -111,14 +109,16 @@ class _Pacer:
         row = self._clusters.rows.get(cause.cluster or "")
         return cause.what == What.REBALANCE and (row is None or self._problem.candidates.standing[row] == OPEN)
 
-    def _wait(self, drains: bool, better: Mask | None) -> Outcome:
+    def _wait(self, drains: bool, better: Mask | None, may_mend: bool) -> Outcome:
         """Room elsewhere wakes it."""
         outcome, problem = self.stay(), self._problem
         is_odd = outcome.move is not None or not problem.held.pod_sets
         if outcome.shortfall is None and (drains or better is not None or outcome.move is not None):
             detail = self._why_stuck if drains else ""
             rows = None if better is None else better.nonzero()[0]
-            outcome.shortfall = Shortfall(problem, SCHEDULED, None, detail, rearranges=is_odd, better=rows)
+            outcome.shortfall = Shortfall(
+                problem, SCHEDULED, None, detail, rearranges=is_odd, better=rows, has_better_room=may_mend
+            )
         return outcome
 
     def _drain_at_once(self, before: Placement) -> Outcome | None:

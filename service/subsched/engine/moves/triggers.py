@@ -11,7 +11,7 @@ from subsched.engine.commit import Commit
 from subsched.engine.subscription import Subscription
 from subsched.fleet.openings import Opening
 from subsched.model.decision import Cause, What
-from subsched.model.objects import Policy, Rebalance, Strategy
+from subsched.model.objects import Policy, Rebalance
 from subsched.placement.tables.standing import OPEN
 
 LOOKED_AT_ONCE = 2048  # with `short_steps`
@@ -73,7 +73,6 @@ class Triggers:
         return list(self._state.subscriptions.values())
 
     def _by_opening(self, stable: list[tuple[int, Opening]]) -> Callable[[Subscription], Cause | None]:
-        """Static follows its weights, so it goes back to a cluster that was cordoned, as it does after an outage."""
         state, names = self._state, self._fleet.clusters.names
         stable.sort(key=lambda item: (item[1].since, names[item[0]]))
 
@@ -87,14 +86,9 @@ class Triggers:
             ]
 
         def cause_for(subscription: Subscription) -> Cause | None:
-            is_auto = subscription.moves == "Auto"
-            if (
-                not subscription.spec
-                or subscription.rebalance
-                or not (is_auto or subscription.policy.strategy is Strategy.STATIC)
-            ):
+            if not subscription.spec or subscription.rebalance or not subscription.follows_openings:
                 return None
-            causes = opened(subscription.policy, is_auto)
+            causes = opened(subscription.policy, subscription.moves == "Auto")
             first = bisect_right(causes, subscription.placed_at, key=itemgetter(0))
             return causes[first][1] if first < len(causes) else None
 

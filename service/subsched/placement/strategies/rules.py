@@ -37,8 +37,7 @@ def divide(problem: Problem, options: int) -> Outcome:
     if afresh and problem.held.packed and candidates.policy.strategy is Strategy.STATIC:
         has_groups = any(subscriber.keep_clusters for subscriber in candidates.policy.subscribers)
         has_groups |= bool(problem.spec.apart_group or problem.spec.together_group)
-        is_cordoned = bool(problem.profile.fleet.clusters.cordoned) and problem.holds_on(candidates.standing == STAY)
-        is_plain = not (candidates.dropped or candidates.plugin_scores or has_groups or is_cordoned)
+        is_plain = not (candidates.dropped or candidates.plugin_scores or has_groups)
         outcome.shaped_by_load |= outcome.reason is not SCHEDULED or not is_plain
     if candidates.constrained and (outcome.broken_limit or (afresh and problem.held.packed)):
         return _within_limits(problem, outcome, options)
