@@ -27,8 +27,9 @@ def solve(problem: Problem, options: int = EXACTLY) -> Outcome:
     """What a subscription should hold. Solving again once that is committed changes nothing."""
     if problem.candidates.draining is not None and _waits_for_drain(problem):
         outcome = solve(structs.replace(problem, divided_by=problem.candidates.divides_by), options)
-        outcome.divided_by = problem.divided_by
-        return outcome
+        if structs.replace(problem, held=outcome.placement).holds_on(problem.candidates.draining):
+            outcome.divided_by = problem.divided_by
+            return outcome
     problem.profile.planner.renew_budget()
     outcome = settle(problem, options)
     if problem.candidates.overdue is not None:

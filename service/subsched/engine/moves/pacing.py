@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from subsched.engine.moves.copies import drop_spare_copies
 from subsched.engine.moves.in_step import solve_in_step
+from subsched.engine.stages import WAITING
 from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
 from subsched.fleet.compiled import Mask
@@ -88,14 +89,14 @@ class _Pacer:
         better = self._better_clusters()
         may_mend = better is not None and self._has_room_on(better)
         if has_steps and (drains or request or may_mend or self._is_overstepped()):
-            if not self._state.turns.may_start(subscription):
+            has_turn = self._state.turns.may_start(subscription)
+            if not has_turn and subscription.stage is not WAITING:  # one that had no room lines up only once it has
                 return Pace(self.stay(), awaits_turn=True)
-            if drains and (outcome := self._drain()):
-                return Pace(outcome)
-            outcome = self._rebalance(request) if request else None
+            drained = self._drain() if drains else None
+            outcome = drained or (self._rebalance(request) if request else None)
             outcome = outcome or self._return_within_limits() or (self._mend(better) if may_mend else None)
             if outcome:
-                return Pace(outcome, has_rebalanced=True)
+                return Pace(outcome, has_rebalanced=not drained) if has_turn else Pace(self.stay(), awaits_turn=True)
         return Pace(self._wait(drains, better, may_mend), has_rebalanced=True)
 
     def stay(self) -> Outcome:
