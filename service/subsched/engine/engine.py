@@ -17,6 +17,7 @@ from subsched.engine.moves.shedding import Shedding
 from subsched.engine.moves.triggers import Triggers
 from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
+from subsched.fleet.placements import bound_rows
 from subsched.model.config import Config
 from subsched.model.objects import Event
 from subsched.placement.filters.cache import policies_concerned
@@ -155,8 +156,8 @@ class Engine:
         self._settle_events()
         return limit if self._is_behind else self._recovery.verify(limit)
 
-    def end_rebuild(self) -> None:
-        """It has replayed the topics from their start. Clusters that opened on the way may have done so long ago."""
+    def forget_openings(self) -> None:
+        """It has caught up on old events. Clusters that opened on the way may have done so long ago."""
         for row in list(self.state.fleet.openings.by_row):
             self.state.fleet.openings.close(row)
 
@@ -234,6 +235,8 @@ class Engine:
                 commit.avoid(subscription, subscription.avoided - ended)
                 if subscription.key in self.queue or subscription.watched or subscription.moves == "Auto":
                     concerned.add(subscription)
+            if shrunk := changes.altered & state.fleet.limits.shrunk_since.keys():  # a step may have lost its room
+                concerned |= {one for one in state.turns.under_way if one.move and shrunk & bound_rows(one.move.added)}
             if changes.standing or changes.nodes:
                 is_concerned = policies_concerned(state.fleet, changes.standing)
                 watchers.suspect(changes, is_concerned)

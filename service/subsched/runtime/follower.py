@@ -39,8 +39,8 @@ class Follower:
         tasks.start_soon(replica.events.follow, self._ingest)
         produced = await replica.events.find_ends()
         await conditions.until(lambda: covers(replica.events.offsets, produced) or self._ingest.full)
-        if replica.version is None:
-            replica.engine.end_rebuild()
+        if replica.version is None or covers(self._ingest.committed, produced):  # a leader's notes have what is due
+            replica.engine.forget_openings()
         self.warm = True
 
     async def take_over(self, writer: Writer) -> None:

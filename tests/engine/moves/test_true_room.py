@@ -300,3 +300,20 @@ def test_what_was_adopted_beyond_a_first_report_is_not(room):
     fleet.restart()
     fleet.until(1000)
     assert fleet.placed() == {"a": 10}
+
+
+def test_nothing_is_shed_back_and_forth_between_nodes_that_have_room():
+    def tenant(name):
+        return spread(4, f"on-{name}", on=[where(name=name)], policy={"moves": "Never"})
+
+    fleet = Scenario(cluster("a"), cluster("b"), node("n1"), node("n1", of="b"), tenant("a"), tenant("b"))
+    fleet.send(node("n2", 1), node("n2", 1, of="b"), spread(1))
+    fleet.send(node("n1", 1), node("n1", 1, of="b"))
+    assert fleet.until(5000) == []
+
+
+def test_a_sub_group_of_one_leaves_a_shrunk_cluster_whole():
+    fleet = Scenario(cluster("a"), static(4, on=[where(keep=1)], schedulingBySubGroup=True))
+    fleet.send(cluster("a", 3), cluster("b"))
+    fleet.until(1000)
+    assert story(fleet) == [(300, "b=4")]

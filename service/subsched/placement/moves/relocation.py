@@ -9,7 +9,7 @@ from subsched.fleet.clusters import UP
 from subsched.fleet.compiled import Mask
 from subsched.fleet.nodes import REFUSES
 from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, NODE, POD_SET, Placement, lost_rows
-from subsched.model.decision import Cause, What
+from subsched.model.decision import Cause, Reason, What
 from subsched.placement.exact.search import is_intricate, place_exactly
 from subsched.placement.filters.places import fitting_part
 from subsched.placement.gap import Gap
@@ -26,7 +26,8 @@ MAX_TRIED_ALONE = 8  # clusters
 def may_be_whole_elsewhere(shortfall: Shortfall) -> bool:
     """One feed under one constraint, on any number of clusters, gains nothing by moving."""
     problem, candidates = shortfall.problem, shortfall.problem.candidates
-    if shortfall.reason not in HELPED_BY_ROOM or shortfall.pod_set is None or not problem.held.pod_sets:
+    is_held_in = shortfall.reason is Reason.NO_ELIGIBLE and bool(candidates.groups)  # by members that take no more
+    if not (shortfall.reason in HELPED_BY_ROOM or is_held_in) or shortfall.pod_set is None or not problem.held.pod_sets:
         return False
     is_coupled = is_intricate(problem) or _has_few_slots(problem)
     return is_coupled and not candidates.replicates and candidates.moves != "Never"

@@ -28,7 +28,8 @@ def _with_excess_elsewhere(problem: Problem, row: int) -> Placement:
     is_fixed = candidates.moves == "Never" or bool(problem.uncounted)
     if is_fixed or not excess.any() or (candidates.replicates and not candidates.groups):
         return held
-    elsewhere = candidates.without(candidates.recovering, RECOVERING)
+    others = fleet.clusters.mask([*(fleet.limits.shrunk_since.keys() - {row})])  # a node there may still have room
+    elsewhere = candidates.without(candidates.recovering, RECOVERING).without(others, SHRUNK)
     if not any(one.required for one in candidates.policy.topology):  # else its domain counts, as any that is full
         elsewhere = elsewhere.without(there, SHRUNK)
     problem = replace(problem.as_held(), candidates=replace(elsewhere, overdue=None))
@@ -51,13 +52,13 @@ def _with_excess_elsewhere(problem: Problem, row: int) -> Placement:
 
 
 def _excess_part(problem: Problem, row: int) -> Ints:
-    """By cell, the fewest of its replicas that cover the excess. Those on overdrawn nodes go first."""
+    """By cell, the fewest of its replicas that cover the excess. Those on a node that has room for them stay."""
     ledger, cells = problem.profile.fleet.ledger, problem.held.cells
     excess, part = ledger.excess(row), np.zeros(cells.shape[1], np.int64)
     own = np.flatnonzero((cells[CLUSTER] == row) & (cells[COUNT] > 0))
     free = ledger.table[FREE][:, ledger.first_node + cells[NODE, own]]
     has_room = (cells[NODE, own] != NO_NODE) & ((free >= 0) | (free == UNLIMITED)).all(axis=0)
-    for at in own[np.argsort(has_room, kind="stable")].tolist():
+    for at in own[~has_room].tolist():
         amounts = problem.held.pod_sets[cells[POD_SET, at]].request.amounts
         needed = max((-(-over // amounts[name]) for name, over in excess.items() if name in amounts), default=0)
         part[at] = count = max(0, min(needed, int(cells[COUNT, at])))
