@@ -11,30 +11,35 @@ class Capacities:
 
     def __init__(self, if_unreported: Amounts) -> None:
         self._if_unreported = if_unreported
-        self._reported: dict[int, Amounts] = {}  # over all its reports; no amounts if it has only had nodes
-        self._recorded: dict[int, Amounts] = {}  # by a KnownCapacity event
+        self._known: dict[int, Amounts] = {}  # over all its reports; no amounts if it has only had nodes
+        self._listed: dict[int, Amounts] = {}  # by its last report
+        self._recorded: dict[int, Amounts] = {}  # by a KnownCapacity event that came after any report that lists some
 
     def report(self, row: int, allocatable: Amounts) -> None:
+        self._listed[row] = allocatable
         if allocatable:
-            self._reported[row] = _over(allocatable, self._reported.get(row, ()))
+            self._known[row] = _over(allocatable, self.known(row) or ())
+            self._recorded.pop(row, None)
 
     def had_nodes(self, row: int) -> None:
-        self._reported.setdefault(row, ())
+        self._known.setdefault(row, ())
 
-    def record(self, row: int, allocatable: Amounts | None) -> None:
-        if allocatable is None:
+    def record(self, row: int, allocatable: Amounts | None, *, is_replayed: bool) -> None:
+        """A standby may have lost a report to compaction, so the record holds. A leader only hears its own echo."""
+        if is_replayed and allocatable is None:
             self._recorded.pop(row, None)
-        else:
+        elif allocatable is not None and (is_replayed or self.known(row) is None):
             self._recorded[row] = allocatable
 
     def forget(self, row: int) -> None:
-        self._reported.pop(row, None)
-        self._recorded.pop(row, None)
+        for by_row in self._known, self._listed, self._recorded:
+            by_row.pop(row, None)
 
     def known(self, row: int) -> Amounts | None:
         """None if it has never had any."""
-        reported = self._reported.get(row)
-        return _over(reported or (), self._recorded[row]) if row in self._recorded else reported
+        if row not in self._recorded:
+            return self._known.get(row)
+        return _over(self._listed.get(row, ()), _over(self._recorded[row], self._known.get(row, ())))
 
     def in_force(self, row: int) -> Amounts:
         known = self.known(row)

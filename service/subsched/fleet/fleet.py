@@ -39,6 +39,7 @@ class Fleet:
     def __init__(self, config: Config | None = None, now: float = 0.0) -> None:
         self.config = config = config or Config()
         self.now = now
+        self.sent_at = math.inf  # of the event that is being replayed, if that is known
         self.is_replaying = False  # what it first hears of a cluster is then no news, and silence is not counted
         self.clusters = Clusters()
         self.nodes = Nodes()
@@ -137,7 +138,7 @@ class Fleet:
     def put_known_capacity(self, name: str, allocatable: Amounts | None) -> None:
         self.admit([resource for resource, _ in allocatable or ()])
         row = self.cluster_row(name)
-        self.limits.capacities.record(row, allocatable)
+        self.limits.capacities.record(row, allocatable, is_replayed=self.is_replaying)
         self.set_foreign(row, self.ledger.table[FOREIGN, :, row].tolist())
 
     def put_node(self, cluster_name: str, name: str, node: Node | None) -> None:
@@ -186,7 +187,7 @@ class Fleet:
 
     def end_replay(self) -> None:
         """Silence is counted from now."""
-        self.is_replaying = False
+        self.is_replaying, self.sent_at = False, math.inf
         for row in set(np.flatnonzero(self.clusters.present).tolist()) - self.clusters.silent.keys():
             self.hear(row)
 
@@ -255,7 +256,7 @@ class Fleet:
 
     def _judge_opening(self, row: int, before: Cluster | None, *, uncordoned: bool) -> None:
         if self.clusters.is_open(row):
-            self.openings.changed(row, before, self.now, uncordoned=uncordoned)
+            self.openings.changed(row, before, self.now, self.sent_at, uncordoned=uncordoned)
         else:
             self.openings.close(row)
 

@@ -1,5 +1,7 @@
 """Clusters that have lately joined or returned, or may have become eligible in another way."""
 
+import math
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -14,6 +16,11 @@ class Opening(Struct, frozen=True):
     labels: Labels | None = None  # before; None if it was closed to all
     taints: tuple[Taint, ...] = ()  # before
     uncordoned: bool = False
+    sent_at: float = math.inf  # of its event, if that was read as a standby and so perhaps late
+
+    @property
+    def time(self) -> float:
+        return min(self.since, self.sent_at)
 
     def is_new_to(self, policy: Policy) -> bool:
         """For a policy under which the cluster is eligible now: whether it was not before."""
@@ -35,12 +42,12 @@ class Openings:
         self.has_uncordoned = False  # at any time so far
         self._stable_seconds = stable_seconds
 
-    def changed(self, row: int, before: Cluster | None, now: float, *, uncordoned: bool = False) -> None:
+    def changed(self, row: int, before: Cluster | None, now: float, sent_at: float, *, uncordoned: bool) -> None:
         """It is open now. `before` is None if it was closed."""
         opening = Opening(now, before.labels, before.taints) if before else Opening(now, uncordoned=uncordoned)
-        openings = self.by_row.get(row, [])
+        opening, openings = replace(opening, sent_at=sent_at), self.by_row.get(row, [])
         if len(openings) == MAX_OPENINGS:
-            opening = replace(openings.pop(), since=now)
+            opening = replace(openings.pop(), since=now, sent_at=sent_at)
         self.put(row, [*openings, opening])
 
     def put(self, row: int, openings: list[Opening]) -> None:

@@ -1,5 +1,6 @@
 """A checkpoint's notes: the state that neither topic holds. They are JSON, and part of its format."""
 
+import math
 from typing import Literal, TypeVar
 
 import msgspec
@@ -39,6 +40,7 @@ class OpeningNote(Struct, rename="camel", omit_defaults=True, gc=False):
     labels: Labels | None = None
     taints: tuple[Taint, ...] = ()
     uncordoned: bool = False
+    sent_at: float = math.inf
 
 
 class ClusterNote(Note):

@@ -225,4 +225,4 @@ class Event(Struct, gc=False):
     uid: str | None = None
     generation: int | None = None
     source: bytes = b""  # JSON that decodes to this one event again; it is what a checkpoint keeps
-    time: float | None = None  # for `simulate`
+    time: float | None = None  # for `simulate`; a standby gives the time of the record

@@ -20,7 +20,10 @@ def cluster_note(fleet: Fleet, row: int, digest: int) -> ClusterNote | None:
         note.down_since = float(clusters.down_since[row])
     elif NEVER_DOWN < clusters.up_since[row] + fleet.config.failover_seconds > fleet.now:
         note.up_since = float(clusters.up_since[row])
-    note.openings = [OpeningNote(*astuple(one)) for one in fleet.openings.by_row.get(row, ())]
+    note.openings = [
+        OpeningNote(one.since, one.labels, one.taints, one.uncordoned, one.time)
+        for one in fleet.openings.by_row.get(row, ())
+    ]
     if cluster:
         timed = (taint for taint in cluster.taints if taint.effect == "NoExecute")
         note.tainted_since = [(t.key, t.effect, t.value, clusters.tainted_since[t][row]) for t in timed]

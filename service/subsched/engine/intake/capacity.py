@@ -17,8 +17,6 @@ def record_capacities(state: State, rows: Iterable[int]) -> None:
                 event = state.events[key] = known_capacity_event(KnownCapacity(cluster.name, known))
                 state.store.objects.put(key, event.source)
                 state.own_events[key] = event.source
-                capacities.record(row, known)
         elif stored is not None and (cluster or clusters.deleted[row]):
             state.forget_object(key)
             state.own_events[key] = None
-            capacities.record(row, None)

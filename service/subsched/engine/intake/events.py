@@ -85,6 +85,8 @@ class Intake:
     def _put_other(self, event: Event, known: bool) -> None:
         state, new = self._state, event.object
         kind, _, name = event.key.partition("/")
+        if state.following:
+            state.fleet.sent_at = math.inf if event.time is None else event.time
         if kind in ("Subscription", "Task"):
             self._delete_subscription(event)
         elif kind == "ManagedCluster":

@@ -74,13 +74,13 @@ class Triggers:
 
     def _by_opening(self, stable: list[tuple[int, Opening]]) -> Callable[[Subscription], Cause | None]:
         state, names = self._state, self._fleet.clusters.names
-        stable.sort(key=lambda item: (item[1].since, names[item[0]]))
+        stable.sort(key=lambda item: (item[1].time, names[item[0]]))
 
         @cache
         def opened(policy: Policy, is_auto: bool) -> list[tuple[float, Cause]]:
             candidates = state.profiles[policy.scheduler_name].candidates[policy]
             return [
-                (opening.since, Cause(What.REBALANCE, names[row]))
+                (opening.time, Cause(What.REBALANCE, names[row]))
                 for row, opening in (stable if candidates.groups or not candidates.replicates else ())
                 if candidates.standing[row] == OPEN and (is_auto or opening.uncordoned) and opening.is_new_to(policy)
             ]
