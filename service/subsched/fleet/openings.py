@@ -71,5 +71,5 @@ class Openings:
             count = sum([one.since + self._stable_seconds <= now for one in openings])
             stable += [(row, one) for one in openings[:count]]
             self.put(row, openings[count:])
-            self.stable_at[row] = now
+            self.stable_at[row] = openings[count - 1].since + self._stable_seconds
         return stable
