@@ -82,10 +82,8 @@ def announce_loss(
         added, leaving = common_part(move.added, kept), common_part(move.leaving, kept)
         is_only_surge = without(kept, added).same_as(without(subscription.placement, move.added))
         reason = SCHEDULED if is_only_surge and (reason, subscription.reason) == (PREEMPTED, SCHEDULED) else reason
-        later, is_paused = (
-            joined(commit.state.fleet, move.later_leaving, move.leaving),
-            bool(subscription.policy.max_clusters),
-        )
+        later = joined(commit.state.fleet, move.later_leaving, move.leaving)
+        is_paused = bool(subscription.policy.max_clusters)
         ended = Move(move.cause, gained=move.gained, later_leaving=later, is_paused=is_paused)
         move = replace(move, added=added, leaving=leaving) if added.packed else ended
     decision = decide(commit.state, subscription, kept, reason, subscription.divided_by, move)

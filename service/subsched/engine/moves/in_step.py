@@ -14,7 +14,7 @@ from subsched.fleet.clusters import UP
 from subsched.fleet.placements import CLUSTER, Placement, bound_rows
 from subsched.model.decision import Cause, What
 from subsched.placement.filters.places import lacks_nodes
-from subsched.placement.moves.steps import Move, at_most, common_part, joined, on_clusters, step_size, without
+from subsched.placement.moves.steps import Move, at_most, common_part, joined, step_size, without
 from subsched.placement.moves.targets import breaks_limits
 from subsched.placement.preemption.search import wants_to_preempt
 from subsched.placement.problem import SCHEDULED, Outcome, Problem
@@ -63,14 +63,10 @@ def _may_go_on(state: State, subscription: Subscription, problem: Problem, move:
 
 def _unusable(subscription: Subscription, problem: Problem, added: Placement) -> set[int]:
     candidates, fleet, rows = problem.candidates, problem.profile.fleet, added.cells[CLUSTER]
-    is_closed = (
-        (candidates.standing[rows] < STAY) | (fleet.clusters.down_since[rows] < UP) | candidates.should_leave(rows)
-    )
-    shrunk = {
-        row
-        for row in bound_rows(added)
-        if row in fleet.limits.shrunk_since and fleet.ledger.excess(row).keys() & added.amounts()
-    }
+    is_closed = (candidates.standing[rows] < STAY) | (fleet.clusters.down_since[rows] < UP)
+    is_closed |= candidates.should_leave(rows)
+    suspects = bound_rows(added) & fleet.limits.shrunk_since.keys()
+    shrunk = {row for row in suspects if fleet.ledger.excess(row).keys() & added.amounts()}
     return shrunk.union(rows[is_closed].tolist(), subscription.avoided & bound_rows(added))
 
 
@@ -91,21 +87,16 @@ def _goes_with(subscription: Subscription, problem: Problem, added: Placement, r
     if any(amounts.get(one.feed) != one.request.amounts for one in added.pod_sets):
         return False
     if problem.candidates.replicates:
-        clusters = problem.profile.fleet.clusters
-        copies = on_clusters(rest, clusters.mask(added.cells[CLUSTER]))
-        return not copies.packed and added.totals() == {
-            one.feed: one.replicas for one in problem.pod_sets if one.replicas
-        }
+        wanted = {one.feed: one.replicas for one in problem.pod_sets if one.replicas}
+        return bound_rows(rest).isdisjoint(bound_rows(added)) and added.totals() == wanted
     percent = subscription.surge_percent
     is_small = _replicas(added) <= step_size(sum(totals.values()), percent)
     return is_small and all(count <= step_size(totals[feed], percent) for feed, count in added.totals().items())
 
 
 def _undone(subscription: Subscription, problem: Problem, move: Move, rest: Placement) -> Outcome:
-    names, rows = (
-        problem.profile.fleet.clusters.names,
-        _unusable(subscription, problem, move.added) or bound_rows(move.added),
-    )
+    names = problem.profile.fleet.clusters.names
+    rows = _unusable(subscription, problem, move.added) or bound_rows(move.added)
     return _ended(subscription, problem, move, rest, Cause(What.STEP_UNDONE, min(names[row] for row in rows)))
 
 

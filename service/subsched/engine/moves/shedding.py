@@ -2,12 +2,13 @@
 
 import math
 
+from subsched.engine.causes import is_updated
 from subsched.engine.commit import Commit
 from subsched.engine.publishing import commit_outcome
 from subsched.engine.stages import SEARCHING
 from subsched.engine.subscription import Subscription
 from subsched.fleet.placements import bound_rows
-from subsched.model.decision import Cause, What
+from subsched.model.decision import Cause, Reason, What
 from subsched.placement.moves.shedding import shed
 from subsched.placement.profile import PluginFailed
 from subsched.placement.solve import solve
@@ -47,11 +48,8 @@ class Shedding:
         end, left = state.work_done() + state.slice_work, LOOKED_AT_ONCE if state.short_steps else math.inf
         while self._holders and self._due and left and state.work_done() < end:
             left -= 1
-            if (
-                (subscription := state.by_number[self._holders[-1] // 2])
-                and subscription.spec
-                and self._shed(subscription, end)
-            ):
+            subscription = state.by_number[self._holders[-1] // 2]
+            if subscription and subscription.spec and self._shed(subscription, end):
                 return
             self._holders.pop()
             self._tried.clear()
@@ -74,9 +72,11 @@ class Shedding:
     def _shed(self, subscription: Subscription, end: float) -> bool:
         """Returns whether the work ran out before it was tried on all its clusters."""
         state, commit, names = self._state, self._commit, self._fleet.clusters.names
-        is_changing = subscription.edited or subscription.is_stepping or subscription.stage is SEARCHING
-        queued = state.queue.state(subscription.key)
-        if is_changing or subscription.nominated_until is not None or (queued and queued.insist):
+        queued, is_nominee = state.queue.state(subscription.key), subscription.nominated_until is not None
+        if queued and queued.insist and subscription.reason != Reason.REJECTED:  # a plugin fails, perhaps for ever
+            return False
+        is_changing = is_updated(subscription) or subscription.is_stepping or subscription.stage is SEARCHING
+        if is_changing or is_nominee or (queued and queued.insist):
             self._freed_at = 0  # the next pass tries it again
             return False
         for row in sorted(bound_rows(subscription.placement) & self._due - self._tried, key=names.__getitem__):
