@@ -776,6 +776,12 @@ components:
               - number
               - 'null'
           - type: 'null'
+        reportedAt:
+          anyOf:
+          - type: number
+            minimum: 0
+            maximum: 1000000000000000.0
+          - type: 'null'
       required:
       - kind
       - cluster

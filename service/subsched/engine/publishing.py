@@ -15,6 +15,7 @@ from subsched.model.limits import MAX_AMOUNT
 from subsched.model.objects import Strategy
 from subsched.model.quantity import format_quantity
 from subsched.placement.diagnosis import diagnose
+from subsched.placement.filters.candidates import CORDONED
 from subsched.placement.moves.steps import Move, common_part, joined, without
 from subsched.placement.problem import SCHEDULED, Outcome, Shortfall
 
@@ -29,6 +30,8 @@ def commit_outcome(commit: Commit, subscription: Subscription, outcome: Outcome)
     if (shortfall and shortfall.reason is TOO_LARGE) or has_too_many_counts(commit, subscription, placement):
         return _too_large(commit, subscription, outcome)
     move = move_after(subscription, outcome)
+    if state.fleet.clusters.cordoned and outcome.divided_by != subscription.divided_by:
+        outcome.shaped_by_load |= _is_divided_around_cordons(state, subscription)
     decision, encoded = decide(state, subscription, placement, reason, outcome.divided_by, move), None
     if not subscription.revision or is_news(state, subscription, decision) or needs_basis(subscription, outcome):
         message = diagnose(shortfall) if shortfall else ""
@@ -113,6 +116,14 @@ def is_news(state: State, subscription: Subscription, decision: Decision) -> boo
 def needs_basis(subscription: Subscription, outcome: Outcome) -> bool:
     """Whether a new basis is news by itself: a rebuild from the old one would divide afresh, and move replicas."""
     return outcome.shaped_by_load and bool(outcome.placement.packed) and outcome.divided_by != subscription.decided_by
+
+
+def _is_divided_around_cordons(state: State, subscription: Subscription) -> bool:
+    """The basis leaves cordons out, so a rebuild after they end would divide otherwise."""
+    if subscription.policy.strategy is not Strategy.STATIC or (subscription.updated and not subscription.edited):
+        return False
+    refused = state.profiles[subscription.policy.scheduler_name].candidates.refused(state.candidates(subscription))
+    return any(refusal is CORDONED for refusal, _ in refused)
 
 
 def has_too_many_counts(commit: Commit, subscription: Subscription, placement: Placement) -> bool:

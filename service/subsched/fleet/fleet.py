@@ -21,7 +21,7 @@ from subsched.fleet.openings import Openings
 from subsched.fleet.requests import Request, Requests
 from subsched.fleet.timers import Timers
 from subsched.model.config import Config
-from subsched.model.objects import DRAIN_TAINT, Amounts, Cluster, Cordon, Labels, Needs, Node
+from subsched.model.objects import DRAIN_TAINT, Amounts, Cluster, Cordon, KnownCapacity, Labels, Needs, Node
 
 
 class FleetChanges(Struct):
@@ -39,7 +39,7 @@ class Fleet:
     def __init__(self, config: Config | None = None, now: float = 0.0) -> None:
         self.config = config = config or Config()
         self.now = now
-        self.sent_at = math.inf  # of the event that is being replayed, if that is known
+        self.sent_at: float | None = None  # of the event that is being applied, if that is known
         self.is_replaying = False  # what it first hears of a cluster is then no news, and silence is not counted
         self.clusters = Clusters()
         self.nodes = Nodes()
@@ -120,7 +120,7 @@ class Fleet:
         if cluster is None:
             self.limits.capacities.forget(row)
         elif old is None or cluster.allocatable != old.allocatable:
-            self.limits.capacities.report(row, cluster.allocatable)
+            self.limits.capacities.report(row, cluster.allocatable, self.sent_at)
         if not self.nodes.reported[row]:
             self.read_usage(row, knows_last=old is not None or not self.is_replaying)
         if cluster is None or old is None:
@@ -135,10 +135,10 @@ class Fleet:
             self._changes.altered.add(row)
             self.reconsider(row)
 
-    def put_known_capacity(self, name: str, allocatable: Amounts | None) -> None:
-        self.admit([resource for resource, _ in allocatable or ()])
+    def put_known_capacity(self, name: str, known: KnownCapacity | None) -> None:
+        self.admit([resource for resource, _ in known.allocatable] if known else [])
         row = self.cluster_row(name)
-        self.limits.capacities.record(row, allocatable, is_replayed=self.is_replaying)
+        self.limits.capacities.record(row, known, is_replayed=self.is_replaying)
         self.set_foreign(row, self.ledger.table[FOREIGN, :, row].tolist())
 
     def put_node(self, cluster_name: str, name: str, node: Node | None) -> None:
@@ -187,7 +187,7 @@ class Fleet:
 
     def end_replay(self) -> None:
         """Silence is counted from now."""
-        self.is_replaying, self.sent_at = False, math.inf
+        self.is_replaying = False
         for row in set(np.flatnonzero(self.clusters.present).tolist()) - self.clusters.silent.keys():
             self.hear(row)
 
@@ -256,7 +256,8 @@ class Fleet:
 
     def _judge_opening(self, row: int, before: Cluster | None, *, uncordoned: bool) -> None:
         if self.clusters.is_open(row):
-            self.openings.changed(row, before, self.now, self.sent_at, uncordoned=uncordoned)
+            sent_at = self.sent_at if self.is_replaying and self.sent_at is not None else math.inf
+            self.openings.changed(row, before, self.now, sent_at, uncordoned=uncordoned)
         else:
             self.openings.close(row)
 

@@ -68,7 +68,7 @@ def read_node(node: wire.Node) -> Node:
 
 def read_known_capacity(known: wire.KnownCapacity) -> KnownCapacity:
     allocatable = read_amounts(known.allocatable, "allocatable", round_up=False)
-    return KnownCapacity(qualified_name(known.cluster, "cluster"), allocatable)
+    return KnownCapacity(qualified_name(known.cluster, "cluster"), allocatable, known.reported_at)
 
 
 def read_quota(quota: wire.FleetQuota) -> Quota:

@@ -37,7 +37,7 @@ def rebalance_event(rebalance: Rebalance) -> Event:
 
 def known_capacity_event(known: KnownCapacity) -> Event:
     allocatable = {name: format_quantity(name, amount) for name, amount in known.allocatable}
-    return _event(wire.KnownCapacity(known.cluster, allocatable))
+    return _event(wire.KnownCapacity(known.cluster, allocatable, known.reported_at))
 
 
 def _event(written: wire.Wire) -> Event:

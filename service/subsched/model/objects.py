@@ -210,6 +210,7 @@ class KnownCapacity(Struct, frozen=True, gc=False):
 
     cluster: str
     allocatable: Amounts = ()
+    reported_at: float | None = None  # the time of the last report that changed them
 
 
 Object = (Subscription | Cluster | Node | FeedInventory | Workload | Quota) | (
@@ -225,4 +226,4 @@ class Event(Struct, gc=False):
     uid: str | None = None
     generation: int | None = None
     source: bytes = b""  # JSON that decodes to this one event again; it is what a checkpoint keeps
-    time: float | None = None  # for `simulate`; a standby gives the time of the record
+    time: float | None = None  # for `simulate`; the service gives the time of the record

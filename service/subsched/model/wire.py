@@ -391,6 +391,7 @@ class KnownCapacity(ClusterName, tag_field="kind", tag=True):
     """The scheduler's own record of the capacity that a cluster's reports no longer list."""
 
     allocatable: Resources = None
+    reported_at: Time | None = None
 
 
 Object = (Subscription | ManagedCluster | FeedInventory | Deployment | StatefulSet | ReplicaSet | FleetQuota) | (

@@ -124,8 +124,7 @@ class Ingest:
                 kind = type(event.object)
                 if (kind is Rejection or kind is Rebalance) and not self._is_owed(partition, record.offset):
                     continue
-                if not self._leading:
-                    event.time = record.timestamp / 1000
+                event.time = record.timestamp / 1000
                 try:
                     if kind is Rebalance:
                         self._rebalance(partition, record, event)

@@ -330,3 +330,12 @@ def test_a_standby_that_lost_a_report_to_compaction_believes_the_record(order):
         engine.apply(event)
     engine.lead()
     assert (cluster_report(engine, "fleet/a").resources["cpu"].allocatable, engine.take_events()) == (4000, [])
+
+
+def test_a_record_that_a_deposed_leader_wrote_late_is_not_believed():
+    engine = Engine(following=True)
+    stale = {"kind": "KnownCapacity", "cluster": "fleet/a", "allocatable": {"cpu": 13}, "reportedAt": 1}
+    for event in events(cluster("a", 10) | {"time": 2}, stale, unlisted("a")):
+        engine.apply(event)
+    engine.lead()
+    assert cluster_report(engine, "fleet/a").resources["cpu"].allocatable == 10_000

@@ -13,8 +13,9 @@ def record_capacities(state: State, rows: Iterable[int]) -> None:
         cluster, known, key = clusters.objects[row], capacities.known(row), f"KnownCapacity/{clusters.names[row]}"
         stored = state.events.get(key)
         if cluster and known is not None and (known != cluster.allocatable or not known):
-            if stored is None or stored.object != KnownCapacity(cluster.name, known):
-                event = state.events[key] = known_capacity_event(KnownCapacity(cluster.name, known))
+            record = KnownCapacity(cluster.name, known, capacities.reported_at(row))
+            if stored is None or not isinstance(stored.object, KnownCapacity) or stored.object.allocatable != known:
+                event = state.events[key] = known_capacity_event(record)
                 state.store.objects.put(key, event.source)
                 state.own_events[key] = event.source
         elif stored is not None and (cluster or clusters.deleted[row]):

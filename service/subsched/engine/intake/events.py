@@ -85,8 +85,7 @@ class Intake:
     def _put_other(self, event: Event, known: bool) -> None:
         state, new = self._state, event.object
         kind, _, name = event.key.partition("/")
-        if state.following:
-            state.fleet.sent_at = math.inf if event.time is None else event.time
+        state.fleet.sent_at = event.time
         if kind in ("Subscription", "Task"):
             self._delete_subscription(event)
         elif kind == "ManagedCluster":
@@ -104,7 +103,7 @@ class Intake:
                 state.fleet.put_cordon(name, new if isinstance(new, Cordon) else None)
         elif kind == "KnownCapacity":
             if new or known:
-                state.fleet.put_known_capacity(name, new.allocatable if isinstance(new, KnownCapacity) else None)
+                state.fleet.put_known_capacity(name, new if isinstance(new, KnownCapacity) else None)
         elif isinstance(new, Rebalance):
             if not state.following:  # a replay must not repeat it
                 self._triggers.requests[new] = None
