@@ -76,8 +76,6 @@ def _from_difference(state: State, subscription: Subscription, outcome: Outcome)
     )
     if follows_clusters or subscription.reason in WITHOUT_CLUSTERS:
         return Cause(What.CLUSTERS_CHANGED, clusters.names[joined[0]] if joined else None)
-    if subscription.reason == Reason.REJECTED:
-        return Cause(What.REJECTED)
     if subscription.reason == Reason.FEEDS:
         return UPDATED
     return Cause(What.ROOM_FREED, None if subscription.reason == Reason.QUOTA else named)

@@ -89,6 +89,8 @@ class State:
         if subscription.move is not None:  # the ledger leaves out every surge, and a problem has all that is held
             problem.quota = problem.quota.copy()
             ledger.charge_quota(problem.quota, subscription.move.added, 1)
+            if policy.max_clusters:  # a move may exceed it meanwhile, and returns within it by steps
+                problem = problem.with_max_clusters(max(policy.max_clusters, len(bound_rows(subscription.placement))))
         return problem
 
     def is_excused(self, subscription: Subscription) -> bool:

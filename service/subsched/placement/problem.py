@@ -49,6 +49,11 @@ class Problem(Struct, eq=False, gc=False):
     def holds_on(self, clusters: Mask | None) -> bool:
         return clusters is not None and bool(np.count_nonzero(clusters[self.held.cells[CLUSTER]]))
 
+    def with_max_clusters(self, most: int) -> "Problem":
+        if most == self.candidates.policy.max_clusters:
+            return self
+        return structs.replace(self, candidates=self.candidates.with_max_clusters(most))
+
     def as_held(self) -> "Problem":
         """The problem of moving what it holds, no more and no less. That needs no quota."""
         problem = structs.replace(self, quota=self.profile.fleet.quotas.uncapped)

@@ -11,7 +11,17 @@ from subsched.placement.exact.search import place_exactly
 from subsched.placement.filters.subgroups import has_spare_holders, subgroup_choices
 from subsched.placement.moves.failover import fail_over
 from subsched.placement.moves.relocation import make_whole, may_be_whole_elsewhere, moves_replicas
-from subsched.placement.problem import ADOPTED, GAVE_UP, HELPED_BY_ROOM, SCHEDULED, UNMET, Outcome, Problem, Shortfall
+from subsched.placement.problem import (
+    ADOPTED,
+    GAVE_UP,
+    HELPED_BY_ROOM,
+    SCHEDULED,
+    STUCK_DETAIL,
+    UNMET,
+    Outcome,
+    Problem,
+    Shortfall,
+)
 from subsched.placement.profile import PluginFailed
 from subsched.placement.strategies.planner import OutOfWork, TooManyCells
 from subsched.placement.strategies.rules import divide, on_clusters_that_stay, replicate, wait_for_feeds
@@ -25,7 +35,7 @@ EXACTLY, IF_SMALL = 16, 32
 
 def solve(problem: Problem, options: int = EXACTLY) -> Outcome:
     """What a subscription should hold. Solving again once that is committed changes nothing."""
-    if problem.candidates.draining is not None and _waits_for_drain(problem):
+    if problem.candidates.draining is not None and waits_for_drain(problem):
         outcome = solve(structs.replace(problem, divided_by=problem.candidates.divides_by), options)
         if structs.replace(problem, held=outcome.placement).holds_on(problem.candidates.draining):
             outcome.divided_by = problem.divided_by
@@ -34,6 +44,8 @@ def solve(problem: Problem, options: int = EXACTLY) -> Outcome:
     outcome = settle(problem, options)
     if problem.candidates.overdue is not None:
         outcome = fail_over(problem, outcome, partial(settle, options=options))
+    if outcome.shortfall is not None and outcome.shortfall.pod_set and outcome.shortfall.detail == STUCK_DETAIL:
+        outcome = _fail_over_as_held(problem, outcome, options)
     if outcome.shortfall is not None and options & EXACTLY and may_be_whole_elsewhere(outcome.shortfall):
         outcome = make_whole(problem, outcome, partial(settle, options=options if problem.candidates.groups else 0))
     return outcome
@@ -89,7 +101,18 @@ def give_up_only(problem: Problem) -> Outcome:
     return outcome
 
 
-def _waits_for_drain(problem: Problem) -> bool:
+def _fail_over_as_held(problem: Problem, short: Outcome, options: int) -> Outcome:
+    """Under `maxClusters`, what it holds may fit elsewhere although all that it asks for does not."""
+    if not problem.candidates.policy.max_clusters:
+        return short
+    problem = problem.holding(short.placement, short.divided_by)
+    moved = settle(problem.as_held(), 0)
+    if moved.placement is problem.held or moved.broken_limit or moved.reason is not SCHEDULED:
+        return short
+    return settle(problem.holding(moved.placement, moved.divided_by), options)
+
+
+def waits_for_drain(problem: Problem) -> bool:
     """Dividing only the rest afresh would take replicas from clusters that the drain is about to fill."""
     is_static = problem.candidates.policy.strategy is Strategy.STATIC and problem.divided_by != UNMET
     return is_static and problem.is_afresh and problem.holds_on(problem.candidates.draining)

@@ -348,3 +348,25 @@ def test_the_only_copy_that_is_ready_stays():
     assert fleet.placed() == {"a": 2, "b": 2}
     fleet.send(reporting(replicated(2), a=2, b=2))
     assert fleet.placed() == {"b": 2}
+
+
+def test_a_member_that_grows_while_it_is_being_replaced_leaves_whole():
+    def copies(replicas):
+        return replicated(replicas, on=[where(keep=1)], schedulingBySubGroup=True)
+
+    fleet = Scenario(cluster("a", 1), copies(1))
+    fleet.send(copies(2))
+    fleet.send(cluster("b"), {"kind": "Rebalance", "name": "all"})
+    fleet.send(cluster("a", 2))
+    fleet.until(1000)
+    assert len(fleet.placed()) == 1
+
+
+def test_growth_half_way_through_a_move_takes_no_running_replica():
+    fleet = Scenario(cluster("a", 20), spread(8, limits=ONE_CLUSTER))
+    fleet.send(cluster("b", 20), drain("a"))
+    fleet.until(70)
+    fleet.send(uncordon("a"), spread(9, limits=ONE_CLUSTER))
+    assert fleet.placed()["b"] >= 2
+    fleet.until(5000)
+    assert list(fleet.placed().values()) == [9]

@@ -339,3 +339,10 @@ def test_a_record_that_a_deposed_leader_wrote_late_is_not_believed():
         engine.apply(event)
     engine.lead()
     assert cluster_report(engine, "fleet/a").resources["cpu"].allocatable == 10_000
+
+
+def test_what_it_holds_fails_over_although_all_that_it_asks_for_has_no_room():
+    fleet = Scenario(cluster("a", 1), spread(1, limits={"maxClusters": 1}))
+    fleet.send(spread(2, limits={"maxClusters": 1}), cluster("a", 1, ready=False), cluster("b", 1))
+    fleet.until(1000)
+    assert fleet.placed() == {"b": 1}

@@ -14,20 +14,21 @@ from subsched.fleet.clusters import UP
 from subsched.fleet.placements import CLUSTER, Placement, bound_rows
 from subsched.model.decision import Cause, What
 from subsched.placement.filters.places import lacks_nodes
-from subsched.placement.moves.steps import Move, at_most, common_part, joined, step_size, without
+from subsched.placement.moves.steps import Move, at_most, common_part, joined, on_clusters, step_size, without
 from subsched.placement.moves.targets import breaks_limits
 from subsched.placement.preemption.search import wants_to_preempt
 from subsched.placement.problem import SCHEDULED, Outcome, Problem
-from subsched.placement.solve import solve
+from subsched.placement.solve import solve, waits_for_drain
 from subsched.placement.tables.standing import LEAVE, STAY
 
 
 def solve_in_step(state: State, subscription: Subscription, problem: Problem, move: Move) -> Outcome:
-    added, leaving = _matched(problem, common_part(move.added, problem.held), common_part(move.leaving, problem.held))
+    still_held = common_part(move.added, problem.held)
+    added, leaving = _matched(problem, still_held, move.leaving, problem.held)
     rest = without(problem.held, added)
     if not added.packed or not _may_go_on(state, subscription, problem, move, added):
         return _undone(subscription, problem, move, rest)
-    if _is_gone(problem, leaving) or not starting(state, subscription, added, move.since):
+    if _is_gone(problem, leaving) or not starting(state, subscription, still_held, move.since):
         return _ended(subscription, problem, move, without(problem.held, leaving), move.cause)
     outcome = solve(_without_surge(problem, rest, added))
     if outcome.reason is not SCHEDULED:
@@ -35,7 +36,7 @@ def solve_in_step(state: State, subscription: Subscription, problem: Problem, mo
         gets_further = undone.reason is SCHEDULED or _replicas(undone.placement) > _replicas(outcome.placement)
         if gets_further or wants_to_preempt(problem, outcome.shortfall):
             return undone
-    added, leaving = _matched(problem, added, common_part(leaving, outcome.placement))
+    added, leaving = _matched(problem, added, leaving, outcome.placement)
     if not added.packed or not _goes_with(subscription, problem, added, outcome.placement):
         return _undone(subscription, problem, move, rest)
     placement = joined(state.fleet, outcome.placement, added)
@@ -45,10 +46,12 @@ def solve_in_step(state: State, subscription: Subscription, problem: Problem, mo
     return outcome
 
 
-def _matched(problem: Problem, added: Placement, leaving: Placement) -> tuple[Placement, Placement]:
+def _matched(problem: Problem, added: Placement, leaving: Placement, held: Placement) -> tuple[Placement, Placement]:
     """As many of each as there are of the other. A copy goes whole or not at all."""
     if problem.candidates.replicates:
+        leaving = on_clusters(held, problem.profile.fleet.clusters.mask([*bound_rows(leaving)]))
         return (added if leaving.packed else leaving), leaving
+    leaving = common_part(leaving, held)
     return at_most(added, leaving.totals()), at_most(leaving, added.totals())
 
 
@@ -101,13 +104,17 @@ def _undone(subscription: Subscription, problem: Problem, move: Move, rest: Plac
 
 
 def _ended(subscription: Subscription, problem: Problem, move: Move, kept: Placement, cause: Cause) -> Outcome:
-    outcome, is_undone = solve(problem.holding(kept, problem.divided_by)), cause is not move.cause
+    # A drain's steps have followed the present weights, so Static is not divided again at its end.
+    has_left = not replace(problem, held=kept).holds_on(problem.candidates.draining)
+    has_followed = cause.what == What.DRAIN and has_left and waits_for_drain(problem)
+    outcome = solve(problem.holding(kept, problem.candidates.divides_by if has_followed else problem.divided_by))
+    is_undone = cause is not move.cause
     has_lost = problem.holds_on(problem.candidates.standing == LEAVE)  # which is then the cause
     if not has_lost and (outcome.placement is kept or not (outcome.cause or is_updated(subscription))):
         outcome.cause = cause
     # What did not leave in this step may yet in the next.
     later = joined(problem.profile.fleet, move.later_leaving, move.leaving) if is_undone else move.later_leaving
-    is_paused = breaks_limits(problem, outcome.placement)
+    is_paused = breaks_limits(problem.with_max_clusters(subscription.policy.max_clusters), outcome.placement)
     outcome.move = Move(move.cause, gained=move.gained, later_leaving=later, is_paused=is_paused)
     return outcome
 

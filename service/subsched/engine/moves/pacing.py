@@ -61,6 +61,7 @@ def next_step(
     state: State, subscription: Subscription, problem: Problem, shortfall: Shortfall | None, before: Placement
 ) -> Pace:
     """For one that holds what `solve` gave it, and has no step under way."""
+    problem = problem.with_max_clusters(subscription.policy.max_clusters)
     pacer = _Pacer(state, subscription, problem, shortfall)
     if problem.candidates.moves == "Never" or not problem.held.packed:
         return Pace(pacer.stay(), has_rebalanced=True)

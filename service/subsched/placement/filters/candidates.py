@@ -7,7 +7,7 @@ from subsched.fleet.compiled import Codes, Ints, Mask, Rows
 from subsched.model.objects import Moves, Policy, Strategy
 from subsched.placement.tables.block import unpack_block
 from subsched.placement.tables.columns import BONUS, BY_DOMAIN, DOMAINS, ROW, STATIC_WEIGHT, TIER
-from subsched.placement.tables.rules import BINPACK, FIT_WEIGHT, MOST_ALLOCATED, SKEWS, STATIC, STRATEGY
+from subsched.placement.tables.rules import BINPACK, FIT_WEIGHT, MAX_CLUSTERS, MOST_ALLOCATED, SKEWS, STATIC, STRATEGY
 from subsched.placement.tables.standing import OVERDUE, STAY
 
 
@@ -96,6 +96,12 @@ class CandidateSet(Struct, eq=False, gc=False):
         columns[BONUS] = scale * columns[BONUS] + points[self.rows]
         rules[FIT_WEIGHT] *= scale
         return structs.replace(self, rules=rules)._with(columns, self.standing)
+
+    def with_max_clusters(self, most: int) -> "CandidateSet":
+        rules = self.rules.copy()
+        rules[MAX_CLUSTERS] = most
+        changed = structs.replace(self, rules=rules, policy=structs.replace(self.policy, max_clusters=most))
+        return changed._with(self.columns.copy(), self.standing)
 
     def weighted(self, weights: Ints) -> "CandidateSet":
         """A copy that is divided by these weights alone, one for each column."""
