@@ -1,5 +1,7 @@
 """The budget of voluntary moves, and what `moves: Never` forbids."""
 
+import math
+
 from chaos.rules.change import Change
 from chaos.rules.decision import Decision
 from chaos.rules.promise import require
@@ -64,7 +66,9 @@ class Concurrency:
         self._moving.pop(new.wish.name, None)
         if new.is_stepping or (new.surplus and not new.replicates):
             self._moving[new.wish.name] = new
-            require(len(self._moving) <= most, f"more than {most} moves at once", *self._moving.values())
+            masked_until = change.facts.masked_until  # an orphan's step cannot end, and so takes no turn
+            counted = [one for name, one in self._moving.items() if masked_until.get(name, -math.inf) < one.time]
+            require(len(counted) <= most, f"more than {most} moves at once", *counted)
 
 
 class Requests:

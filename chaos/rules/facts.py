@@ -82,4 +82,5 @@ class Facts:
         self.cordons: dict[str, Series[str]] = defaultdict(lambda: Series(""))  # by cluster: "cordon" or "drain"
         self.requests: dict[str, Series[Collection[str] | None]] = defaultdict(lambda: Series(()))  # None names all
         self.readiness: dict[str, Series[Mapping[str, int]]] = {}  # by the uid of each that reports it
+        self.masked_until: dict[str, float] = {}  # by subscription: compaction could make it an orphan until then
         self.rejected: set[tuple[str, str]] = set()  # uid and cluster

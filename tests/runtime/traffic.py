@@ -1,11 +1,13 @@
 """A seeded producer for one fleet, which remembers what it has said."""
 
+import math
 from dataclasses import replace
 
 from chaos.rules.facts import Series, Wish
 from tests.runtime.clusters import NAMES, Clusters
 from tests.runtime.outbox import Outbox
 from tests.runtime.records import deletion, garbled, rebalance, rejection, subscription
+from tests.runtime.virtual_time import clock
 
 SUBSCRIPTION_NAMES = [f"s{number}" for number in range(8)]
 
@@ -56,7 +58,9 @@ class Traffic:
 
     def _send(self, name, message):
         self._last_good[name] = message
-        self._masked.pop(name, None)
+        if name in self._masked:
+            del self._masked[name]
+            self._facts.masked_until[name] = clock()
         wish = self.wishes.get(name)
         self.outbox.send(message, wish and self._facts.readiness.get(wish.uid), wish and self._ready_of(wish))
 
@@ -123,4 +127,5 @@ class Traffic:
 
     def _mask(self, name, message):
         self._masked[name] = None
+        self._facts.masked_until[name] = math.inf
         return self.outbox.send(message)

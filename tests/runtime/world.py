@@ -126,6 +126,8 @@ class Process:
             except EventsLost as error:
                 self.error = error
         self.ended = True
+        if self._member in self.world.broker.members:  # it could not say that it was leaving
+            self._fall_silent()
 
     def after_steps(self, steps, action):
         """Do something to it at whichever await it reaches after this many more steps."""

@@ -38,7 +38,7 @@ class Openings:
     def __init__(self, stable_seconds: float) -> None:
         self.by_row: dict[int, list[Opening]] = {}  # the oldest first
         self.timers = Timers[int]()
-        self.stable_at: dict[int, float] = {}  # by row: when its last one had lasted
+        self.last_stable: dict[int, Opening] = {}  # by row
         self.has_uncordoned = False  # at any time so far
         self._stable_seconds = stable_seconds
 
@@ -71,5 +71,5 @@ class Openings:
             count = sum([one.since + self._stable_seconds <= now for one in openings])
             stable += [(row, one) for one in openings[:count]]
             self.put(row, openings[count:])
-            self.stable_at[row] = openings[count - 1].since + self._stable_seconds
+            self.last_stable[row] = openings[count - 1]
         return stable

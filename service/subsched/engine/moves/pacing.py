@@ -160,11 +160,14 @@ class _Pacer:
         return step and self._start(step, cause, move.gained if move else frozenset())
 
     def _opened_that_gains(self, first: str, target: Placement) -> int | None:
-        """The first, or one that became stable with it or after it. A restart forgets the others."""
-        stable_at = self._state.fleet.openings.stable_at
-        named = self._clusters.rows.get(first, -1)
-        gaining, since = lost_rows(target, self._problem.held), stable_at.get(named, math.inf)
-        rows = [row for row in gaining if row == named or stable_at.get(row, -math.inf) >= since]
+        """The first, or one that opened after the placement and is stable no earlier. A restart forgets the others."""
+        stable, named = self._state.fleet.openings.last_stable, self._clusters.rows.get(first, -1)
+        since, placed_at = stable[named].since if named in stable else math.inf, self._subscription.placed_at
+        rows = [
+            row
+            for row in lost_rows(target, self._problem.held)
+            if row == named or (row in stable and stable[row].since >= since and stable[row].time > placed_at)
+        ]
         return min(rows, key=lambda row: (self._clusters.names[row] != first, self._clusters.names[row]), default=None)
 
     def _return_within_limits(self) -> Outcome | None:
