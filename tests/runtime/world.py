@@ -126,7 +126,7 @@ class Process:
             except EventsLost as error:
                 self.error = error
         self.ended = True
-        if self._member in self.world.broker.members:  # it could not say that it was leaving
+        if not self._scope.cancel_called and self._member in self.world.broker.members:  # it left while cut off
             self._fall_silent()
 
     def after_steps(self, steps, action):

@@ -8,9 +8,11 @@ from subsched.engine.moves.readiness import too_slow
 from subsched.engine.preempting import keep_waiting, preempt
 from subsched.engine.publishing import commit_outcome
 from subsched.engine.stages import WAITING
+from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
-from subsched.fleet.placements import Placement
+from subsched.fleet.placements import Placement, bound_rows
 from subsched.model.decision import Reason
+from subsched.placement.preemption.search import wants_to_preempt
 from subsched.placement.problem import ADOPTED, SCHEDULED, Outcome, Shortfall
 from subsched.placement.solve import solve
 
@@ -36,6 +38,7 @@ def attempt(commit: Commit, subscription: Subscription, outcome: Outcome | None 
     lack = shortfall = (outcome if is_as_before else commit_outcome(commit, subscription, outcome)).shortfall
     if is_paced(state, subscription):
         shortfall = _pace(commit, subscription, lack, before)
+    had_step = move is not None and bool(move.added.packed)
     if shortfall is None or (lack is None and shortfall.reason is SCHEDULED):
         state.stats.attempts["scheduled"] += 1
         commit.rest(subscription) if shortfall is None else commit.park(subscription, shortfall)
@@ -43,13 +46,19 @@ def attempt(commit: Commit, subscription: Subscription, outcome: Outcome | None 
         state.stats.attempts["error"] += 1
         commit.confirm(subscription)
         commit.insist(subscription)
-    elif move is not None and move.added.packed and not subscription.is_stepping:
+    elif (had_step and not subscription.is_stepping) or _has_left_its_group(state, subscription, before, shortfall):
         state.stats.attempts["unschedulable"] += 1
         commit.confirm(subscription)
-        commit.enqueue(subscription)  # with its step over, it may preempt
+        commit.enqueue(subscription)  # no longer tied to those clusters, it may preempt
     else:
         state.stats.attempts["unschedulable"] += 1
         commit.wait(subscription, None if is_as_before and subscription.placement is before else shortfall)
+
+
+def _has_left_its_group(state: State, subscription: Subscription, before: Placement, shortfall: Shortfall) -> bool:
+    if not shortfall.problem.candidates.groups or bound_rows(before) <= bound_rows(subscription.placement):
+        return False
+    return wants_to_preempt(state.describe(subscription), shortfall)
 
 
 def _solve(commit: Commit, subscription: Subscription, is_retry: bool) -> Outcome | None:

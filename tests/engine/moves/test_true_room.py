@@ -346,3 +346,14 @@ def test_what_it_holds_fails_over_although_all_that_it_asks_for_has_no_room():
     fleet.send(spread(2, limits={"maxClusters": 1}), cluster("a", 1, ready=False), cluster("b", 1))
     fleet.until(1000)
     assert fleet.placed() == {"b": 1}
+
+
+def test_a_sub_group_that_gives_up_its_member_preempts_on_another():
+    def copy(replicas):
+        return replicated(replicas, on=[where(keep=1)], schedulingBySubGroup=True, priority=5)
+
+    fleet = Scenario(cluster("a", 4), spread(4, "peer", on=[where(name="a")], priority=5), copy(0))
+    fleet.send(cluster("b", 4), spread(4, "low", on=[where(name="b")]))
+    fleet.send(copy(3))
+    fleet.until(100)
+    assert fleet.placed() == {"b": 3}
