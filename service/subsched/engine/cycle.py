@@ -46,7 +46,7 @@ def attempt(commit: Commit, subscription: Subscription, outcome: Outcome | None 
         state.stats.attempts["error"] += 1
         commit.confirm(subscription)
         commit.insist(subscription)
-    elif (had_step and not subscription.is_stepping) or _has_left_its_group(state, subscription, before, shortfall):
+    elif (had_step and not subscription.is_stepping) or _may_preempt_now(state, subscription, before, shortfall):
         state.stats.attempts["unschedulable"] += 1
         commit.confirm(subscription)
         commit.enqueue(subscription)  # no longer tied to those clusters, it may preempt
@@ -55,8 +55,10 @@ def attempt(commit: Commit, subscription: Subscription, outcome: Outcome | None 
         commit.wait(subscription, None if is_as_before and subscription.placement is before else shortfall)
 
 
-def _has_left_its_group(state: State, subscription: Subscription, before: Placement, shortfall: Shortfall) -> bool:
-    if not shortfall.problem.candidates.groups or bound_rows(before) <= bound_rows(subscription.placement):
+def _may_preempt_now(state: State, subscription: Subscription, before: Placement, shortfall: Shortfall) -> bool:
+    """Whether a copy or a member that it has just given up was all that kept it from being whole by preempting."""
+    candidates = shortfall.problem.candidates
+    if not (candidates.groups or candidates.replicates) or bound_rows(before) <= bound_rows(subscription.placement):
         return False
     return wants_to_preempt(state.describe(subscription), shortfall)
 
