@@ -106,7 +106,7 @@ def usage_reports_taken_as_prompt(patch):
 
 def capacity_forgotten_without_allocatable(patch):
     report = Capacities.report
-    patch(Capacities, "report", lambda it, row, listed: report(it, row, listed) if listed else it.forget(row))
+    patch(Capacities, "report", lambda it, row, listed, at: report(it, row, listed, at) if listed else it.forget(row))
 
 
 def failover_to_the_first_back(patch):

@@ -191,7 +191,7 @@ class Commit:
         subscription.decided_uid, subscription.decided_generation = decision.uid, decision.observed_generation
         if decision.owed or subscription.owed:
             subscription.owed = needs_shown(decision.owed).requests if decision.owed else ()
-        if decision.revision == 1:  # compaction may have taken the deletion of its predecessor
+        if decision.revision == 1 or not decision.binding_clusters:  # compaction may have taken a deletion before it
             subscription.placed_at = math.inf
         if decision.placed_at is not None:
             subscription.placed_at = decision.placed_at

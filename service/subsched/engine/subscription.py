@@ -55,7 +55,7 @@ class Subscription(Struct, eq=False, gc=False):
     phase: str = ""
     reason: str = ""
     owed: Amounts = ()  # what it has lost, and may take back whatever its quota says
-    placed_at: float = math.inf  # when it first held anything; minus infinity if that is not known
+    placed_at: float = math.inf  # since when it has held anything; minus infinity if that is not known
 
     avoided: frozenset[int] = frozenset()  # clusters whose agents rejected it, or where a step did not start
     avoids_until: float = 0.0  # see `Commit.avoid_for_long`

@@ -113,7 +113,7 @@ class Decision(Struct, rename="camel", omit_defaults=True, gc=False):
     cause: Cause | None = None  # where the placement differs from the one before
     move: MoveStep | None = None
     owed: dict[str, str] | None = None  # by resource: what it has lost, and may take back whatever its quota says
-    placed_at: float | None = None  # when it first held anything, while that can bear on a rebalance
+    placed_at: float | None = None  # since when it has held anything, while that can bear on a rebalance
 
     @property
     def key(self) -> str:
