@@ -116,7 +116,7 @@ class Traffic:
         (action if self._live else self._create)()
 
     @contextmanager
-    def flowing(self, events_per_second: float) -> Iterator[None]:
+    def flowing(self, events_per_second: float, troubles_per_second: float = TROUBLES_PER_SECOND) -> Iterator[None]:
         stopped = threading.Event()
 
         def flow() -> None:
@@ -125,7 +125,7 @@ class Traffic:
                     return
                 self.step()
                 self.clusters.end_troubles()
-                if self._random.random() < TROUBLES_PER_SECOND / events_per_second:
+                if self._random.random() < troubles_per_second / events_per_second:
                     self._trouble()
 
         thread = threading.Thread(target=flow)

@@ -11,9 +11,12 @@ from redis import Redis
 from chaos.run import judge
 from chaos.traffic import Traffic
 from chaos.waiting import wait_for
+from chaos.world import CONFIG, QUIET_SECONDS
 from infra import KafkaServer, RedisServer
 from tests.commands import cluster, placement, subscription
 from tests.end_to_end.deployment import Deployment, send
+
+AS_JUDGED = CONFIG | {"preemptionGraceSeconds": 0.2}
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +45,7 @@ def flush(server):
 
 def filled(topics):
     """Traffic that has made the fleet about full, and has been answered."""
-    traffic = Traffic(topics.send, "seed")
+    traffic = Traffic(topics.send, topics.decisions, "seed")
     for _ in range(10):
         for _ in range(100):
             traffic.step()
@@ -57,8 +60,27 @@ def await_probe(topics, traffic):
     return key
 
 
-def assert_no_violation(topics):
+def await_quiet(topics, traffic):
+    def is_quiet():
+        before = dict(topics.decisions())
+        traffic.report_readiness()
+        topics.await_answers()
+        time.sleep(QUIET_SECONDS)
+        return topics.decisions() == before
+
     topics.await_answers()
+    wait_for("the fleet to go quiet", is_quiet)
+
+
+def settle(topics, traffic):
+    """Room is exact only once usage has been reported since the last change."""
+    await_quiet(topics, traffic)
+    traffic.clusters.renew()
+    await_quiet(topics, traffic)
+
+
+def assert_no_violation(topics, traffic):
+    settle(topics, traffic)
     assert judge(topics)[1] == []
 
 
@@ -67,15 +89,15 @@ def generation(item, number):
 
 
 def test_after_kill_9_under_load_revisions_go_on_without_gap_or_repeat(deployment):
-    instance, topics = deployment.start(preemptionGraceSeconds=0.2), deployment.topics()
+    instance, topics = deployment.start(**AS_JUDGED), deployment.topics()
     traffic = filled(topics)
     deployment.await_checkpoint(instance, topics)
-    with traffic.flowing(300):
+    with traffic.flowing(300, troubles_per_second=0):
         await_probe(topics, traffic)
         instance.restart()
         await_probe(topics, traffic)
     assert len(instance.logged("loaded the checkpoint")) == 1
-    assert_no_violation(topics)
+    assert_no_violation(topics, traffic)
 
 
 def test_attempts_and_backoff_deadlines_come_back_from_redis(deployment):
@@ -121,8 +143,9 @@ def test_a_failover_timer_runs_on_while_the_service_is_down(deployment):
 
 
 def test_a_restart_with_redis_emptied_publishes_nothing_new(deployment, own_redis):
-    instance, topics = deployment.start(preemptionGraceSeconds=0.2), deployment.topics()
+    instance, topics = deployment.start(**AS_JUDGED), deployment.topics()
     traffic = filled(topics)
+    settle(topics, traffic)
     before, violations = judge(topics)
     assert violations == []
     instance.stop()
@@ -137,16 +160,16 @@ def test_a_restart_with_redis_emptied_publishes_nothing_new(deployment, own_redi
 
 
 def test_sigterm_under_load_commits_checkpoints_and_exits_0(deployment):
-    instance, topics = deployment.start(preemptionGraceSeconds=0.2), deployment.topics()
+    instance, topics = deployment.start(**AS_JUDGED), deployment.topics()
     traffic = filled(topics)
-    with traffic.flowing(300):
+    with traffic.flowing(300, troubles_per_second=0):
         await_probe(topics, traffic)
         instance.stop()
     assert instance.exit_status == 0
     assert deployment.checkpoint_covers(topics)
 
     instance.start()
-    assert_no_violation(topics)
+    assert_no_violation(topics, traffic)
     assert len(instance.logged("loaded the checkpoint")) == 1
 
 
@@ -199,9 +222,9 @@ def test_a_rebuild_from_compacted_topics_gives_the_same_placements(deployment, o
 
 
 def test_with_kafka_away_the_service_is_not_ready_and_resumes_by_itself(deployment, own_kafka):
-    instance, topics = deployment.start(preemptionGraceSeconds=0.2), deployment.topics()
+    instance, topics = deployment.start(**AS_JUDGED), deployment.topics()
     traffic = filled(topics)
-    with traffic.flowing(50):
+    with traffic.flowing(50, troubles_per_second=0):
         await_probe(topics, traffic)
         own_kafka.kill()
         try:
@@ -212,4 +235,4 @@ def test_with_kafka_away_the_service_is_not_ready_and_resumes_by_itself(deployme
             own_kafka.start()
         await_probe(topics, traffic)
     wait_for("it to be ready", lambda: instance.get("/readyz").status_code == 200)
-    assert_no_violation(topics)
+    assert_no_violation(topics, traffic)

@@ -46,7 +46,8 @@ def _has_room_elsewhere(view, cluster):
         return False
     [(feed, want)] = view.wants.items()
     helps = view.held.counts()[feed][cluster] and view.world.excess(cluster).keys() & want.takes.keys()
-    return helps and any(view.room(name, want) for name in set(view.eligible) - view.recovering - {cluster})
+    elsewhere = set(view.eligible) - view.recovering - view.world.excess_since.keys() - {cluster}
+    return helps and any(view.room(name, want) for name in elsewhere)
 
 
 def _is_plain(view):
