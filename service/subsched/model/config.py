@@ -1,9 +1,10 @@
 """The scheduler's configuration. What is left out keeps its default, and an unknown key is an error."""
 
 import math
+from hashlib import sha256
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, field, structs
+from msgspec import Meta, Struct, field, json, structs
 
 from subsched.model.objects import Moves
 
@@ -46,6 +47,11 @@ class Config(Section, frozen=True):
     stale_seconds: Seconds = 0.0
     unreported_capacity: Literal["Unlimited", "None"] = "Unlimited"
     policy: PolicyConfig = PolicyConfig()
+
+
+def config_digest(config: Config) -> str:
+    """The same for the same settings, however their file is laid out."""
+    return sha256(json.encode(config, order="sorted")).hexdigest()[:12]
 
 
 def without_silence(config: Config) -> Config:

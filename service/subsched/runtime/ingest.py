@@ -11,7 +11,7 @@ from subsched.model.errors import InvalidInput
 from subsched.model.objects import Event, Rebalance, Rejection
 from subsched.runtime.context import FleetContext
 from subsched.runtime.dead_letters import dead_letter, size_bytes
-from subsched.runtime.ports import Offsets, Record
+from subsched.runtime.ports import Offsets, Record, UnreadableBatch
 from subsched.runtime.rebalances import OwedRebalance, OwedRebalances
 from subsched.runtime.recovery import Replica
 
@@ -172,6 +172,8 @@ def _take_chunk(records: Iterator[Record]) -> list[Record]:
 
 def _decoded(record: Record) -> list[Event] | str:
     """Its events, or why it is refused."""
+    if type(record) is UnreadableBatch:
+        return record.cause
     try:
         return decode_record(record.key, record.value)
     except InvalidInput as error:

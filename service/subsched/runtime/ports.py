@@ -80,6 +80,16 @@ class Record(Protocol):
     def value(self) -> bytes | None: ...
 
 
+class UnreadableBatch(Struct):
+    """A `Record` that stands for a batch whose own records cannot be had, so that a reader gets past it."""
+
+    offset: int
+    timestamp: int
+    cause: str
+    key: bytes | None = None
+    value: bytes | None = b""
+
+
 class Fetched(Struct):
     """The next records of one partition, in order. There may be none, where the position only passed markers."""
 

@@ -16,6 +16,8 @@ class FleetStatus(Struct, rename="camel"):
     lag: int  # offsets of the events topic that are not read yet
     checkpoint_age_seconds: float | None  # on the leader: since its last write, or since it took over
     checkpoint_error: str
+    checkpoint_shared: bool = False  # another deployment is writing under the same keys
+    config_differs: bool = False  # on a standby: from the leader's
 
 
 class Counters(Struct, rename="camel"):
