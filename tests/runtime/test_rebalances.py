@@ -9,7 +9,7 @@ from subsched.model.encode import rebalance_event
 from subsched.model.objects import Rebalance
 from subsched.runtime import committer, ingest, rebalances
 from subsched.runtime.ports import Message, Topic
-from subsched.runtime.recovery import REBALANCES
+from subsched.runtime.replica import REBALANCES
 from tests.runtime.records import cluster, garbled
 from tests.runtime.topics import send, stored
 from tests.runtime.world import SESSION_SECONDS, World

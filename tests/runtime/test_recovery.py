@@ -7,7 +7,7 @@ from subsched.runtime.checkpointer import WRITE_INTERVAL_SECONDS
 from subsched.runtime.committer import Committer
 from subsched.runtime.memory.log import TOMBSTONE_RETENTION_SECONDS, Partition
 from subsched.runtime.ports import LogError, Message, Topic
-from subsched.runtime.recovery import STATE_SECTIONS
+from subsched.runtime.replica import STATE_SECTIONS
 from tests.runtime.records import cluster, deletion, garbled, rejection, subscription
 from tests.runtime.topics import decided, logged, send, stored
 from tests.runtime.virtual_time import clock
@@ -53,7 +53,6 @@ def corrupt(store):
         (lambda store: store.sections.clear(), "lost entries"),
         (corrupt, ""),
         (change_head(format=99), "format 99"),
-        (change_head(log="other"), "another Kafka cluster"),
         (change_head(time=0.0), "tombstone retention"),
         (change_head(events={0: 99}), "ahead of the events topic"),
     ],
@@ -73,8 +72,9 @@ async def test_an_unusable_checkpoint_is_rebuilt_and_nothing_is_published_again(
 
 
 @pytest.mark.parametrize("last", [garbled(FLEET[1]), subscription("web", 1, uid="u", generation=1)])
-async def test_a_bad_or_stale_record_that_compaction_leaves_alone_makes_an_orphan(last, logs):
+async def test_without_the_right_to_mend_a_bad_or_stale_record_that_compaction_leaves_makes_an_orphan(last, logs):
     async with World() as world:
+        world.may_write_events = False
         first = world.start()
         await send(world, *FLEET)
         await send(world, last)
@@ -180,7 +180,8 @@ async def test_scheduling_goes_on_and_the_checkpoint_heals(fault):
         if fault == "rolled back":
             world.set_store(backup)
         await asyncio.sleep(12)
-        assert world.store.sections == {**process.fleet.engine.snapshot(), "letters": {}, "rebalances": {}}
+        empty = {section: {} for section in ("letters", "rebalances", "debts", "origins")}
+        assert world.store.sections == process.fleet.engine.snapshot() | empty
         assert process.fleet.status().checkpoint_error == ""
 
 

@@ -12,10 +12,10 @@ from types import SimpleNamespace
 import anyio
 
 from subsched.model.config import Config
+from subsched.runtime.losses import EventsLost
 from subsched.runtime.memory import MemoryBroker, MemoryCheckpoints
 from subsched.runtime.memory.broker import Member
 from subsched.runtime.ports import LogError, StoreError
-from subsched.runtime.recovery import EventsLost
 from subsched.runtime.service import Service
 from tests.runtime.virtual_time import PROCESS, clock
 
@@ -35,7 +35,7 @@ class World:
         self.log = self.broker.log(fleets[0])
         self.store = self.checkpoints.store(fleets[0])
         self.processes = []
-        self.kafka_up = self.redis_up = True
+        self.kafka_up = self.redis_up = self.may_write_events = True
         self.redis_full = False
         self.doubt = {LogError: 0.0, StoreError: 0.0}  # the share of writes that fail with an unknown outcome
         self.max_delay_seconds = 0.005
@@ -234,7 +234,7 @@ class Process:
 class RemoteMembership:
     def __init__(self, process, member):
         self._process, self._member = process, member
-        self.leader = member.leader
+        self.leader, self.give_up = member.leader, member.give_up
 
     async def confirm(self, fleet):
         with suppress(LogError):
@@ -276,7 +276,10 @@ class RemoteLog:
             process.epochs[self._fleet] = self._log.epoch
             await process.reach(LogError)
             yield SimpleNamespace(
-                commit=lambda *batch: process.change(LogError, partial(writer.commit, *batch)), history=writer.history
+                commit=lambda *batch: process.change(LogError, partial(writer.commit, *batch)),
+                mend=lambda *batch: process.change(LogError, partial(writer.mend, *batch)),
+                history=writer.history,
+                max_event_bytes=writer.max_event_bytes * process.world.may_write_events,
             )
 
     @asynccontextmanager

@@ -43,7 +43,7 @@ class Host:
         """Run the service until it is stopped, by a signal or otherwise."""
         import anyio
 
-        from subsched.runtime.recovery import EventsLost
+        from subsched.runtime.losses import EventsLost
         from subsched.web.app import App
         from subsched.web.server import serving
 

@@ -26,7 +26,10 @@ def serve(
         bool, option("--embedded", help="Run without Kafka and Redis, and take events over HTTP. Nothing is kept.")
     ] = False,
     accept_gap: Annotated[
-        bool, option("--accept-gap", help="Go on even if events were lost to the topic's retention.")
+        bool, option("--accept-gap", help="Go on even if records were lost, to retention or with a topic.")
+    ] = False,
+    refill_topics: Annotated[
+        bool, option("--refill-topics", help="Fill empty topics from a checkpoint of others, as after losing Kafka.")
     ] = False,
     instance: Annotated[
         str | None, option("--instance", metavar="NAME", help="What standbys call this instance.  [default: its URL]")
@@ -76,7 +79,15 @@ def serve(
             broker, checkpoints = await connect(stack)
             from subsched.runtime.service import Service
 
-            service = Service(broker, checkpoints, fleets, settings, instance=host.instance, accept_gap=accept_gap)
+            service = Service(
+                broker,
+                checkpoints,
+                fleets,
+                settings,
+                instance=host.instance,
+                accept_gap=accept_gap,
+                refill_topics=refill_topics,
+            )
             log.info("starting", instance=host.instance, fleets=fleets)
             await host.run(service, settings, embedded=embedded)
         log.info("stopped")

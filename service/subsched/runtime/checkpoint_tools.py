@@ -12,17 +12,10 @@ from msgspec import Struct
 from subsched.engine import Engine
 from subsched.model.config import Config
 from subsched.model.errors import InvalidInput
+from subsched.runtime.losses import find_gaps
 from subsched.runtime.ports import CheckpointConflict, CheckpointDamaged, CheckpointStore, Head, Log
-from subsched.runtime.recovery import (
-    MAX_LOAD_TRIES,
-    NOTES,
-    STATE_SECTIONS,
-    Owed,
-    check_format,
-    check_usable,
-    find_gaps,
-    restore_entries,
-)
+from subsched.runtime.recovery import MAX_LOAD_TRIES, check_format, check_usable
+from subsched.runtime.replica import NOTES, STATE_SECTIONS, Owed, restore_entries
 
 SECTIONS = [*STATE_SECTIONS, NOTES]
 

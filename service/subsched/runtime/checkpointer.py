@@ -5,12 +5,14 @@ Changes gather here, and are written on top of the version that they follow from
 """
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from uuid import uuid4
 
 import anyio
 from msgspec import Struct
 
 from subsched.runtime.context import FleetContext
+from subsched.runtime.losses import is_being_written, is_related
 from subsched.runtime.ports import (
     Changes,
     CheckpointConflict,
@@ -21,8 +23,9 @@ from subsched.runtime.ports import (
     Offsets,
     StoreBusy,
     StoreError,
+    StoreShared,
 )
-from subsched.runtime.recovery import CHECKPOINT_FORMAT, NOTES, Replica
+from subsched.runtime.replica import CHECKPOINT_FORMAT, NOTES, Replica
 
 MAX_PENDING_ENTRIES = 100_000
 WRITE_INTERVAL_SECONDS = 0.2
@@ -43,6 +46,7 @@ class Checkpointer:
         self.wants_snapshot = False
         self.written_at = context.clock()
         self.error = ""
+        self.is_shared = False
         self._context = context
         self._replica = replica
         self._version = replica.version
@@ -92,7 +96,7 @@ class Checkpointer:
                 self._failed(error)
                 pause_seconds = min(2 * pause_seconds, MAX_RETRY_SECONDS)
             except (CheckpointConflict, CheckpointDamaged) as error:
-                self._context.logger.info("the checkpoint will be written anew", cause=str(error))
+                self._context.logger.warning("the checkpoint will be written anew", cause=str(error))
                 self._pending = self._unconfirmed = self._written = None
             if self._hurried:
                 await anyio.sleep(WRITE_INTERVAL_SECONDS / 10)
@@ -126,6 +130,7 @@ class Checkpointer:
         # The snapshot comes with a commit, which proves that this instance still led after it read the version.
         # So a deposed leader can never replace what its successor wrote.
         expected = await store.version()
+        await self._check_not_shared(store, expected)
         self.wants_snapshot = True
         self._context.conditions.notify()
         await self._context.conditions.until(lambda: self._snapshot)
@@ -136,6 +141,20 @@ class Checkpointer:
         self._version, self._written = head.version, position
         self._context.counters.checkpoint_rewrites += 1
         self._context.logger.info("wrote the whole checkpoint", entries=sum(map(len, snapshot.values())))
+
+    async def _check_not_shared(self, store: CheckpointStore, version: str | None) -> None:
+        """A checkpoint of other topics is replaced only once nobody writes it."""
+        head, replica = None, self._replica
+        with suppress(CheckpointDamaged):
+            head = await store.head() if version else None
+        if head is None or head.log == replica.salvaged_from or is_related(head.log, replica.info.identity):
+            return
+        if await is_being_written(store, version):
+            raise StoreShared(
+                f"another deployment, with the topics {head.log}, keeps its checkpoint under the same keys: "
+                "give each its own SUBSCHED_REDIS_PREFIX"
+            )
+        self._context.logger.warning("replacing a checkpoint of other topics", topics=head.log)
 
     def _head(self, position: Position) -> Head:
         # Where nothing was read since, the state is as young as the cursor.
@@ -148,12 +167,15 @@ class Checkpointer:
     def _succeeded(self) -> None:
         if self.error:
             self._context.logger.info("the checkpoint store is back")
-        self.error, self.written_at = "", self._context.clock()
+        self.error, self.is_shared, self.written_at = "", False, self._context.clock()
         self._context.counters.checkpoint_writes += 1
         self._context.conditions.notify()
 
     def _failed(self, error: StoreError) -> None:
-        if not self.error:
+        if isinstance(error, StoreShared) and not self.is_shared:
+            self.is_shared = True
+            self._context.logger.error("the checkpoint store is shared; scheduling goes on", cause=str(error))
+        elif not self.error:
             self._context.logger.warning("cannot write the checkpoint; scheduling goes on", cause=str(error))
         self.error = str(error)
         self._context.counters.checkpoint_failures += 1

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import anyio
 from msgspec import Struct
 
 from subsched.model.dead_letter import DeadLetter
@@ -10,8 +11,9 @@ from subsched.runtime.context import Decisions, FleetContext
 from subsched.runtime.dead_letters import as_message, size_bytes
 from subsched.runtime.history.index import HistoryWriter
 from subsched.runtime.ingest import Ingest
+from subsched.runtime.mark import MARK_FORMAT, Mark, encode_mark
 from subsched.runtime.ports import Changes, Message, Offsets, Writer
-from subsched.runtime.recovery import LETTERS, REBALANCES, Replica
+from subsched.runtime.replica import LETTERS, REBALANCES, Replica
 
 MAX_BATCH_STEPS = 10_000  # events, attempts and decisions; the step that passes a bound is still kept whole
 MAX_BATCH_BYTES = 16 << 20
@@ -35,19 +37,24 @@ class Batch(Struct):
 
 async def commit(
     context: FleetContext,
+    replica: Replica,
     writer: Writer,
     decisions: Decisions,
     letters: list[DeadLetter],
     consumed: Offsets | None,
     history: Sequence[Message] = (),
-) -> Offsets:
-    written = await writer.commit(decisions, [as_message(letter) for letter in letters], consumed, history)
+) -> None:
+    written, mark = replica.decisions.offsets, ""
+    if consumed is not None:
+        lacks_events = replica.may_lack_events or bool(replica.versions.debts.absent)
+        decided = sum(written.values()) + len(decisions)
+        mark = encode_mark(Mark(MARK_FORMAT, replica.info.identity, decided, lacks_events, context.config_digest))
+    written |= await writer.commit(decisions, [as_message(letter) for letter in letters], consumed, history, mark)
     context.counters.commits += 1
     context.counters.decisions += sum(value is not None for _, value in decisions)
     context.counters.dead_letters += len(letters)
     for letter in letters:
         context.logger.warning("dead letter", partition=letter.partition, offset=letter.offset, cause=letter.cause)
-    return written
 
 
 class Committer:
@@ -55,12 +62,14 @@ class Committer:
         self, context: FleetContext, replica: Replica, ingest: Ingest, checkpointer: Checkpointer, writer: Writer
     ) -> None:
         self.batches_published = 0
+        self.turn = anyio.Lock(fast_acquire=True)  # at the writer
         self._context = context
         self._replica = replica
         self._ingest = ingest
         self._checkpointer = checkpointer
         self._writer = writer
         self._decisions: list[tuple[str, bytes | None]] = []
+        self._in_flight: Decisions = ()
         self._letters: list[DeadLetter] = []
         self._history = HistoryWriter(writer.history)
         self._produced_millis: list[int] = []
@@ -76,6 +85,11 @@ class Committer:
     def batches_begun(self) -> int:
         """Once `batches_published` reaches this, all that the engine has decided so far is committed."""
         return self.batches_published + self._committing + bool(self._decisions)
+
+    @property
+    def unsent(self) -> Decisions:
+        """The decisions that are not known to be committed."""
+        return [*self._in_flight, *self._decisions]
 
     def collect(self, steps: int) -> None:
         """Add to the open batch what the engine has just done."""
@@ -133,11 +147,12 @@ class Committer:
             LETTERS: self._ingest.letter_changes(whole=whole),
             REBALANCES: self._ingest.rebalances.changes(whole=whole),
         }
-        changes = {**engine.take_changes(), **owed}  # first: a snapshot stands in for the changes before it
+        # First: a snapshot stands in for the changes before it.
+        changes = {**engine.take_changes(), **self._replica.versions.take_changes(), **owed}
         snapshot = None
         if whole:
             kept = {section: {key: value for key, value in held.items() if value} for section, held in owed.items()}
-            snapshot = {**engine.snapshot(), **kept}
+            snapshot = {**engine.snapshot(), **self._replica.versions.snapshot(), **kept}
         with_offsets = self._letters or self._answers_rebalance or whole or self._seconds_until_offsets() <= 0.001
         batch = Batch(
             decisions=self._decisions,
@@ -150,21 +165,24 @@ class Committer:
             events=dict(events.offsets),
             current_at=events.current_at,
         )
+        self._in_flight = batch.decisions
         self._decisions, self._letters, self._produced_millis = [], [], []
         self._steps = self._bytes = self._notes = 0
         self._answers_rebalance = False
         return batch
 
     async def _publish(self, batch: Batch) -> None:
-        context, written = self._context, self._replica.decisions.offsets
+        context, replica = self._context, self._replica
         if batch.decisions or batch.history or batch.consumed is not None:
-            written |= await commit(
-                context, self._writer, batch.decisions, batch.letters, batch.consumed, batch.history
-            )
+            async with self.turn:
+                await commit(
+                    context, replica, self._writer, batch.decisions, batch.letters, batch.consumed, batch.history
+                )
+        self._in_flight = ()
         now = context.clock()
         if batch.consumed is not None:
             self._ingest.committed, self._offsets_sent_at = batch.consumed, now
-        position = Position(batch.events, dict(written), batch.current_at)
+        position = Position(batch.events, dict(replica.decisions.offsets), batch.current_at)
         self._checkpointer.advance(position, batch.changes, batch.snapshot)
         if batch.decisions:
             context.announce(batch.decisions)

@@ -14,14 +14,19 @@ from subsched.runtime.checkpointer import Checkpointer
 from subsched.runtime.committer import Committer
 from subsched.runtime.context import FleetContext
 from subsched.runtime.cursor import StateOutdated
-from subsched.runtime.follower import Follower
+from subsched.runtime.follower import REPLACED, Follower
 from subsched.runtime.ingest import Ingest
 from subsched.runtime.leader import Leader
-from subsched.runtime.ports import LogError, Membership, Offsets, StoreError, covers
-from subsched.runtime.recovery import EventsLost, Replica, recover
+from subsched.runtime.losses import EventsLost, own_offsets, vouches_for_events
+from subsched.runtime.mark import read_mark
+from subsched.runtime.ports import LogError, Membership, Offsets, StoreError, TopicMissing, covers
+from subsched.runtime.recovery import Recovery
+from subsched.runtime.replica import Replica
+from subsched.runtime.salvage import remains_of
 from subsched.runtime.status import FleetStatus, Role
 
 PROBE_SECONDS = 1.0
+MISSING_PROBES = 5  # whoever deleted a topic gets this long to make it anew, with settings of their own
 CONFIRM_RETRY_SECONDS = 0.2
 MIN_RETRY_SECONDS = 0.1
 MAX_RETRY_SECONDS = 3.0
@@ -33,6 +38,8 @@ class Term:
     ingest: Ingest
     checkpointer: Checkpointer
     committer: Committer | None = None
+    is_warm: bool = False
+    config_differs: bool = False  # from the leader's
     outage: str = ""  # why the last probe of the log failed
 
 
@@ -44,6 +51,7 @@ class FleetRunner:
         self.decision_listeners = context.decision_listeners
         self.latency_listeners = context.latency_listeners
         self._context = context
+        self._recovery = Recovery(context)
         self._role: Role = "recovering"
         self._reason = "starting"
         self._term: Term | None = None
@@ -74,6 +82,8 @@ class FleetRunner:
             lag=term.replica.events.lag if term else 0,
             checkpoint_age_seconds=self._context.clock() - checkpointer.written_at if checkpointer else None,
             checkpoint_error=checkpointer.error if checkpointer else "",
+            checkpoint_shared=bool(checkpointer and checkpointer.is_shared),
+            config_differs=bool(term and term.config_differs and self._role == "standby"),
         )
 
     async def committed(self, offsets: Offsets) -> None:
@@ -120,8 +130,9 @@ class FleetRunner:
                     break
                 if isinstance(error, EventsLost | StoreError):
                     self._prepared = True
-                if isinstance(error, EventsLost) and self._assigned:
+                if isinstance(error, EventsLost) and await self._is_assigned():
                     self._become("stopped", str(error))
+                    self._recovery.remains = None
                     raise error
                 if error and str(error) != self._reason:
                     self._context.logger.warning("recovering after an error", cause=str(error))
@@ -142,15 +153,24 @@ class FleetRunner:
                 failure = failure.exceptions[0]
         finally:
             if self._term:
+                self._keep_remains(self._term)
                 collector.release(self._term.replica.engine)
                 self._term = None
         return failure
 
+    def _keep_remains(self, term: Term) -> None:
+        """If a topic was deleted, they may be the only copy. Those that this term began with stay until it has led."""
+        replica = term.replica
+        if term.committer:
+            self._recovery.remains = remains_of(replica, [*term.committer.unsent, *replica.engine.take_decisions()])
+        elif term.is_warm and not self._recovery.remains and not replica.salvaged_from and not replica.may_lack_events:
+            self._recovery.remains = remains_of(replica, ())
+
     async def _run_term(self) -> None:
         context = self._context
-        replica = await recover(context)
+        replica = await self._recovery.recover()
         with collector.releasing_on_error(replica.engine):
-            ingest = Ingest(context, replica, await context.log.committed_offsets())
+            ingest = Ingest(context, replica, own_offsets(await context.log.committed(), replica.info))
         checkpointer = Checkpointer(context, replica)
         self._term = term = Term(replica, ingest, checkpointer)
         self._become("recovering", "reading the topics")
@@ -158,7 +178,7 @@ class FleetRunner:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._probe, term)
             await follower.start(tasks)
-            self._prepared = True
+            self._prepared = term.is_warm = True
             self._become("standby", "")
             await self._wait_for_assignment()
             async with context.log.writer() as writer:
@@ -168,7 +188,7 @@ class FleetRunner:
                 await follower.take_over(writer)
                 context.counters.takeovers += 1
                 leader = Leader(context, replica, ingest, checkpointer, writer)
-                term.committer = leader.committer
+                term.committer, self._recovery.remains = leader.committer, None
                 self._become("leader", "")
                 await leader.run(lambda: self._stopping or not self._assigned)
             tasks.cancel_scope.cancel()
@@ -176,36 +196,50 @@ class FleetRunner:
     async def _wait_for_assignment(self) -> None:
         while True:
             await self._context.conditions.until(lambda: self._assigned and self._membership)
-            if self._membership and await self._membership.confirm(self.name):
+            if await self._is_assigned():
                 return
             await anyio.sleep(CONFIRM_RETRY_SECONDS)
 
+    async def _is_assigned(self) -> bool:
+        return self._assigned and self._membership is not None and await self._membership.confirm(self.name)
+
     async def _probe(self, term: Term) -> None:
         """A reader cannot tell an outage from an idle topic, so ask the log something."""
+        missing = 0
         while True:
             await anyio.sleep(PROBE_SECONDS)
             try:
-                identity = (await self.log.describe()).identity if term.outage else term.replica.info.identity
+                if await self.log.identity() != term.replica.info.identity:
+                    raise StateOutdated(REPLACED)
                 await term.replica.events.find_ends()
                 if self._role != "leader":
                     await self._probe_as_standby(term)
             except LogError as error:
+                missing = missing + 1 if isinstance(error, TopicMissing) else 0
+                if isinstance(error, StateOutdated) or missing >= MISSING_PROBES:
+                    raise
                 if not term.outage:
                     self._context.logger.warning("Kafka is away", cause=str(error))
                 term.outage = str(error)
                 continue
-            if identity != term.replica.info.identity:
-                raise StateOutdated("the topics were replaced")
+            missing = 0
             if term.outage:
                 self._context.logger.info("Kafka is back")
                 term.outage = ""
 
     async def _probe_as_standby(self, term: Term) -> None:
         await term.replica.decisions.find_ends()
+        committed = await self.log.committed()
+        if term.ingest.is_taking_over:  # which knows better, and may be committing further offsets
+            return
         if term.ingest.holds_any:
-            committed = await self.log.committed_offsets()
-            if not term.ingest.is_taking_over:  # which knows better, and may be committing further offsets
-                term.ingest.note_committed(committed)
+            term.ingest.note_committed(own_offsets(committed, term.replica.info))
+        if vouches_for_events(committed, term.replica.info):
+            term.replica.may_lack_events = False
+        mark, own = read_mark(committed.mark), self._context.config_digest
+        if mark and mark.config != own and not term.config_differs:
+            self._context.logger.warning("the leader has another configuration", leaders=mark.config, own=own)
+        term.config_differs = mark is not None and mark.config != own
 
     def _become(self, role: Role, reason: str) -> None:
         if role != self._role:

@@ -10,13 +10,18 @@ from subsched.model.errors import InvalidInput
 from subsched.runtime.checkpointer import Checkpointer
 from subsched.runtime.committer import commit
 from subsched.runtime.context import FleetContext
+from subsched.runtime.cursor import StateOutdated
 from subsched.runtime.ingest import Ingest
-from subsched.runtime.ports import Record, Writer, covers
-from subsched.runtime.recovery import Replica, load_notes
+from subsched.runtime.losses import own_offsets, stop_for_lost_topic, vouches_for_events
+from subsched.runtime.ports import Record, Topic, Writer, covers
+from subsched.runtime.recovery import load_notes
+from subsched.runtime.replica import Replica
 
 VERIFY_CHUNK = 100
 VERIFY_PAUSE_SECONDS = 0.5  # by then most events have their decision, so that one check settles both
 MAX_LOGGED_ORPHANS = 20
+REPLACED = "a topic was made anew"
+FILLED_BY_ANOTHER = "another instance has filled the new topic"
 
 
 class Follower:
@@ -46,34 +51,60 @@ class Follower:
     async def take_over(self, writer: Writer) -> None:
         """With every predecessor fenced: read all that they wrote and read, and have the engine lead."""
         context, replica, ingest = self._context, self._replica, self._ingest
-        committed = await context.log.committed_offsets()
+        if await context.log.identity() != replica.info.identity:
+            raise StateOutdated(REPLACED)
+        last = await context.log.committed()
+        committed = own_offsets(last, replica.info)
         decided, produced = await replica.decisions.find_ends(), await replica.events.find_ends()
         # Offsets past the end were committed on an earlier topic of this name.
         ingest.begin_take_over(committed if covers(produced, committed) else {})
-        notes, version = await load_notes(context, replica.info)
+        notes, version = await load_notes(context, replica)
         await context.conditions.until(lambda: covers(replica.decisions.offsets, decided))
         self._following.cancel()
+        if replica.refill:
+            await commit(context, replica, writer, replica.refill, [], dict.fromkeys(produced, 0) | ingest.committed)
+            context.logger.warning("filled the decisions topic again", records=len(replica.refill))
+        replica.refill = None
         while not covers(replica.events.offsets, produced):
             await context.conditions.until(lambda: covers(replica.events.offsets, produced) or ingest.full)
             if ingest.full:
                 read = replica.events.offsets.items()
                 ingest.committed = {part: max(offset, ingest.committed.get(part, 0)) for part, offset in read}
-                await commit(context, writer, [], ingest.take_letters(), ingest.committed)
+                await commit(context, replica, writer, [], ingest.take_letters(), ingest.committed)
                 context.conditions.notify()
+        if vouches_for_events(last, replica.info):
+            if replica.salvaged_from and replica.versions.debts.absent:  # it holds objects that the other did not
+                raise StateOutdated(FILLED_BY_ANOTHER)
+            replica.may_lack_events = False
         self._checkpointer.forget_notes(notes, version)
         replica.engine.lead(notes)
         ingest.lead()
-        if orphans := replica.engine.orphans():
+        orphans = replica.engine.orphans()
+        if replica.may_lack_events:
+            self._check_events_are_there(orphans)
+        if orphans:
             context.logger.warning(
                 "orphaned decisions keep their placement", count=len(orphans), first=orphans[:MAX_LOGGED_ORPHANS]
             )
+
+    def _check_events_are_there(self, orphans: list[str]) -> None:
+        """Deleting the events topic deletes its offsets. But they also expire, so look at what is missing."""
+        replica = self._replica
+        clusters = replica.engine.state.fleet.clusters
+        rows = clusters.rows.items() if replica.engine.decisions else ()
+        unknown = [name for name, row in rows if clusters.objects[row] is None and not clusters.deleted[row]]
+        if missing := orphans or unknown:
+            if replica.store_error and not self._context.accept_gap:  # the checkpoint may well have them
+                raise replica.store_error
+            stop_for_lost_topic(self._context, Topic.EVENTS, f"has no committed offsets and nothing of {missing[0]}")
+        replica.may_lack_events = False
 
     def wants_events(self) -> bool:
         return True
 
     def events_applied(self, count: int) -> None:
         self._unverified = True
-        self._checkpointer.gather(self._replica.engine.take_changes())
+        self._checkpointer.gather({**self._replica.engine.take_changes(), **self._replica.versions.take_changes()})
 
     def has_room(self) -> bool:
         return True
@@ -81,6 +112,8 @@ class Follower:
     def consume(self, partition: int, records: Iterator[Record]) -> None:
         learned = []
         for record in records:
+            if self._replica.refill is not None:
+                raise StateOutdated(FILLED_BY_ANOTHER)
             key = (record.key or b"").decode(errors="replace")
             try:
                 self._replica.engine.learn(key, record.value)

@@ -13,7 +13,7 @@ from subsched.runtime.context import FleetContext
 from subsched.runtime.dead_letters import dead_letter, size_bytes
 from subsched.runtime.ports import Offsets, Record, UnreadableBatch
 from subsched.runtime.rebalances import OwedRebalance, OwedRebalances
-from subsched.runtime.recovery import Replica
+from subsched.runtime.replica import Replica
 
 # A chunk is decoded, and then applied: one step for many stays in the processor's caches. No clock is read meanwhile.
 CHUNK_RECORDS, CHUNK_BYTES = 32, 1 << 15
@@ -110,7 +110,7 @@ class Ingest:
                 self._hold(dead_letter(self._replica.info, owed.partition, owed, cause, self._context.clock()))
 
     def _apply(self, partition: int, records: list[Record], outcomes: list[list[Event] | str]) -> int:
-        apply, produced_millis = self._replica.engine.apply, self.produced_millis
+        versions, produced_millis = self._replica.versions, self.produced_millis
         applied = 0
         for record, events in zip(records, outcomes, strict=True):
             if isinstance(events, str):
@@ -118,18 +118,23 @@ class Ingest:
                 continue
             if not events:
                 self._context.counters.skipped += 1
+                versions.pass_over(partition, record)
             cause = None
             for event in events:
                 # Every other event states what is. These ask for something, and must not be answered twice.
                 kind = type(event.object)
-                if (kind is Rejection or kind is Rebalance) and not self._is_owed(partition, record.offset):
-                    continue
+                if kind is Rejection or kind is Rebalance:
+                    versions.pass_over(partition, record, is_request=True)
+                    if not self._is_owed(partition, record.offset):
+                        continue
                 event.time = record.timestamp / 1000
                 try:
                     if kind is Rebalance:
                         self._rebalance(partition, record, event)
+                    elif kind is Rejection:
+                        self._replica.engine.apply(event)
                     else:
-                        apply(event)
+                        versions.apply(partition, record, event)
                 except InvalidInput as error:
                     cause = cause or f"{event.key}: {error}"
                     continue
@@ -153,6 +158,7 @@ class Ingest:
         return offset >= self.committed.get(partition, 0)
 
     def _refuse(self, partition: int, record: Record, cause: str) -> None:
+        self._replica.versions.pass_over(partition, record)
         if self._is_owed(partition, record.offset):
             self._hold(dead_letter(self._replica.info, partition, record, cause, self._context.clock()))
 

@@ -11,9 +11,10 @@ from subsched.runtime.checkpointer import Checkpointer
 from subsched.runtime.committer import Committer
 from subsched.runtime.context import SLICE_SECONDS, FleetContext
 from subsched.runtime.ingest import Ingest
+from subsched.runtime.mender import Mender
 from subsched.runtime.own_events import OwnEvents
 from subsched.runtime.ports import Writer
-from subsched.runtime.recovery import Replica
+from subsched.runtime.replica import Replica
 
 SWEEP_SECONDS = 300.0
 ATTEMPTS_PER_CLOCK_READ = 128
@@ -33,6 +34,7 @@ class Leader:
         self._ingest = ingest
         self._checkpointer = checkpointer
         self.committer = Committer(context, replica, ingest, checkpointer, writer)
+        self._mender = Mender(context, replica, ingest, self.committer, writer)
         self._own_events = OwnEvents(context, replica.engine)
         self._unanswered_events = 0
         self._attempts_owed: int | None = None  # while ingest waits for the cycle: before it may go on
@@ -45,6 +47,7 @@ class Leader:
         async with anyio.create_task_group() as saving:
             saving.start_soon(self.committer.run)
             saving.start_soon(self._own_events.run)
+            saving.start_soon(self._mender.run)
             if self._context.store:
                 saving.start_soon(self._checkpointer.run, self._context.store)
             async with anyio.create_task_group() as scheduling:
@@ -58,7 +61,9 @@ class Leader:
             if self._context.store:
                 await self._checkpointer.flush(FINAL_CHECKPOINT_SECONDS)
             await self._own_events.flush(FINAL_EVENTS_SECONDS)
-            saving.cancel_scope.cancel()
+            await self._mender.flush(FINAL_EVENTS_SECONDS)
+            async with self.committer.turn:  # a transaction that is left open holds up every reader of the events
+                saving.cancel_scope.cancel()
 
     def wants_events(self) -> bool:
         return self._has_room() and self._attempts_owed is None

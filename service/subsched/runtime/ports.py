@@ -33,6 +33,10 @@ class NoHistory(LogError):
     """The fleet has no history. The message says why."""
 
 
+class TopicMissing(LogError):
+    """The events or the decisions topic does not exist."""
+
+
 class OffsetOutOfRange(LogError):
     """A reader's position is no longer, or not yet, in its partition."""
 
@@ -43,6 +47,10 @@ class StoreError(Exception):
 
 class StoreBusy(StoreError):
     """A write was refused, because the checkpoint is being loaded."""
+
+
+class StoreShared(StoreError):
+    """Another deployment keeps its checkpoint under the same keys."""
 
 
 class CheckpointConflict(Exception):
@@ -105,8 +113,22 @@ class Message(Struct, gc=False):
     value: bytes | None
 
 
+class Mend(Struct, gc=False):
+    """A record that the leader writes to the events topic."""
+
+    key: bytes
+    value: bytes | None
+    partition: int | None = None  # by default, the key's own
+    timestamp: int | None = None  # by default, now
+
+
+class Committed(Struct, frozen=True):
+    offsets: Offsets  # the last `consumed` that a writer committed; partitions with none are left out
+    mark: str  # what it said with them
+
+
 class LogInfo(Struct, frozen=True):
-    identity: str  # differs between clusters and topic names and, where it can be told, for a topic made anew
+    identity: str  # `name@id name@id`, of the events and the decisions topic; a topic that is made anew has a new id
     events_topic: str
     tombstone_retention_seconds: float  # the shorter of the events' and the decisions'; inf without compaction
     max_decision_bytes: int  # a record whose key and value total no more than this is accepted
@@ -133,6 +155,7 @@ class Reader(Protocol):
 
 class Writer(Protocol):
     history: HistoryTail
+    max_event_bytes: int  # for the key and value of a `Mend`; 0 where it may not write events
 
     async def commit(
         self,
@@ -140,12 +163,20 @@ class Writer(Protocol):
         dead_letters: Sequence[Message],
         consumed: Offsets | None,
         history: Sequence[Message] = (),
+        mark: str = "",
     ) -> Offsets:
-        """Write all of this in one transaction; `consumed` becomes the fleet's `committed_offsets`.
+        """Write all of this in one transaction; `consumed` and its `mark` become what the fleet has `committed`.
 
         A key always goes to the same partition, in order. Returns, for each partition of the decisions topic that was
         written to, the offset after the last record written. At least one argument is not empty, so success proves
         that the writer was not fenced. After an error or a cancellation the outcome is unknown, and the writer spent.
+        It fails rather than write to a decisions topic that was made after the writer was opened.
+        """
+
+    async def mend(self, mends: Sequence[Mend], read: Offsets) -> bool:
+        """Append all of these to the events topic, or none if any of their keys has a record at or after `read`.
+
+        Says which. Errors are as for `commit`, and the two must not overlap.
         """
 
 
@@ -166,14 +197,19 @@ class Log(Protocol):
     async def describe(self) -> LogInfo:
         """Ask afresh. Creates nothing."""
 
+    async def identity(self) -> str:
+        """As in `describe`, but cheap. Raises TopicMissing."""
+
     async def start_offsets(self, topic: Topic) -> Offsets:
         """Where each partition begins. Retention moves this; compaction does not."""
 
     async def end_offsets(self, topic: Topic) -> Offsets:
         """The last stable offset of each partition, new partitions included. Always a round trip: it is the probe."""
 
-    async def committed_offsets(self) -> Offsets:
-        """The last `consumed` that a writer committed; partitions with none are left out."""
+    async def committed(self) -> Committed:
+        """Deleting the events topic deletes these too."""
+
+    async def committed_offsets(self) -> Offsets: ...
 
     async def history_offsets(self) -> tuple[int, int]:
         """Where the history begins and ends. Raises NoHistory if its topic is missing."""
@@ -205,6 +241,9 @@ class Membership(Protocol):
 
     def leader(self, fleet: str) -> str | None:
         """The name of the instance that has the fleet, as last heard."""
+
+    def give_up(self, fleet: str) -> None:
+        """Stop offering to run this fleet, so that another instance gets it. It is not the last."""
 
 
 class Broker(Protocol):

@@ -11,8 +11,8 @@ from subsched.model.config import Config
 from subsched.runtime import collector
 from subsched.runtime.context import FleetContext
 from subsched.runtime.fleet_runner import FleetRunner
-from subsched.runtime.ports import Broker, Checkpoints
-from subsched.runtime.recovery import EventsLost
+from subsched.runtime.losses import EventsLost
+from subsched.runtime.ports import Broker, Checkpoints, Membership
 
 MAX_WARM_UP_SECONDS = 60.0
 MAX_STOP_SECONDS = 6.0
@@ -28,18 +28,21 @@ class Service:
         *,
         instance: str = "subsched",
         accept_gap: bool = False,
+        refill_topics: bool = False,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        config = config or Config()
+        self.config = config = config or Config()
         Engine(config, clock)  # bad plugin settings are refused now, and not at each recovery
         self.fleets: dict[str, FleetRunner] = {}
         for name in fleets:
             store = checkpoints.store(name) if checkpoints else None
-            self.fleets[name] = FleetRunner(FleetContext(name, broker.log(name), store, config, clock, accept_gap))
+            context = FleetContext(name, broker.log(name), store, config, clock, accept_gap, refill_topics)
+            self.fleets[name] = FleetRunner(context)
         self._broker = broker
         self._instance = instance
         self._stopping = False
         self._running: anyio.CancelScope | None = None
+        self._membership: Membership | None = None
         self._lost: list[EventsLost] = []
 
     async def run(self) -> None:
@@ -69,6 +72,8 @@ class Service:
         except EventsLost as error:
             structlog.get_logger().error("the fleet has stopped", fleet=fleet.name, cause=str(error))
             self._lost.append(error)
+            if self._membership and len(self._lost) < len(self.fleets):
+                self._membership.give_up(fleet.name)  # another instance may hold what this one lacks
 
     async def _stay_in_group(self) -> None:
         # Joining cold would take fleets from a working leader, and leave them unled while they load.
@@ -76,6 +81,7 @@ class Service:
             for fleet in self.fleets.values():
                 await fleet.prepared()
         async with self._broker.join(list(self.fleets), self._instance, self._assign) as membership:
+            self._membership = membership
             for fleet in self.fleets.values():
                 fleet.join(membership)
             await anyio.sleep_forever()

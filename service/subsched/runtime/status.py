@@ -28,6 +28,7 @@ class Counters(Struct, rename="camel"):
     dead_letters: int = 0
     decisions: int = 0
     commits: int = 0
+    mended_events: int = 0
     takeovers: int = 0
     checkpoint_writes: int = 0
     checkpoint_rewrites: int = 0

@@ -13,7 +13,7 @@ from aiokafka.partitioner import DefaultPartitioner
 from subsched.runtime.kafka.cluster import Cluster
 from subsched.runtime.kafka.topics import MIB, TopicState
 from subsched.runtime.kafka.workarounds import dismiss
-from subsched.runtime.ports import Message, Offsets
+from subsched.runtime.ports import Mend, Message, Offsets
 
 STEP_SECONDS = 15  # a write fails when no batch moves for this long
 MAX_BATCH_BYTES = MIB // 2
@@ -61,11 +61,32 @@ class Appends:
         partitions = list(topic.leader_by_partition)
         several = by_key and len(partitions) > 1
         now_ms = int(time.time() * 1000)
+        placed = (
+            (_partition_of(key, partitions, partitions) if several else 0, now_ms, key, value) for key, value in records
+        )
+        await self._send_placed(topic, placed)
+
+    async def send_mends(self, topic: TopicState, mends: Iterable[Mend]) -> None:
+        partitions, now_ms = list(topic.leader_by_partition), int(time.time() * 1000)
+
+        def place(mend: Mend) -> tuple[int, int, bytes | None, bytes | None]:
+            partition = _partition_of(mend.key, partitions, partitions) if mend.partition is None else mend.partition
+            return partition, mend.timestamp or now_ms, mend.key, mend.value
+
+        await self._send_placed(topic, map(place, mends))
+
+    async def ranges(self, topic: TopicState) -> list[tuple[int, range]]:
+        """The partition and the offsets of each batch, in order."""
+        firsts = [(sent, (await sent[-1]).offset) for sent in self._sent if sent[0] == topic.name]
+        return [(partition, range(first, first + size)) for (_, partition, size, _), first in firsts]
+
+    async def _send_placed(
+        self, topic: TopicState, records: Iterable[tuple[int, int, bytes | None, bytes | None]]
+    ) -> None:
         filling: dict[int, Any] = {}
-        for count, (key, value) in enumerate(records, 1):
-            partition = _partition_of(key, partitions, partitions) if several else 0
+        for count, (partition, timestamp, key, value) in enumerate(records, 1):
             batch = filling.get(partition)
-            while batch is None or batch.append(timestamp=now_ms, key=key, value=value) is None:
+            while batch is None or batch.append(timestamp=timestamp, key=key, value=value) is None:
                 if batch is not None:
                     await self._send_batch(topic, partition, batch)
                 batch = filling[partition] = self._producer.create_batch()  # takes its first record whatever the size

@@ -66,6 +66,7 @@ class KafkaMembership:
         self._cluster = cluster
         self._group = cluster.settings.group
         self._topic_by_fleet = topic_by_fleet
+        self._offered = set(topic_by_fleet.values())
         self._notify = on_assignment
         self._claim = Claim(instance)
         self._member_id = ""
@@ -75,6 +76,11 @@ class KafkaMembership:
 
     def leader(self, fleet: str) -> str | None:
         return self._instance_by_topic.get(self._topic_by_fleet.get(fleet, ""))
+
+    def give_up(self, fleet: str) -> None:
+        self._offered.discard(self._topic_by_fleet[fleet])
+        if self._consumer:
+            self._consumer.subscribe(sorted(self._offered))
 
     async def confirm(self, fleet: str) -> bool:
         async def attempt() -> bool:
@@ -118,7 +124,7 @@ class KafkaMembership:
             enable_auto_commit=False,
         )
         try:
-            consumer.subscribe(list(roles))
+            consumer.subscribe(sorted(self._offered))
             with cluster.deadline(doing, REBALANCE_SECONDS):
                 await consumer.start()
             while True:

@@ -1,17 +1,13 @@
 """The history topic, which a deployment may lack the rights to. Only its first partition is used."""
 
 from aiokafka import errors
-from aiokafka.consumer.fetcher import READ_COMMITTED
-from aiokafka.protocol.fetch import FetchRequest
 
 from subsched.runtime.kafka import topics
-from subsched.runtime.kafka.cluster import Cluster, check
-from subsched.runtime.kafka.topics import MIB, TopicState
-from subsched.runtime.kafka.workarounds import committed_records
-from subsched.runtime.ports import MIN_HISTORY_RECORD_BYTES, LogError, NoHistory, Record, Topic
+from subsched.runtime.kafka.cluster import Cluster
+from subsched.runtime.kafka.topics import TopicState
+from subsched.runtime.ports import MIN_HISTORY_RECORD_BYTES, LogError, NoHistory, Topic
 
 PARTITION = 0
-FETCH_BYTES_PER_OFFSET = 400  # a guess: a broker sends one whole batch in any case, and the rest takes another fetch
 
 
 async def writable_topic(cluster: Cluster, name: str) -> TopicState:
@@ -36,28 +32,3 @@ async def check_exists(cluster: Cluster, name: str) -> None:
             f"there is no history: the topic {name} does not exist. "
             "A scheduler makes it when it starts to lead, if it has the right to Create it"
         )
-
-
-async def read(cluster: Cluster, name: str, start: int, end: int) -> list[Record]:
-    """By plain fetches. A consumer would read megabytes ahead of each place that it is sent to."""
-    records: list[Record] = []
-    position = start
-
-    async def attempt() -> list[Record]:
-        nonlocal position
-        leader = (await topics.require(cluster, [name]))[name].leader_by_partition[PARTITION]
-        if leader < 0:
-            raise errors.LeaderNotAvailableError(name)
-        while position < end:
-            size = min(MIB, (end - position) * FETCH_BYTES_PER_OFFSET)
-            request = FetchRequest(0, 0, size, READ_COMMITTED, [(name, [(PARTITION, position, size)])])
-            [(_, [answer])] = (await cluster.ask(request, leader)).topics
-            check(answer[1], name)
-            fetched, reached = committed_records(name, answer, position, end)
-            if reached == position:
-                raise errors.StaleMetadata(f"{name} has nothing at offset {position} yet")
-            records.extend(fetched)
-            position = reached
-        return records
-
-    return await cluster.query(f"read the history in {name}", attempt)

@@ -5,19 +5,29 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 import anyio
 import structlog
-from aiokafka import errors
 from aiokafka.consumer.fetcher import READ_COMMITTED, READ_UNCOMMITTED
 from aiokafka.protocol.commit import OffsetFetchRequest
-from aiokafka.protocol.offset import OffsetRequest, OffsetResetStrategy
+from aiokafka.protocol.offset import OffsetResetStrategy
 
-from subsched.runtime.kafka import history, topics
+from subsched.runtime.kafka import history, ranges, topics
 from subsched.runtime.kafka.cluster import RETRY_SECONDS, Cluster, check
 from subsched.runtime.kafka.reader import open_reader
 from subsched.runtime.kafka.topics import MIB, TopicState
 from subsched.runtime.kafka.writer import open_producer, open_writer
-from subsched.runtime.ports import HistoryTail, LogInfo, NoHistory, Offsets, Producer, Reader, Record, Topic, Writer
+from subsched.runtime.ports import (
+    Committed,
+    HistoryTail,
+    LogInfo,
+    NoHistory,
+    Offsets,
+    Producer,
+    Reader,
+    Record,
+    Topic,
+    TopicMissing,
+    Writer,
+)
 
-CONSUMER_REPLICA_ID = -1
 MARKER_TRIES = 10
 REQUIRED = (Topic.EVENTS, Topic.DECISIONS, Topic.DEAD_LETTERS)
 
@@ -40,6 +50,14 @@ class KafkaLog:
     async def describe(self) -> LogInfo:
         return _summarise(*await self._describe(*REQUIRED))
 
+    async def identity(self) -> str:
+        names = [self.name_by_role[Topic.EVENTS], self.name_by_role[Topic.DECISIONS]]
+        found = await self._cluster.query("describe topics", lambda: topics.find(self._cluster, names))
+        for name in names:
+            if name not in found:
+                raise TopicMissing(f"the topic {name} does not exist")
+        return _identity(*(found[name] for name in names))
+
     async def start_offsets(self, topic: Topic) -> Offsets:
         return await self._list_offsets(self.name_by_role[topic], OffsetResetStrategy.EARLIEST)
 
@@ -51,17 +69,21 @@ class KafkaLog:
         return await self._list_offsets(self.name_by_role[topic], OffsetResetStrategy.LATEST, READ_UNCOMMITTED)
 
     async def committed_offsets(self) -> Offsets:
+        return (await self.committed()).offsets
+
+    async def committed(self) -> Committed:
         group, events = self._offsets_group, self.name_by_role[Topic.EVENTS]
 
-        async def attempt() -> Offsets:
+        async def attempt() -> Committed:
             response = await self._cluster.ask_coordinator(group, OffsetFetchRequest(group, None))
             check(response.error_code, group)
-            offsets = {}
-            for partition, offset, _, code in dict(response.topics).get(events, ()):
+            offsets, mark = {}, ""
+            for partition, offset, metadata, code in dict(response.topics).get(events, ()):
                 check(code, events)
                 if offset >= 0:
                     offsets[partition] = offset
-            return offsets
+                    mark = metadata or "" if partition == 0 else mark
+            return Committed(offsets, mark)
 
         return await self._cluster.query(f"read the offsets of the group {group}", attempt)
 
@@ -76,15 +98,16 @@ class KafkaLog:
         return (await self.start_offsets(Topic.HISTORY))[history.PARTITION], end
 
     async def read_history(self, start: int, end: int) -> Sequence[Record]:
-        return await history.read(self._cluster, self.name_by_role[Topic.HISTORY], start, end)
+        return await ranges.read(
+            self._cluster, self.name_by_role[Topic.HISTORY], history.PARTITION, start, end, READ_COMMITTED
+        )
 
     def reader(self, topic: Topic, offsets: Offsets) -> AbstractAsyncContextManager[Reader]:
         return open_reader(self._cluster, self.name_by_role[topic], offsets)
 
     @asynccontextmanager
     async def writer(self) -> AsyncIterator[Writer]:
-        decisions, dead_letters = await self._describe(Topic.DECISIONS, Topic.DEAD_LETTERS)
-        events = self.name_by_role[Topic.EVENTS]
+        events, decisions, dead_letters = await self._describe(*REQUIRED)
         kept, problem = None, ""
         try:
             kept = await history.writable_topic(self._cluster, self.name_by_role[Topic.HISTORY])
@@ -114,25 +137,16 @@ class KafkaLog:
         return [found[name] for name in names]
 
     async def _list_offsets(self, name: str, which_end: int, isolation: int = READ_COMMITTED) -> Offsets:
-        async def attempt() -> Offsets:
-            leaders = (await topics.require(self._cluster, [name]))[name].leader_by_partition
-            offsets = {}
-            for node in set(leaders.values()):
-                if node < 0:
-                    raise errors.LeaderNotAvailableError(name)
-                wanted = [(partition, which_end) for partition, leader in leaders.items() if leader == node]
-                request = OffsetRequest(CONSUMER_REPLICA_ID, isolation, [(name, wanted)])
-                for partition, code, _, offset in dict((await self._cluster.ask(request, node)).topics)[name]:
-                    check(code, name)
-                    offsets[partition] = offset
-            return offsets
+        return await ranges.list_offsets(self._cluster, name, which_end, isolation)
 
-        return await self._cluster.query(f"list the offsets of {name}", attempt)
+
+def _identity(*states: TopicState) -> str:
+    return " ".join(f"{state.name}@{state.id}" for state in states)  # ids are random: no two clusters agree
 
 
 def _summarise(events: TopicState, decisions: TopicState, dead_letters: TopicState) -> LogInfo:
     return LogInfo(
-        identity=f"{events.name}@{events.id} {decisions.name}@{decisions.id}",  # ids are random: no two clusters agree
+        identity=_identity(events, decisions),
         events_topic=events.name,
         tombstone_retention_seconds=min(events.tombstone_retention_seconds, decisions.tombstone_retention_seconds),
         max_decision_bytes=min(MIB, decisions.max_record_bytes),

@@ -23,6 +23,10 @@ class Member:
         member = self.broker.leaders.get(fleet)
         return member.instance if member else None
 
+    def give_up(self, fleet: str) -> None:
+        self.fleets = [name for name in self.fleets if name != fleet]
+        self.broker.rebalance()
+
 
 class MemoryBroker:
     def __init__(self, partitions: int = 1, clock: Callable[[], float] = time.time) -> None:
@@ -51,7 +55,9 @@ class MemoryBroker:
             self.rebalance()
 
     def rebalance(self) -> None:
-        self.leaders = {fleet: member for fleet, member in self.leaders.items() if member in self.members}
+        self.leaders = {
+            fleet: one for fleet, one in self.leaders.items() if one in self.members and fleet in one.fleets
+        }
         counts = Counter(self.leaders.values())
         for fleet in sorted({fleet for member in self.members for fleet in member.fleets}):
             idlest = min((member for member in self.members if fleet in member.fleets), key=counts.__getitem__)

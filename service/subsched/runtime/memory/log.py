@@ -10,9 +10,22 @@ from zlib import crc32
 
 from anyio.lowlevel import checkpoint
 from msgspec import Struct
+from msgspec.structs import replace
 
 from subsched.runtime.conditions import Conditions
-from subsched.runtime.ports import Fenced, Fetched, HistoryTail, LogInfo, Message, OffsetOutOfRange, Offsets, Topic
+from subsched.runtime.ports import (
+    Committed,
+    Fenced,
+    Fetched,
+    HistoryTail,
+    LogError,
+    LogInfo,
+    Mend,
+    Message,
+    OffsetOutOfRange,
+    Offsets,
+    Topic,
+)
 
 MAX_RECORD_BYTES = 1_000_000
 TOMBSTONE_RETENTION_SECONDS = 3600.0
@@ -61,10 +74,15 @@ class MemoryLog:
         self.topics = {topic: [Partition() for _ in range(partitions)] for topic in Topic}
         del self.topics[Topic.HISTORY][1:]
         self.info = LogInfo(
-            uuid4().hex, f"subsched.{fleet}.events", TOMBSTONE_RETENTION_SECONDS, MAX_RECORD_BYTES, MAX_RECORD_BYTES
+            f"events@{uuid4().hex} decisions@{uuid4().hex}",
+            f"subsched.{fleet}.events",
+            TOMBSTONE_RETENTION_SECONDS,
+            MAX_RECORD_BYTES,
+            MAX_RECORD_BYTES,
         )
         self.epoch = 0
         self.consumed: Offsets = {}
+        self.mark = ""
         self.conditions = Conditions()
         self._clock = clock
         self._history_bytes = 0
@@ -75,11 +93,26 @@ class MemoryLog:
     async def describe(self) -> LogInfo:
         return self.info
 
+    async def identity(self) -> str:
+        return self.info.identity
+
+    def make_anew(self, topic: Topic, partitions: int = 1) -> None:
+        """As if it had been deleted and created."""
+        self.topics[topic] = [Partition() for _ in range(partitions)]
+        parts = (f"{topic}@{uuid4().hex}" if part.startswith(topic) else part for part in self.info.identity.split())
+        self.info = replace(self.info, identity=" ".join(parts))
+        if topic is Topic.EVENTS:
+            self.consumed, self.mark = {}, ""
+        self.conditions.notify()
+
     async def start_offsets(self, topic: Topic) -> Offsets:
         return {number: partition.start for number, partition in enumerate(self.topics[topic])}
 
     async def end_offsets(self, topic: Topic) -> Offsets:
         return {number: partition.end for number, partition in enumerate(self.topics[topic])}
+
+    async def committed(self) -> Committed:
+        return Committed(dict(self.consumed), self.mark)
 
     async def committed_offsets(self) -> Offsets:
         return dict(self.consumed)
@@ -113,13 +146,16 @@ class MemoryLog:
         await checkpoint()
         return self.append(Topic.EVENTS, events)
 
-    def append(self, topic: Topic, messages: Iterable[Message], *, marker: bool = False) -> Offsets:
+    def append(self, topic: Topic, messages: Iterable[Message | Mend], *, marker: bool = False) -> Offsets:
         partitions, now = self.topics[topic], self._clock()
         written: Offsets = {}
         for message in messages:
-            number = crc32(message.key or b"") % len(partitions)
+            number, timestamp = crc32(message.key or b"") % len(partitions), int(now * 1000)
+            if isinstance(message, Mend):
+                number = number if message.partition is None else message.partition
+                timestamp = message.timestamp or timestamp
             partition = partitions[number]
-            partition.records.append(StoredRecord(partition.end, int(now * 1000), message.key, message.value))
+            partition.records.append(StoredRecord(partition.end, timestamp, message.key, message.value))
             written[number] = partition.end = partition.end + 1
             if topic is Topic.HISTORY:
                 self._history_bytes += _size(partition.records[-1])
@@ -158,8 +194,12 @@ def _size(record: StoredRecord) -> int:
 class MemoryReader:
     def __init__(self, log: MemoryLog, topic: Topic, offsets: Offsets) -> None:
         self._log = log
-        self._partitions = log.topics[topic]
+        self._topic = topic
         self._offsets = offsets
+
+    @property
+    def _partitions(self) -> list[Partition]:
+        return self._log.topics[self._topic]
 
     async def read(self, max_records: int, wait_seconds: float) -> list[Fetched]:
         await checkpoint()
@@ -180,13 +220,17 @@ class MemoryReader:
         return fetched
 
     def _unread_partitions(self) -> list[int]:
-        return [number for number, offset in self._offsets.items() if offset != self._partitions[number].end]
+        ends = {number: partition.end for number, partition in enumerate(self._partitions)}
+        return [number for number, offset in self._offsets.items() if offset != ends.get(number, offset)]
 
 
 class MemoryWriter:
     def __init__(self, log: MemoryLog, epoch: int) -> None:
         self._log = log
         self._epoch = epoch
+        self._decisions = log.topics[Topic.DECISIONS]
+        self._events = log.topics[Topic.EVENTS]
+        self.max_event_bytes = 2 * MAX_RECORD_BYTES
         self.history = HistoryTail(log.topics[Topic.HISTORY][0].end, MAX_RECORD_BYTES)
 
     async def commit(
@@ -195,14 +239,34 @@ class MemoryWriter:
         dead_letters: Sequence[Message],
         consumed: Offsets | None,
         history: Sequence[Message] = (),
+        mark: str = "",
     ) -> Offsets:
-        await checkpoint()
-        if self._epoch != self._log.epoch:
-            raise Fenced("a newer writer has taken the fleet")
-        self._log.consumed.update(consumed or {})
+        await self._begin()
+        if decisions and self._decisions is not self._log.topics[Topic.DECISIONS]:
+            raise LogError("the decisions topic was made anew")
+        if consumed:
+            self._log.consumed.update(consumed)
+            self._log.mark = mark
         self._log.append(Topic.DEAD_LETTERS, dead_letters, marker=True)
         if history:
             self.history.next_offset = self._log.append(Topic.HISTORY, history, marker=True)[0] + 1
         return self._log.append(
             Topic.DECISIONS, (Message(key.encode(), value) for key, value in decisions), marker=True
         )
+
+    async def mend(self, mends: Sequence[Mend], read: Offsets) -> bool:
+        await self._begin()
+        if self._events is not self._log.topics[Topic.EVENTS]:
+            raise LogError("the events topic was made anew")
+        keys = {mend.key for mend in mends}
+        for number, partition in enumerate(self._events):
+            unread = partition.records[bisect_left(partition.records, read.get(number, 0), key=_offset) :]
+            if any(record.key in keys for record in unread):
+                return False
+        self._log.append(Topic.EVENTS, mends, marker=True)
+        return True
+
+    async def _begin(self) -> None:
+        await checkpoint()
+        if self._epoch != self._log.epoch:
+            raise Fenced("a newer writer has taken the fleet")

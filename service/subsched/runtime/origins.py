@@ -1,0 +1,65 @@
+"""Which record of a key is the newest, where the events topic has several partitions.
+
+Adding partitions moves keys, and offsets do not compare across partitions. There a higher generation of the same object
+wins, and else the later timestamp. With one partition nothing is tracked.
+"""
+
+from collections.abc import Mapping
+
+import msgspec
+from msgspec import Struct
+
+from subsched.engine import Engine
+from subsched.engine.checkpoint.store import Section
+from subsched.engine.subscription import is_older, same_identity
+from subsched.model.objects import Event
+
+
+class Origin(Struct, array_like=True, gc=False):
+    """Of the record that is in force. A checkpoint has it as JSON."""
+
+    partition: int
+    timestamp: int
+    holders: list[int] | None  # the partitions whose last record of the key is no tombstone; None if any may be
+
+
+_decode = msgspec.json.Decoder(Origin).decode
+
+
+class Origins:
+    def __init__(self, engine: Engine, stored: Mapping[str, bytes] = {}, now: float = 0.0) -> None:
+        self.section = Section(journalled=True)
+        self.section.entries.update(stored)
+        self._state = engine.state
+        self._objects = engine.state.store.objects.entries
+        self._deleted_at = dict.fromkeys(sorted(stored.keys() - self._objects.keys()), now)  # oldest first
+
+    def find(self, key: str) -> Origin | None:
+        if stored := self.section.entries.get(key):
+            return _decode(stored)
+        return Origin(0, -1, None) if key in self._objects else None  # read while nothing was tracked
+
+    def is_superseded(self, origin: Origin | None, event: Event, partition: int, timestamp: int) -> bool:
+        if origin is None or origin.partition == partition or timestamp >= origin.timestamp:
+            return False
+        known = self._state.version_of(event.key)
+        return not (known and same_identity(event.uid, known.uid) and is_older(known.generation, event.generation))
+
+    def note(self, key: str, origin: Origin, partition: int, *, is_tombstone: bool, now: float) -> None:
+        """A record of the key has been read in that partition, and this origin is now in force."""
+        if origin.holders is not None:
+            origin.holders = [other for other in origin.holders if other != partition]
+            origin.holders += [] if is_tombstone else [partition]
+        self.section.put(key, msgspec.json.encode(origin))
+        self._deleted_at.pop(key, None)
+        if key not in self._objects:
+            self._deleted_at[key] = now
+
+    def forget_deleted(self, before: float, limit: int) -> None:
+        """A delete is remembered until every partition has been read past the versions that it overrules."""
+        for _ in range(min(limit, len(self._deleted_at))):
+            key, deleted_at = next(iter(self._deleted_at.items()))
+            if deleted_at >= before:
+                return
+            del self._deleted_at[key]
+            self.section.remove(key)
