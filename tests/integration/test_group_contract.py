@@ -53,3 +53,13 @@ async def test_instances_may_serve_different_fleets(broker, fleet_name):
     ):
         await eventually(lambda: len(given_both[-1]) == 1)
         assert (given_both[-1], given_one[-1]) == ({own}, {shared})
+
+
+async def test_a_fleet_that_is_given_up_goes_to_another_instance(broker, fleet_name):
+    shared, own = f"{fleet_name}-shared", f"{fleet_name}-own"
+    async with instance(broker, "first", [shared, own]) as (first, given_first):
+        first.give_up(shared)
+        await eventually(lambda: given_first[-1] == {own})
+        async with instance(broker, "second", [shared]) as (_, given_second):
+            await eventually(lambda: given_second[-1] == {shared})
+            assert await first.confirm(own)

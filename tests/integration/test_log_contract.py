@@ -7,7 +7,7 @@ import time
 import anyio
 import pytest
 
-from subsched.runtime.ports import Fenced, Message, OffsetOutOfRange, Topic
+from subsched.runtime.ports import Committed, Fenced, Mend, Message, OffsetOutOfRange, Topic
 from tests.integration.helpers import PATIENCE_SECONDS, read_all
 
 pytestmark = pytest.mark.anyio
@@ -130,3 +130,35 @@ async def test_records_of_the_largest_stated_size_are_accepted(log):
     async with log.writer():
         assert [value for _, value in await read_all(log, Topic.DECISIONS)] == [b"1", decision, b"2"]
         assert await read_all(log, Topic.DEAD_LETTERS) == [(None, dead_letter)]
+
+
+async def test_a_mark_goes_with_the_offsets(broker, fleet_name):
+    log = broker.log(fleet_name)
+    assert (await log.prepare()).identity == await log.identity()
+    async with log.writer() as writer:
+        await writer.commit([], [], {0: 1, 1: 0}, (), "é")
+        await writer.commit([("a", b"1")], [], None)
+    async with log.writer():
+        assert await log.committed() == Committed({0: 1, 1: 0}, "é")
+
+
+async def test_a_mend_is_written_only_if_its_keys_have_no_unread_record(broker, fleet_name):
+    log = broker.log(fleet_name)
+    await log.prepare()
+    async with log.writer() as writer, log.producer() as producer:
+        [(home, _)] = (await producer.send([Message(b"a", b"bad")])).items()
+        read = await log.end_offsets(Topic.EVENTS)
+        await producer.send([Message(b"b", b"newer")])
+        for partition in range(3):
+            assert not await writer.mend([Mend(b"a", b"lost"), Mend(b"b", None, partition)], read)
+
+        async def mend_from_the_end():  # the end passes an aborted write a moment later
+            mends = [Mend(b"a", b"good"), Mend(b"c", None, (home + 1) % 3, 1234)]
+            return await writer.mend(mends, await log.end_offsets(Topic.EVENTS))
+
+        await eventually(mend_from_the_end)
+        await writer.commit([("a", b"1")], [], None)
+    async with log.writer():
+        records = await read_all(log, Topic.EVENTS)
+    assert [value for key, value in records if key == b"a"] == [b"bad", b"good"]
+    assert sorted(record for record in records if record[0] != b"a") == [(b"b", b"newer"), (b"c", None)]

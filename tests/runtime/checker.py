@@ -29,12 +29,16 @@ class Checker:
         self._caused, self._recorded = [], []  # decisions with a cause, and history entries, since the last comparison
         self._epoch_by_version = {}
         self._stored_epoch = 0
+        self._awaits_refill = False
 
     def see(self, topic, messages):
         """Check safety as each transaction commits."""
         if topic is Topic.DECISIONS:
             self.traffic.outbox.see_commit()
-            self._see_transaction(messages)
+            if self._awaits_refill and messages:
+                self._see_refill(messages)
+            else:
+                self._see_transaction(messages)
         elif topic is Topic.HISTORY:
             self._recorded += [_identity(_read(message)) for message in messages if b'"cause"' in message.value]
         elif topic is Topic.DEAD_LETTERS:
@@ -43,6 +47,14 @@ class Checker:
                 require(origin in self.traffic.refused, "a good record is a dead letter", letter)
                 require(origin not in self.lettered, "a dead letter is repeated", letter)
                 self.lettered.add(origin)
+
+    def see_loss(self, topic):
+        """Of a fleet that was quiet."""
+        self._awaits_refill |= topic is Topic.DECISIONS and bool(self.judge.last)
+        if topic is Topic.EVENTS:
+            self.traffic.outbox.see_loss()
+            for places in (self.traffic.refused, self.traffic.masks, self.lettered, self.compacted_unread):
+                places.clear()
 
     def check_history(self):
         """Between transactions."""
@@ -59,6 +71,7 @@ class Checker:
     def check_progress(self):
         """Once faults and traffic have stopped, and every timer has run out."""
         traffic, last = self.traffic, self.judge.last
+        require(not self._awaits_refill, "the decisions topic stays empty")
         require(last.keys() == traffic.wishes.keys(), f"{[*last]} are decided, not {[*traffic.wishes]}")
         missing = traffic.refused - self.lettered - self.compacted_unread
         require(not missing, "no dead letter for", missing)
@@ -68,6 +81,15 @@ class Checker:
             is_full = decision.replicates or decision.held.total() == wish.replicas
             require(is_full or not decision.is_whole, "the wrong phase", wish, decision)
             check_settled(decision, self.judge, traffic.clusters.room(wish.cpu))
+
+    def _see_refill(self, messages):
+        """It has each decision again, or its successors, which have no history."""
+        self._awaits_refill, last = False, self.judge.last
+        names = [message.key.decode().rpartition("/")[2] for message in messages]
+        require(last.keys() <= set(names), "the decisions topic is not filled again", last.keys() - names)
+        known = [decision.body for decision in last.values()]
+        self._see_transaction([message for message in messages if not message.value or _read(message) not in known])
+        self._caused = self._recorded.copy()
 
     def _see_transaction(self, messages):
         bodies = [_read(message) for message in messages if message.value]

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from chaos.rules.facts import GONE, Report
-from tests.runtime.records import cluster, cordon, deletion
+from tests.runtime.records import cluster, cordon, deleted_event, deletion
 from tests.runtime.virtual_time import clock
 
 NAMES = ("a", "b", "x", "y")
@@ -78,15 +78,17 @@ class Clusters:
             self._report(name)
         return len(changed)
 
-    def oldest_unrecorded(self):
-        """When the oldest capacity was sent that a report which no leader has answered leaves out."""
+    def oldest_unrecorded(self, known_cpu):
+        """When the oldest capacity was sent that a later report leaves out, and that no leader has recorded."""
         times = [math.inf]
         for name in NAMES:
             listed_at = math.inf
             for fact in self._reports[name][1:]:
                 if fact.value.lists_cpu:
                     listed_at = fact.sent_at
-                elif fact.read_by == math.inf:
+                elif (fact is self._reports[name][-1] and known_cpu.get(name) != fact.value.cpu) or (
+                    fact.read_by == math.inf and not self._is_calm
+                ):
                     times.append(listed_at)
         return min(times)
 
@@ -107,7 +109,9 @@ class Clusters:
         old = self.latest(name)
         if changes.get("state", old.state) == "gone":
             if old is not GONE:
-                self._outbox.send(deletion(cluster(name, 0)), self._reports[name], GONE)
+                self._outbox.send(
+                    self._random.choice((deletion, deleted_event))(cluster(name, 0)), self._reports[name], GONE
+                )
             return
         new = replace(Report("ready", self._random.randint(4, 14)) if old is GONE else old, **changes)
         new = replace(new, usage=self._usage(name), lists_cpu=new.cpu != old.cpu or self._random.random() < 0.8)

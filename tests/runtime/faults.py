@@ -2,9 +2,12 @@
 
 from functools import partial
 
-from subsched.runtime.memory.log import TOMBSTONE_RETENTION_SECONDS
+from subsched.runtime.memory.log import TOMBSTONE_RETENTION_SECONDS, Partition
 from subsched.runtime.ports import LogError, StoreError, Topic
 from tests.runtime import virtual_time
+from tests.runtime.compaction import compact
+
+MAX_PARTITIONS = 5
 
 
 class Faults:
@@ -63,26 +66,14 @@ class Faults:
             del sections[self.random.choice(sorted(sections))]
 
     def compaction(self):
-        now = virtual_time.clock()
         for fleet, checker in self.checkers.items():
-            log = self.world.broker.log(fleet)
-            checker.traffic.outbox.see_compaction()
-            for partition in log.topics[Topic.DECISIONS]:
-                partition.compact(now, now - TOMBSTONE_RETENTION_SECONDS)
-            decided = {record.key: record.value for part in log.topics[Topic.DECISIONS] for record in part.records}
-            for number, partition in enumerate(log.topics[Topic.EVENTS]):
-                before = {record.offset for record in partition.records}
-                # A delete that expires before any leader has answered it leaves an orphan, by design. A take-over that
-                # is short of room for dead letters commits offsets early, so those alone do not show what is answered.
-                latest = {record.key: record for record in partition.records}.values()
-                unread = [record for record in latest if record.value is None and decided.get(record.key)]
-                unread += [record for record in partition.records if record.offset >= log.consumed.get(number, 0)]
-                oldest_unread = min((record.timestamp / 1000 for record in unread), default=now)
-                # Only a leader that reads a capacity can record it. Kafka's compaction lag gives it the time.
-                until = min(now, checker.traffic.clusters.oldest_unrecorded() - 1)
-                partition.compact(until, min(now - TOMBSTONE_RETENTION_SECONDS, oldest_unread - 1))
-                gone = before - {record.offset for record in partition.records}
-                checker.compacted_unread |= {(number, offset) for offset in gone}
+            compact(self.world.broker.log(fleet), checker, virtual_time.clock())
+
+    def more_partitions(self):
+        partitions = self.world.broker.log(self.random.choice(self.world.fleets)).topics[Topic.EVENTS]
+        if self.world.may_write_events and len(partitions) < MAX_PARTITIONS:
+            self.world.loop.now += 0.002  # timestamps count milliseconds
+            partitions.append(Partition())
 
     def long_sleep(self):
         self.world.loop.now += 2 * TOMBSTONE_RETENTION_SECONDS

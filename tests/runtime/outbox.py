@@ -30,5 +30,10 @@ class Outbox:
                 fact.read_by = clock()
         self._unread = [item for item in self._unread if item[2].read_by == math.inf]
 
+    def see_loss(self):
+        for *_, fact in self._unread:
+            fact.read_by = clock()
+        self._unread = []
+
     def see_compaction(self):
         self.watched_since = clock()

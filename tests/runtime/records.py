@@ -66,5 +66,9 @@ def deletion(of):
     return Message(of.key, None)
 
 
+def deleted_event(of):
+    return Message(of.key, b'{"type": "DELETED", "object": %s}' % of.value)
+
+
 def garbled(of):
     return Message(of.key, of.value[:-1])

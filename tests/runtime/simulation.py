@@ -25,10 +25,11 @@ from chaos.rules.promise import BrokenPromise, require
 from subsched.engine.moves import shedding
 from subsched.engine.waking import watchers
 from subsched.model.config import Config, QueueConfig
-from subsched.runtime import checkpointer, committer, cursor, follower, ingest, leader
+from subsched.runtime import checkpointer, committer, cursor, follower, ingest, leader, mender
 from subsched.runtime.ports import Topic
 from tests.runtime import virtual_time
 from tests.runtime.checker import Checker
+from tests.runtime.compaction import check_left_whole
 from tests.runtime.faults import FAULTS, Faults
 from tests.runtime.traffic import Traffic
 from tests.runtime.world import World
@@ -52,6 +53,11 @@ AVOIDED_SECONDS = 12 * CONFIG.startup_seconds  # a cluster where a step did not 
 MAX_BUSY_SECONDS = 60.0
 MAX_REPORT_ROUNDS = 10
 RESTART_SECONDS = 8.0
+UNMENDED_SHARE = 0.2  # of the runs: no right to write the events topic
+LOSS_SHARE = 0.3  # of the others: a topic is deleted
+LOSS_ROUNDS = 8
+# A crash may take the only copy, and the fleet then rightly stops.
+FAULTS_AFTER_LOSS = ("kafka_outage", "redis_outage", "redis_full", "doubtful_commits", "doubtful_checkpoints")
 # A few records must be enough to meet each bound.
 TIGHT_BOUNDS = [
     (checkpointer, "MAX_PENDING_ENTRIES", 6),
@@ -63,6 +69,7 @@ TIGHT_BOUNDS = [
     (leader, "MAX_SLICE_ATTEMPTS", 1),
     (leader, "MAX_UNANSWERED_EVENTS", 3),
     (committer, "MAX_BATCH_NOTES", 1),
+    (mender, "MAX_KEYS_AT_ONCE", 2),
     (watchers, "SLOTS_AT_ONCE", 64),
 ]
 
@@ -72,6 +79,7 @@ logger = structlog.get_logger()
 class Run:
     def __init__(self, world):
         self.world, self.random = world, world.random
+        world.may_write_events = self.random.random() >= UNMENDED_SHARE
         self.instances = self.random.choice((1, 1, 2, 2, 3))
         self.checkers = {fleet: self._checker(fleet) for fleet in world.fleets}
         self.step_crash_share, self.step_crashes_left = self.random.choice(STEP_CRASH_SHARES), MAX_STEP_CRASHES
@@ -85,21 +93,43 @@ class Run:
         world.on_stored = self._stored
 
     async def play(self):
-        await self._storm()
+        await self._storm(ROUNDS, FAULTS)
         await self._calm()
         self._check_progress()
+        if self.world.may_write_events and self.random.random() < LOSS_SHARE:
+            await self._lose_topics()
+            await self._storm(LOSS_ROUNDS, FAULTS_AFTER_LOSS)
+            await self._calm()
+            self._check_progress()
         await self._check_restart_changes_nothing()
 
     def _checker(self, fleet):
         judge = Judge(Facts(), Settings(*(getattr(self.world.config, field.name) for field in fields(Settings))))
-        return Checker(Traffic(self.world.broker.log(fleet), judge, self.random, self.world.later), judge)
+        world = self.world
+        traffic = Traffic(world.broker.log(fleet), judge, self.random, world.later, is_mended=world.may_write_events)
+        return Checker(traffic, judge)
 
-    async def _storm(self):
+    async def _lose_topics(self):
+        world, fleet = self.world, self.random.choice(self.world.fleets)
+        meanwhile = self.random.choice(("running", "paused", "killed"))
+        either = [[Topic.EVENTS], [Topic.DECISIONS]]
+        topics = self.random.choice(either if meanwhile == "killed" else [*either, [Topic.EVENTS, Topic.DECISIONS]])
+        logger.info("LOSS", topics=topics, meanwhile=meanwhile)
+        for process in world.running() if meanwhile == "killed" else ():
+            process.kill()
+        for process in world.leaders(fleet) if meanwhile == "paused" else ():
+            process.pause()
+            world.later(self.random.uniform(0.1, 6), process.resume)
+        for topic in topics:
+            world.broker.log(fleet).make_anew(topic, self.random.choice((1, 3)))
+            self.checkers[fleet].see_loss(topic)
+
+    async def _storm(self, rounds, faults):
         world, random = self.world, self.random
         world.max_delay_seconds = random.choice((0.002, 0.05, 0.2))
-        kinds = random.sample(FAULTS, random.randint(2, len(FAULTS)))  # few kinds meet each other more often
+        kinds = random.sample(faults, random.randint(2, len(faults)))  # few kinds meet each other more often
         fault_share = random.choice(FAULT_SHARES)
-        for _ in range(ROUNDS):
+        for _ in range(rounds):
             self._keep_instances()
             if random.random() < fault_share:
                 kind = random.choice(kinds)
@@ -146,11 +176,14 @@ class Run:
     def _check_progress(self):
         for fleet, checker in self.checkers.items():
             checker.check_progress()
+            flaws = check_left_whole(self.world.broker.log(fleet), checker.traffic)
+            require(not flaws, "the events topic is not mended", *flaws)
             statuses = [process.service.fleets[fleet].status() for process in self.world.running()]
             require(all(status.ready for status in statuses), f"not ready: {statuses}")
             leaders = self.world.leaders(fleet)
             require(len(leaders) == 1, f"{len(leaders)} leaders")
-            state = leaders[0].service.fleets[fleet].engine.snapshot()
+            replica = leaders[0].service.fleets[fleet]._term.replica
+            state = replica.engine.snapshot() | replica.versions.snapshot()
             stored = self.world.checkpoints.store(fleet).sections
             for section in sorted({*state, *stored}):
                 mine, theirs = state.get(section, {}), stored.get(section, {})

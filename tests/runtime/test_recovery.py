@@ -9,18 +9,12 @@ from subsched.runtime.memory.log import TOMBSTONE_RETENTION_SECONDS, Partition
 from subsched.runtime.ports import LogError, Message, Topic
 from subsched.runtime.replica import STATE_SECTIONS
 from tests.runtime.records import cluster, deletion, garbled, rejection, subscription
-from tests.runtime.topics import decided, logged, send, stored
+from tests.runtime.topics import decided, logged, send, stop, stored
 from tests.runtime.virtual_time import clock
 from tests.runtime.world import SESSION_SECONDS, World
 
 WEB, BIG = "Subscription/default/web", "Subscription/default/big"
 FLEET = (cluster("a", 4), subscription("web", 3, uid="u", generation=2))
-
-
-async def stop(process):
-    process.service.stop()
-    while not process.ended:
-        await asyncio.sleep(0.01)
 
 
 async def test_a_restart_reads_no_event_again_and_keeps_attempts_and_deadlines():

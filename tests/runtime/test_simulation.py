@@ -9,9 +9,11 @@ from chaos.rules.promise import BrokenPromise
 from subsched.runtime import follower, recovery
 from subsched.runtime.checkpointer import Position
 from subsched.runtime.committer import Committer
+from subsched.runtime.debts import Debts
 from subsched.runtime.ingest import Ingest
 from subsched.runtime.memory.log import MemoryWriter
 from subsched.runtime.memory.store import MemoryStore
+from subsched.runtime.origins import Origins
 from subsched.runtime.ports import Fenced, LogError
 from tests.runtime import world
 from tests.runtime.simulation import simulate
@@ -85,6 +87,30 @@ def checkpoint_trusted_after_tombstones_expire(monkeypatch):
     monkeypatch.setattr(recovery, "check_usable", lambda head, *rest: check(replace(head, time=math.inf), *rest))
 
 
+def mends_that_look_at_no_later_record(monkeypatch):
+    mend = MemoryWriter.mend
+    monkeypatch.setattr(
+        MemoryWriter, "mend", lambda writer, mends, _: mend(writer, mends, dict.fromkeys(range(9), 1e9))
+    )
+
+
+def nothing_owed_to_the_events_topic(monkeypatch):
+    monkeypatch.setattr(Debts, "owe", lambda *_: None)
+
+
+def partitions_taken_in_the_order_read(monkeypatch):
+    monkeypatch.setattr(Origins, "is_superseded", lambda *_: False)
+
+
+def a_lost_topic_taken_as_empty(monkeypatch):
+    async def nothing(*_):
+        return set()
+
+    monkeypatch.setattr(recovery, "lost_topics", nothing)
+    monkeypatch.setattr(recovery, "check_rebuild", nothing)
+    monkeypatch.setattr(follower, "stop_for_lost_topic", lambda *_: None)
+
+
 @pytest.mark.parametrize(
     "plant",
     [
@@ -95,6 +121,10 @@ def checkpoint_trusted_after_tombstones_expire(monkeypatch):
         checkpoint_written_on_any_version,
         dead_letters_sent_again_on_replay,
         checkpoint_trusted_after_tombstones_expire,
+        mends_that_look_at_no_later_record,
+        nothing_owed_to_the_events_topic,
+        partitions_taken_in_the_order_read,
+        a_lost_topic_taken_as_empty,
     ],
 )
 def test_a_planted_fault_is_caught(plant, monkeypatch):

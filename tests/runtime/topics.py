@@ -12,6 +12,12 @@ async def send(world, *messages, wait_seconds=0.5):
     return offsets
 
 
+async def stop(process):
+    process.service.stop()
+    while not process.ended:
+        await asyncio.sleep(0.01)
+
+
 def stored(world, topic):
     records = [record for partition in world.log.topics[topic] for record in partition.records]
     return [record.value and json.loads(record.value) for record in records]

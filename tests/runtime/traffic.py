@@ -3,22 +3,24 @@
 import math
 from dataclasses import replace
 
-from chaos.rules.facts import Series, Wish
+from chaos.rules.facts import GONE, Series, Wish
 from tests.runtime.clusters import NAMES, Clusters
 from tests.runtime.outbox import Outbox
-from tests.runtime.records import deletion, garbled, rebalance, rejection, subscription
+from tests.runtime.records import cluster, deleted_event, deletion, garbled, rebalance, rejection, subscription
 from tests.runtime.virtual_time import clock
 
 SUBSCRIPTION_NAMES = [f"s{number}" for number in range(8)]
 
 
 class Traffic:
-    def __init__(self, log, judge, random, later):
+    def __init__(self, log, judge, random, later, *, is_mended):
         self.random, self._facts, self._later = random, judge.facts, later
         self.outbox = Outbox(log)
         self.clusters = clusters = Clusters(self.outbox, judge, random, later)
         self.wishes = {}  # by name
         self.history = {}  # every wish, by uid and generation
+        self.is_mended = is_mended  # whether a leader may write the events topic
+        self.masks = set()  # partition and offset of each bad or stale record
         self.refused = set()  # partition and offset of each bad record
         self._ready = {}  # by the uid of each that reports it: the revision that has started, and its replicas
         self._requests = 0
@@ -28,7 +30,7 @@ class Traffic:
         usual = {self._wish: 10, self._withdraw: 2, self._repeat: 1, self._send_stale: 1, self._send_bad: 2}
         rare = {
             clusters.change_state: 3, clusters.resize: 1.5, clusters.heartbeat: 2, clusters.change_foreign_load: 0.5,
-            clusters.black_out: 0.4, clusters.cordon: 2, self._rebalance: 1,
+            clusters.black_out: 0.4, clusters.cordon: 2, self._rebalance: 1, self._send_bad_report: is_mended,
         }  # fmt: skip
         # With some kinds left out, the others have room and time to run their course.
         self._weight_by_action = usual | {action: weight for action, weight in rare.items() if random.random() < 0.7}
@@ -50,7 +52,7 @@ class Traffic:
             self._later(seconds, self._report_ready, decision.wish, decision.body["revision"], decision.held)
 
     def mend(self):
-        """What a producer owes after a bad or stale record: compaction may have left only that one."""
+        """Where no leader can, a producer owes this after a bad or stale record: compaction may leave only that one."""
         self._is_calm = True
         self.clusters.calm_down()
         for name in list(self._masked):
@@ -105,7 +107,7 @@ class Traffic:
 
     def _withdraw(self):
         if wish := self.wishes.pop(self.random.choice(SUBSCRIPTION_NAMES), None):
-            self._send(wish.name, deletion(self._render(wish)))
+            self._send(wish.name, self.random.choice((deletion, deleted_event))(self._render(wish)))
 
     def _rebalance(self):
         self._requests += 1
@@ -125,7 +127,13 @@ class Traffic:
         if wish := self.wishes.get(self.random.choice(SUBSCRIPTION_NAMES)):
             self.refused.add(self._mask(wish.name, garbled(self._render(wish))))
 
+    def _send_bad_report(self):
+        if self.clusters.latest(name := self.random.choice(NAMES)) is not GONE:
+            self.refused.add(self._mask(name, garbled(cluster(name, 1))))
+
     def _mask(self, name, message):
-        self._masked[name] = None
-        self._facts.masked_until[name] = math.inf
-        return self.outbox.send(message)
+        if not self.is_mended:
+            self._masked[name] = None
+            self._facts.masked_until[name] = math.inf
+        self.masks.add(place := self.outbox.send(message))
+        return place

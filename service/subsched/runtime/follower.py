@@ -90,9 +90,9 @@ class Follower:
     def _check_events_are_there(self, orphans: list[str]) -> None:
         """Deleting the events topic deletes its offsets. But they also expire, so look at what is missing."""
         replica = self._replica
-        clusters = replica.engine.state.fleet.clusters
-        rows = clusters.rows.items() if replica.engine.decisions else ()
-        unknown = [name for name, row in rows if clusters.objects[row] is None and not clusters.deleted[row]]
+        fleet = replica.engine.state.fleet
+        clusters, rows = fleet.clusters, sorted(fleet.ledger.bound_clusters())
+        unknown = [clusters.names[row] for row in rows if clusters.objects[row] is None and not clusters.deleted[row]]
         if missing := orphans or unknown:
             if replica.store_error and not self._context.accept_gap:  # the checkpoint may well have them
                 raise replica.store_error

@@ -12,7 +12,7 @@ from subsched.runtime.committer import Committer
 from subsched.runtime.context import FleetContext
 from subsched.runtime.debts import ANY_PARTITION
 from subsched.runtime.ingest import Ingest
-from subsched.runtime.ports import Mend, Writer, covers
+from subsched.runtime.ports import Mend, Offsets, Writer, covers
 from subsched.runtime.replica import Replica
 
 MIN_PAUSE_SECONDS = 0.25
@@ -34,6 +34,7 @@ class Mender:
         self._committer = committer
         self._writer = writer
         self._keys_at_once = MAX_KEYS_AT_ONCE
+        self._settled_at: Offsets = {}
         self._is_paying = False
 
     async def run(self) -> None:
@@ -47,13 +48,15 @@ class Mender:
         while True:
             await context.conditions.until(lambda: debts.keys)
             # A delete or a request must be answered before its tombstone lets compaction take it.
-            debts.settled, read = set(debts.keys), dict(self._replica.events.offsets)
+            if not debts.settled:
+                debts.settled, self._settled_at = set(debts.keys), dict(self._replica.events.offsets)
             await context.conditions.until(lambda: debts.is_urgent, TOMBSTONE_PAUSE_SECONDS)
-            await context.conditions.until(lambda: debts.is_urgent or covers(self._ingest.committed, read))  # noqa: B023
-            if not covers(self._ingest.committed, read):
+            debts.is_urgent, is_answered = False, covers(self._ingest.committed, self._settled_at)
+            objects = self._replica.versions.objects
+            tombstones = [key for key in debts.keys if key in debts.settled and key not in objects]
+            await self._pay([*(tombstones if is_answered else ()), *(key for key in debts.keys if key in objects)])
+            if is_answered:
                 debts.settled.clear()
-            debts.is_urgent = False
-            await self._pay(list(debts.keys))
             await anyio.sleep(MIN_PAUSE_SECONDS)
 
     async def flush(self, timeout_seconds: float) -> None:
@@ -63,9 +66,8 @@ class Mender:
         await self._context.conditions.until(is_done, timeout_seconds)
 
     async def _pay(self, keys: list[str]) -> None:
-        """Those that meet a newer record are left to the next round."""
+        """From the last. Those that meet a newer record are left to the next round."""
         context, events = self._context, self._replica.events
-        keys.sort(key=self._replica.versions.objects.__contains__)  # taken from the end: objects before tombstones
         while keys:
             self._is_paying = True
             ends = await events.find_ends()
