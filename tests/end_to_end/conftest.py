@@ -4,7 +4,9 @@ import uuid
 
 import pytest
 
+from infra import KafkaServer, RedisServer
 from tests.commands import serving, subsched, write_events
+from tests.end_to_end.deployment import Deployment
 
 
 @pytest.fixture(scope="session")
@@ -48,3 +50,22 @@ def apply(service, tmp_path):
         return {decision["subscription"]: decision for decision in decisions}
 
     return run
+
+
+@pytest.fixture(scope="session")
+def own_kafka(running, tmp_path_factory):
+    """A broker that may be crashed, and that compacts without delay."""
+    with running(KafkaServer(tmp_path_factory.mktemp("own-kafka"), {"log.cleaner.backoff.ms": 100})) as server:
+        yield server
+
+
+@pytest.fixture
+def own_redis(running, tmp_path):
+    with running(RedisServer(tmp_path / "redis")) as server:
+        yield server
+
+
+@pytest.fixture
+def deployment(tmp_path, own_kafka, own_redis, fleet_name):
+    with Deployment(tmp_path, own_kafka.address, own_redis.url, fleet_name) as deployment:
+        yield deployment

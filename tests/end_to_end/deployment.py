@@ -3,10 +3,19 @@
 import json
 from contextlib import ExitStack, closing
 
+from redis import Redis
+
 from chaos.topics import Topics
 from chaos.waiting import wait_for
 from infra.instance import Instance
-from tests.commands import subsched
+from tests.commands import SUBSCHED, Process, subsched
+
+EAGER_COMPACTION = {
+    "cleanup.policy": "compact",
+    "segment.ms": 50,
+    "delete.retention.ms": 1,
+    "min.cleanable.dirty.ratio": 0,
+}
 
 
 class Deployment(ExitStack):
@@ -24,6 +33,13 @@ class Deployment(ExitStack):
         instance = Instance(folder, self.kafka, self.redis, fleets or [self.group], group=self.group, flags=flags)
         return self.enter_context(instance)
 
+    def serve_until_it_stops(self):
+        """What it printed."""
+        flags = "--kafka", self.kafka, "--redis", self.redis, "--fleet", self.group, "--http", "off"
+        with Process(*SUBSCHED, "serve", *flags, env={"SUBSCHED_KAFKA_GROUP": self.group}) as process:
+            assert process.finish() == 1
+        return "\n".join(process.seen)
+
     def topics(self, fleet=None):
         return self.enter_context(closing(Topics(self.kafka, fleet or self.group, self.group)))
 
@@ -38,7 +54,16 @@ class Deployment(ExitStack):
         wait_for("the checkpoint to catch up", lambda: self.checkpoint_covers(topics))
 
 
+def flush(server):
+    with Redis.from_url(server.url) as client:
+        client.flushall()
+
+
+def key_of(item):
+    return "{kind}/{namespace}/{name}".format(**item, **item["metadata"])
+
+
 def send(topics, *objects):
     for item in objects:
-        topics.send("{kind}/{namespace}/{name}".format(**item, **item["metadata"]), json.dumps(item).encode())
+        topics.send(key_of(item), json.dumps(item).encode())
     topics.await_answers()

@@ -6,41 +6,15 @@ from datetime import datetime
 import pytest
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
-from redis import Redis
 
 from chaos.run import judge
 from chaos.traffic import Traffic
 from chaos.waiting import wait_for
 from chaos.world import CONFIG, QUIET_SECONDS
-from infra import KafkaServer, RedisServer
 from tests.commands import cluster, placement, subscription
-from tests.end_to_end.deployment import Deployment, send
+from tests.end_to_end.deployment import EAGER_COMPACTION, flush, send
 
 AS_JUDGED = CONFIG | {"preemptionGraceSeconds": 0.2}
-
-
-@pytest.fixture(scope="module")
-def own_kafka(running, tmp_path_factory):
-    """A broker that may be crashed, and that compacts without delay."""
-    with running(KafkaServer(tmp_path_factory.mktemp("own-kafka"), {"log.cleaner.backoff.ms": 100})) as server:
-        yield server
-
-
-@pytest.fixture
-def own_redis(running, tmp_path):
-    with running(RedisServer(tmp_path / "redis")) as server:
-        yield server
-
-
-@pytest.fixture
-def deployment(tmp_path, own_kafka, own_redis, fleet_name):
-    with Deployment(tmp_path, own_kafka.address, own_redis.url, fleet_name) as deployment:
-        yield deployment
-
-
-def flush(server):
-    with Redis.from_url(server.url) as client:
-        client.flushall()
 
 
 def filled(topics):
@@ -184,10 +158,9 @@ def test_a_rebuild_from_compacted_topics_gives_the_same_placements(deployment, o
         keys = [record.key for role in ("events", "decisions") for record in topics.read(role) if "shop" in record.key]
         return len(keys) == 2 + 2 * 4
 
-    eager = {"cleanup.policy": "compact", "segment.ms": 50, "delete.retention.ms": 1, "min.cleanable.dirty.ratio": 0}
     topics = deployment.topics()
     admin = AdminClient({"bootstrap.servers": deployment.kafka})
-    wanted = [NewTopic(topics.name(role), 1, config=eager) for role in ("events", "decisions")]
+    wanted = [NewTopic(topics.name(role), 1, config=EAGER_COMPACTION) for role in ("events", "decisions")]
     for creating in admin.create_topics(wanted).values():
         creating.result()
     # A predecessor dies in a transaction. The service aborts that, and the cleaner later leaves an empty marker.

@@ -8,7 +8,7 @@ import anyio
 import pytest
 
 from subsched.runtime.ports import Committed, Fenced, Mend, Message, OffsetOutOfRange, Topic
-from tests.integration.helpers import PATIENCE_SECONDS, read_all
+from tests.integration.helpers import PATIENCE_SECONDS, eventually, read_all
 
 pytestmark = pytest.mark.anyio
 
