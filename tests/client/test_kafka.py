@@ -3,12 +3,13 @@
 import anyio
 import pytest
 
-from subsched.client import ClientError, Decision, InvalidInput, connect
+from subsched.client import Decision, InvalidInput, connect
 from subsched.client.kafka import read_range
 from subsched.model.decision import encode_decision
 from subsched.runtime.kafka import connect_kafka
 from subsched.runtime.ports import Topic
 from subsched.runtime.settings import KafkaSettings
+from tests.batches import batch, bomb, produce, record
 from tests.commands import cluster, subscription
 
 pytestmark = pytest.mark.anyio
@@ -22,9 +23,14 @@ def decided(key, revision, phase="Scheduled"):
 
 
 @pytest.fixture
-async def log(kafka_address, fleet_name):
-    async with connect_kafka(KafkaSettings.load(kafka_address)) as broker:
-        yield broker.log(fleet_name)
+async def broker(kafka_address):
+    async with connect_kafka(KafkaSettings.load(kafka_address)) as connected:
+        yield connected
+
+
+@pytest.fixture
+def log(broker, fleet_name):
+    return broker.log(fleet_name)
 
 
 @pytest.fixture
@@ -81,6 +87,23 @@ async def test_follow_gives_the_present_and_then_each_change_once(client, log):
     ]
 
 
-async def test_reading_a_fleet_that_does_not_exist_names_it(client, fleet_name):
-    with pytest.raises(ClientError, match=fleet_name):
-        await client.decisions()
+async def test_what_is_no_decision_is_passed_over_with_a_warning(kafka_address, fleet_name, broker, log):
+    await log.prepare()
+    topic, remarks = log.name_by_role[Topic.DECISIONS], []
+
+    def written(revision):
+        key, value = decided(WEB, revision)
+        return batch(record(key.encode(), value))
+
+    junk = batch(record(WEB.encode(), b"junk")), batch(record(b"a", b"1"))
+    await produce(broker, topic, written(1), bomb(), junk[0])
+    connecting = connect(kafka=kafka_address, fleet=fleet_name, on_remark=remarks.append)
+    async with connecting as client, client.follow() as stream:
+        assert stream.current[WEB].revision == 1
+        await produce(broker, topic, junk[1], written(2))
+        assert (await anext(aiter(stream))).revision == 2
+    assert [remark.split(":")[1] for remark in remarks] == [
+        " the batch at offsets 1 to 1 cannot be read",
+        " the record at offset 2 is not a decision",
+        " the record at offset 3 is not a decision",
+    ]

@@ -7,9 +7,9 @@ import trustme
 from confluent_kafka.admin import AdminClient, NewTopic
 from cryptography.hazmat.primitives import serialization
 
-from infra import KafkaServer
 from subsched.runtime.memory import MemoryBroker, MemoryCheckpoints
 from tests.integration.helpers import KAFKA_PASSWORD, KEY_PASSWORD, kafka_at, redis_at
+from tests.integration.managed import ManagedKafka
 
 
 @pytest.fixture
@@ -82,7 +82,7 @@ def certificates(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def own_kafka(running, tmp_path_factory, certificates):
-    """A second broker, with secure listeners and an eager log cleaner. A test may pause or restart it."""
+    """A second broker, with secure listeners, a policy and an eager log cleaner. A test may pause or restart it."""
     login = "org.apache.kafka.common.security.{}LoginModule required{};".format
     users = f' user_scheduler="{KAFKA_PASSWORD}" user_limited="{KAFKA_PASSWORD}"'
     settings = {
@@ -99,11 +99,16 @@ def own_kafka(running, tmp_path_factory, certificates):
         "listener.name.sasl.plain.sasl.jaas.config": login("plain.Plain", users),
         "listener.name.sasl.scram-sha-256.sasl.jaas.config": login("scram.Scram", ""),
         "listener.name.sasl.scram-sha-512.sasl.jaas.config": login("scram.Scram", ""),
+        "listener.name.brief.sasl.enabled.mechanisms": "OAUTHBEARER,PLAIN",
+        "listener.name.brief.oauthbearer.sasl.jaas.config": login("oauthbearer.OAuthBearer", ""),  # unsigned tokens
+        "listener.name.brief.oauthbearer.connections.max.reauth.ms": 3_600_000,  # or until the token expires
+        "listener.name.brief.plain.sasl.jaas.config": login("plain.Plain", users),
+        "listener.name.brief.plain.connections.max.reauth.ms": 1000,
     }
-    server = KafkaServer(
+    server = ManagedKafka(
         tmp_path_factory.mktemp("own-kafka"),
         settings,
-        listeners={"TLS": "SSL", "MUTUAL": "SSL", "SASL": "SASL_SSL"},
+        listeners={"TLS": "SSL", "MUTUAL": "SSL", "SASL": "SASL_SSL", "BRIEF": "SASL_PLAINTEXT"},
         format_options=[
             f"--add-scram=SCRAM-SHA-{bits}=[name=scheduler,password={KAFKA_PASSWORD}]" for bits in (256, 512)
         ],

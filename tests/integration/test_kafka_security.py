@@ -108,7 +108,10 @@ async def test_the_documented_rights_are_enough_and_a_missing_one_is_named(own_k
                 await producer.send([Message(b"a", b"1")])
 
 
-async def test_a_certificate_from_another_authority(own_kafka, tls, certificates):
+async def test_the_ca_file_replaces_the_systems_authorities(own_kafka, tls, certificates, fleet_name, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", certificates.ca)
+    async with kafka_at(own_kafka.addresses["TLS"], SUBSCHED_KAFKA_TLS="true") as broker:
+        assert await broker.log(fleet_name).committed_offsets() == {}
     environment = tls | {"SUBSCHED_KAFKA_CA_FILE": certificates.other_ca}
     assert "certificate is not trusted" in await refusal(own_kafka.addresses["TLS"], environment)
 

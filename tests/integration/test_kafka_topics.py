@@ -8,7 +8,7 @@ from confluent_kafka.admin import AdminClient
 from structlog.testing import capture_logs
 
 from subsched.model.errors import InvalidInput
-from subsched.runtime.kafka import workarounds
+from subsched.runtime.kafka import batches
 from subsched.runtime.kafka.topics import TopicState, harmful_settings
 from subsched.runtime.ports import LogError, Message, Topic
 from subsched.runtime.settings import CODECS
@@ -165,13 +165,11 @@ async def test_a_compacted_topic_is_read_past_its_emptied_markers(own_kafka, cre
 
     marker_sizes = []
 
-    def count_records(records, batch):
-        markers = list(batch)
-        marker_sizes.append(len(markers))
-        return workarounds._contains_abort_marker(records, iter(markers))
+    def count_markers(answer, header, is_void=batches.Answer._is_void):
+        marker_sizes.extend([header.count] * header.is_marker)
+        return is_void(answer, header)
 
-    assert workarounds.PartitionRecords._contains_abort_marker is workarounds._contains_abort_marker
-    monkeypatch.setattr(workarounds.PartitionRecords, "_contains_abort_marker", count_records)
+    monkeypatch.setattr(batches.Answer, "_is_void", count_markers)
 
     async with kafka_at(own_kafka.address) as broker:
         log = broker.log(fleet_name)

@@ -1,14 +1,25 @@
 """TLS and ACLs on a real Redis, and the one line that each mistake gives."""
 
 import re
+from types import SimpleNamespace
 
 import pytest
 
-from infra import RedisServer, free_port
+from infra import RedisSentinel, RedisServer, free_port
 from subsched.runtime.ports import CheckpointDamaged, StoreError
 from tests.integration.helpers import KEY_PASSWORD, head, load_all, redis_at
 
 pytestmark = pytest.mark.anyio
+
+
+def tls_settings(port, certificates):
+    return [
+        "port 0",
+        f"tls-port {port}",
+        f"tls-cert-file {certificates.server}",
+        f"tls-key-file {certificates.server}",
+        f"tls-ca-cert-file {certificates.ca}",
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -18,11 +29,7 @@ def secure_port(running, tmp_path_factory, certificates, pytestconfig):
     )[1]
     port = free_port()
     settings = [
-        "port 0",
-        f"tls-port {port}",
-        f"tls-cert-file {certificates.server}",
-        f"tls-key-file {certificates.server}",
-        f"tls-ca-cert-file {certificates.ca}",
+        *tls_settings(port, certificates),
         "user default off",
         f"user scheduler on >p@ss/word {rights}",
         f"user hampered on >p@ss/word {rights} -hset",
@@ -80,6 +87,24 @@ async def test_a_certificate_from_another_authority_or_for_another_name(secure_p
     distrustful = tls | {"SUBSCHED_REDIS_CA_FILE": certificates.other_ca}
     assert "certificate verify failed" in await refusal(f"rediss://127.0.0.1:{secure_port}", distrustful)
     assert "Hostname mismatch" in await refusal(f"rediss://localhost:{secure_port}", tls)
+
+
+async def test_the_ca_file_replaces_the_systems_authorities(
+    running, secure_port, tls, certificates, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("SSL_CERT_FILE", certificates.ca)
+    port = free_port()
+    settings = [
+        *tls_settings(port, certificates),
+        "tls-replication yes",
+        "sentinel down-after-milliseconds main 600000",  # it has no login there
+    ]
+    host = "scheduler:p@ss/word@127.0.0.1"
+    with running(RedisSentinel(tmp_path, SimpleNamespace(port=secure_port), "main", settings)):
+        for url in (f"rediss://{host}:{secure_port}", f"rediss+sentinel://{host}:{port}/main"):
+            async with redis_at(url, **tls | {"SUBSCHED_REDIS_CA_FILE": ""}) as checkpoints:
+                assert await checkpoints.store("none").head() is None
+            assert "verify failed" in await refusal(url, tls | {"SUBSCHED_REDIS_CA_FILE": certificates.other_ca})
 
 
 async def test_a_closed_port():

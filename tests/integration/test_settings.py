@@ -6,6 +6,13 @@ from subsched.model.errors import InvalidInput
 from subsched.runtime.settings import KafkaSettings, Login, RedisSettings, read_secret
 
 SASL = {"SUBSCHED_KAFKA_SASL_MECHANISM": "scram-sha-512", "SUBSCHED_KAFKA_USERNAME": "me"}
+OAUTH = {"SUBSCHED_KAFKA_SASL_MECHANISM": "oauthbearer"}
+TOKEN_FILE = {"SUBSCHED_KAFKA_OAUTH_TOKEN_FILE": "token"}
+ENDPOINT = {
+    "SUBSCHED_KAFKA_OAUTH_TOKEN_URL": "https://login.test/token",
+    "SUBSCHED_KAFKA_OAUTH_CLIENT_ID": "me",
+    "SUBSCHED_KAFKA_OAUTH_CLIENT_SECRET": "hunter2",
+}
 
 
 def test_kafka_defaults():
@@ -54,6 +61,15 @@ def test_a_bad_kafka_address_is_refused_unquoted(address):
     ("environment", "named"),
     [
         (SASL, "_PASSWORD go together"),
+        (OAUTH, "either SUBSCHED_KAFKA_OAUTH_TOKEN_FILE, or"),
+        (OAUTH | ENDPOINT | TOKEN_FILE, "either SUBSCHED_KAFKA_OAUTH_TOKEN_FILE, or"),
+        (OAUTH | ENDPOINT | {"SUBSCHED_KAFKA_OAUTH_CLIENT_ID": ""}, "_CLIENT_ID and _CLIENT_SECRET"),
+        (OAUTH | ENDPOINT | {"SUBSCHED_KAFKA_OAUTH_TOKEN_URL": "http://login.test"}, "must be an https://"),
+        (OAUTH | ENDPOINT | {"SUBSCHED_KAFKA_OAUTH_TOKEN_URL": "https://login.test:x"}, "must be an https://"),
+        (OAUTH | ENDPOINT | {"SUBSCHED_KAFKA_OAUTH_CA_FILE": "/missing"}, "OAUTH_CA_FILE: cannot read"),
+        (OAUTH | TOKEN_FILE | {"SUBSCHED_KAFKA_OAUTH_EXTENSIONS": "pool"}, "must be NAME=VALUE"),
+        (OAUTH | TOKEN_FILE | {"SUBSCHED_KAFKA_USERNAME": "me"}, "takes no SUBSCHED_KAFKA_USERNAME"),
+        (TOKEN_FILE, "needs SUBSCHED_KAFKA_SASL_MECHANISM=OAUTHBEARER"),
         ({"SUBSCHED_KAFKA_PASSWORD": "x"}, "SUBSCHED_KAFKA_SASL_MECHANISM"),
         ({"SUBSCHED_KAFKA_SASL_MECHANISM": "GSSAPI"}, "one of PLAIN, SCRAM-SHA-256, SCRAM-SHA-512"),
         ({"SUBSCHED_KAFKA_COMPRESSION": "zip"}, "SUBSCHED_KAFKA_COMPRESSION"),

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import TYPE_CHECKING, TypeVar
 
+from subsched.cli.output import note
 from subsched.model.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -50,11 +51,15 @@ def open_client(kafka: str | None, server: str | None, fleet: str | None) -> Abs
 
     kafka = kafka if uses_kafka(kafka, server) else None
     if kafka:
-        import structlog
+        _log_to_standard_error()
+    return connect(kafka=kafka, server=server, fleet=fleet, on_remark=note)
 
-        # A warning about a topic's settings would otherwise land on standard output, among the results.
-        structlog.configure(logger_factory=lambda *_: structlog.PrintLogger(sys.stderr))
-    return connect(kafka=kafka, server=server, fleet=fleet)
+
+def _log_to_standard_error() -> None:
+    """A warning from Kafka's adapter would otherwise land on standard output, among the results."""
+    import structlog
+
+    structlog.configure(logger_factory=lambda *_: structlog.PrintLogger(sys.stderr))
 
 
 def ask_api(server: str | None, fleet: str | None, question: Callable[["HttpApi"], Awaitable[Result]]) -> Result:
@@ -75,5 +80,7 @@ async def open_log(kafka: str | None, fleet: str | None) -> AsyncIterator["Log"]
 
     if not kafka:
         raise InvalidInput("this command needs --kafka or SUBSCHED_KAFKA")
-    async with connect_kafka(KafkaSettings.load(kafka)) as broker:
-        yield broker.log(fleet or DEFAULT_FLEET)
+    fleet = fleet or DEFAULT_FLEET
+    _log_to_standard_error()
+    async with connect_kafka(KafkaSettings.load(kafka)) as broker, broker.naming_absence(fleet):
+        yield broker.log(fleet)

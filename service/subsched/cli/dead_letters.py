@@ -108,6 +108,8 @@ async def _newest_offsets(log: "Log", letters: Mapping[str, DeadLetter]) -> dict
 def _obstacle(letter: DeadLetter, newest: Mapping[tuple[int, bytes | None], int] | None) -> str:
     if letter.truncated:
         return "only its beginning was kept"
+    if not letter.key and letter.value == b"":  # as for a batch that could not be read
+        return "it holds nothing to send"
     if newest is None or not letter.key:
         return ""
     offset = newest.get((letter.partition, letter.key))

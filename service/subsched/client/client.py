@@ -18,7 +18,9 @@ from subsched.client.transport import (
     ClusterTransport,
     DrainTransport,
     HistoryTransport,
+    Remark,
     Transport,
+    log_remark,
 )
 from subsched.model.api import MAX_PAGE_ITEMS
 from subsched.model.decision import Decision
@@ -225,16 +227,22 @@ class Client:
 
 @asynccontextmanager
 async def connect(
-    *, kafka: str | None = None, server: str | None = None, fleet: str | None = None, token: str | None = None
+    *,
+    kafka: str | None = None,
+    server: str | None = None,
+    fleet: str | None = None,
+    token: str | None = None,
+    on_remark: Remark = log_remark,
 ) -> AsyncIterator[Client]:
     """Connect to the brokers in `kafka` if it is given, and else to the HTTP API at `server` (default: local).
 
     Kafka's TLS, SASL and topic names are read from the SUBSCHED_* variables, and so is a `token` that is not given.
+    `on_remark` hears of topics that were created, and of what was passed over.
     """
     if kafka:
         from subsched.client.kafka import KafkaTransport
 
-        async with KafkaTransport.open(kafka, fleet or DEFAULT_FLEET) as kafka_transport:
+        async with KafkaTransport.open(kafka, fleet or DEFAULT_FLEET, on_remark) as kafka_transport:
             yield Client(kafka_transport)
     else:
         from subsched.client.http import HttpApi, HttpTransport

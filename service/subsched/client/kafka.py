@@ -1,7 +1,7 @@
 """The client's transport over Kafka. It needs no running scheduler, except to wait for one."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Self
@@ -10,21 +10,34 @@ import anyio
 import msgspec
 
 from subsched.client.clusters import ClusterEvents, ClusterState
-from subsched.client.transport import ClientError
+from subsched.client.transport import ClientError, Remark, log_remark
 from subsched.model.dead_letter import DeadLetter
 from subsched.model.decision import DECISION_FORMAT, Decision, decode_decision
 from subsched.model.errors import InvalidInput
 from subsched.model.history import HistoryPage, HistoryQuery
-from subsched.model.objects import Event
+from subsched.model.objects import Event, Rebalance
 from subsched.runtime.dead_letters import read_dead_letter
 from subsched.runtime.history.lookup import look_up
-from subsched.runtime.kafka import KafkaLog, connect_kafka
-from subsched.runtime.ports import Log, LogError, Message, Offsets, Producer, Reader, Record, Topic, covers
+from subsched.runtime.kafka import KafkaBroker, connect_kafka
+from subsched.runtime.kafka.broker import FLEET_TOPICS
+from subsched.runtime.ports import (
+    Log,
+    LogError,
+    Message,
+    Offsets,
+    Producer,
+    Reader,
+    Record,
+    Topic,
+    UnreadableBatch,
+    covers,
+)
 from subsched.runtime.settings import KafkaSettings
 
 RECORDS_PER_READ = 5000
 READ_WAIT_SECONDS = 1.0
 POLL_SECONDS = 0.05
+NO_DECISION = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 @dataclass
@@ -40,8 +53,11 @@ class Unsettled:
 
 
 class KafkaTransport:
-    def __init__(self, log: KafkaLog, resources: AsyncExitStack) -> None:
-        self._log = log
+    def __init__(self, broker: KafkaBroker, fleet: str, resources: AsyncExitStack, on_remark: Remark) -> None:
+        self._broker = broker
+        self._fleet = fleet
+        self._log = broker.log(fleet)
+        self._on_remark = on_remark
         self._resources = resources
         self._producer: Producer | None = None
         self._unsettled: Unsettled | None = None
@@ -49,16 +65,17 @@ class KafkaTransport:
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, address: str, fleet: str) -> AsyncIterator[Self]:
+    async def open(cls, address: str, fleet: str, on_remark: Remark = log_remark) -> AsyncIterator[Self]:
         with _as_client_error():
             async with connect_kafka(KafkaSettings.load(address)) as broker, AsyncExitStack() as resources:
-                yield cls(broker.log(fleet), resources)
+                yield cls(broker, fleet, resources, on_remark)
 
     async def send(self, events: Sequence[Event]) -> None:
         async with self._sending:
             with _as_client_error():
                 if self._producer is None:  # only now, so that a client that only reads creates no topic
-                    await self._log.prepare()
+                    if not await self._prepare_for(events):
+                        return
                     self._producer = await self._resources.enter_async_context(self._log.producer())
                 if self._unsettled is None:
                     ends = [await self._log.end_offsets(topic) for topic in (Topic.EVENTS, Topic.DEAD_LETTERS)]
@@ -69,6 +86,27 @@ class KafkaTransport:
                     self._producer = None  # what it still holds may or may not arrive, and its sequence is broken
                     await self._resources.aclose()
                     raise
+
+    async def _prepare_for(self, events: Sequence[Event]) -> bool:
+        """Only an object to keep brings a fleet into being. False where there is nothing to send."""
+        missing = await self._broker.missing_topics(self._fleet)
+        if len(missing) == len(FLEET_TOPICS):
+            if all(event.object is None for event in events):
+                self._on_remark(f"warning: nothing to delete, since {self._broker.absence(self._fleet)}")
+                return False
+            if all(isinstance(event.object, Rebalance) for event in events):
+                raise ClientError(self._broker.absence(self._fleet))
+        await self._log.prepare()
+        if missing:
+            what = "the new fleet" if len(missing) == len(FLEET_TOPICS) else "missing topics of the fleet"
+            self._on_remark(f"Created {what} {self._fleet}: {', '.join(missing)}")
+        return True
+
+    @asynccontextmanager
+    async def _reading(self) -> AsyncIterator[None]:
+        with _as_client_error():
+            async with self._broker.naming_absence(self._fleet):
+                yield
 
     async def settle(self, keys: Collection[str]) -> None:
         """The scheduler commits an event's offset with the decisions that it led to, or alone if it led to none."""
@@ -91,16 +129,16 @@ class KafkaTransport:
     async def latest(self, keys: Collection[str]) -> dict[str, Decision]:
         if not keys:
             return {}
-        with _as_client_error():
+        async with self._reading():
             return await self._last_decisions({key.encode() for key in keys})
 
     async def history(self, query: HistoryQuery, limit: int, after: int | None) -> HistoryPage:
-        with _as_client_error():
+        async with self._reading():
             return await look_up(self._log, query, limit, after)
 
     async def clusters(self) -> list[ClusterState]:
         events = ClusterEvents()
-        with _as_client_error():
+        async with self._reading():
             async for _, records in read_range(self._log, Topic.EVENTS):
                 for record in records:
                     events.read(record)
@@ -108,18 +146,51 @@ class KafkaTransport:
 
     @asynccontextmanager
     async def follow(self) -> AsyncIterator[tuple[dict[str, Decision], AsyncIterator[Decision]]]:
-        with _as_client_error():
+        async with self._reading():
             end = await self._log.end_offsets(Topic.DECISIONS)
             current = await self._last_decisions(None, end)
-            async with self._log.reader(Topic.DECISIONS, end) as reader, aclosing(_decisions_from(reader)) as later:
+            async with self._log.reader(Topic.DECISIONS, end) as reader, aclosing(self._later(reader)) as later:
                 yield current, later
 
     async def _last_decisions(self, keys: Collection[bytes] | None, end: Offsets | None = None) -> dict[str, Decision]:
-        last: dict[bytes | None, bytes | None] = {}
+        last: dict[bytes | None, Record] = {}
         async for _, records in read_range(self._log, Topic.DECISIONS, end=end):
-            last.update((record.key, record.value) for record in records if keys is None or record.key in keys)
-        decisions = (_decoded(value) for value in last.values() if value is not None)
-        return {decision.key: decision for decision in decisions if decision.phase != "Deleted"}
+            for record in records:
+                if type(record) is UnreadableBatch:
+                    self._on_remark(f"warning: {record.cause}")
+                elif keys is None or record.key in keys:
+                    last[record.key] = record
+        decisions = {key: self._decoded(record) for key, record in last.items() if record.value is not None}
+        if hidden := {key for key, decision in decisions.items() if key and decision is None}:
+            async for _, records in read_range(self._log, Topic.DECISIONS, end=end):  # for the last good ones
+                for record in (record for record in records if record.key in hidden):
+                    with suppress(*NO_DECISION):
+                        decisions[record.key] = None if record.value is None else decode_decision(record.value)
+        return {decision.key: decision for decision in decisions.values() if decision and decision.phase != "Deleted"}
+
+    async def _later(self, reader: Reader) -> AsyncGenerator[Decision, None]:
+        deleted: set[bytes | None] = set()  # keys whose tombstone is still to come
+        with _as_client_error():
+            while True:
+                for batch in await reader.read(RECORDS_PER_READ, READ_WAIT_SECONDS):
+                    for record in batch.records:
+                        if record.value is not None:
+                            if decision := self._decoded(record):
+                                (deleted.add if decision.phase == "Deleted" else deleted.discard)(record.key)
+                                yield decision
+                        elif record.key in deleted:
+                            deleted.remove(record.key)
+                        else:
+                            yield _deleted(record)
+
+    def _decoded(self, record: Record) -> Decision | None:
+        """Like the scheduler, a client goes on past a record that is no decision."""
+        try:
+            return decode_decision(record.value or b"")
+        except NO_DECISION as error:
+            cause = f"the record at offset {record.offset} is not a decision: {error}"
+            self._on_remark(f"warning: {record.cause if type(record) is UnreadableBatch else cause}")
+            return None
 
 
 async def read_range(
@@ -154,22 +225,6 @@ async def read_dead_letters(log: Log, start: Offsets | None = None) -> tuple[lis
     return letters, faults
 
 
-async def _decisions_from(reader: Reader) -> AsyncGenerator[Decision, None]:
-    deleted: set[bytes | None] = set()  # keys whose tombstone is still to come
-    with _as_client_error():
-        while True:
-            for batch in await reader.read(RECORDS_PER_READ, READ_WAIT_SECONDS):
-                for record in batch.records:
-                    if record.value is not None:
-                        decision = _decoded(record.value)
-                        (deleted.add if decision.phase == "Deleted" else deleted.discard)(record.key)
-                        yield decision
-                    elif record.key in deleted:
-                        deleted.remove(record.key)
-                    else:
-                        yield _deleted(record)
-
-
 def _deleted(tombstone: Record) -> Decision:
     """In place of a Deleted decision that compaction removed before this reader came to it."""
     kind, _, subscription = (tombstone.key or b"").decode(errors="replace").partition("/")
@@ -188,13 +243,6 @@ def _deleted(tombstone: Record) -> Decision:
         replicas={},
         requests={},
     )
-
-
-def _decoded(value: bytes) -> Decision:
-    try:
-        return decode_decision(value)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise ClientError(f"the decisions topic holds a record that is not a decision: {error}") from None
 
 
 def _message(event: Event) -> Message:

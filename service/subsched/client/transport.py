@@ -1,6 +1,7 @@
 """What a client needs from Kafka or from HTTP. Each raises only ClientError, or InvalidInput for the caller's fault."""
 
-from collections.abc import AsyncIterator, Collection, Sequence
+import logging
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol, runtime_checkable
 
@@ -11,6 +12,12 @@ from subsched.model.objects import Event
 from subsched.model.reports import DrainReport
 
 DEFAULT_FLEET = "default"
+
+Remark = Callable[[str], None]  # is given a line that the user should see
+
+
+def log_remark(line: str) -> None:
+    logging.getLogger("subsched.client").warning("%s", line)
 
 
 class ClientError(Exception):

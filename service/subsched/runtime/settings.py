@@ -11,14 +11,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 from subsched.model.errors import InvalidInput
 
 Environment = Mapping[str, str]
 Host = tuple[str, int]
 
-SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")  # those with a password
+OAUTHBEARER = "OAUTHBEARER"
+OAUTH = "SUBSCHED_KAFKA_OAUTH"
 CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
 TOPIC_ROLES = ("events", "decisions", "dead-letters", "history", "leader")
 MAX_RETENTION_DAYS = 36_500
@@ -125,6 +127,41 @@ class Tls:
 
 
 @dataclass(frozen=True)
+class OAuth:
+    """Where the tokens for OAUTHBEARER come from: a file, or else an endpoint."""
+
+    token_file: str | None
+    token_url: str | None = field(repr=False)
+    client: Login
+    scope: str | None
+    ca_file: str | None
+    extensions: Mapping[str, str]
+
+    @classmethod
+    def load(cls, environment: Environment, *, enabled: bool) -> Self | None:
+        given = {name: value for name, value in environment.items() if name.startswith(f"{OAUTH}_") and value}
+        if not enabled:
+            if given:
+                raise InvalidInput(f"{min(given)} needs SUBSCHED_KAFKA_SASL_MECHANISM={OAUTHBEARER}")
+            return None
+        token_file, url = given.get(f"{OAUTH}_TOKEN_FILE"), given.get(f"{OAUTH}_TOKEN_URL")
+        client = Login(given.get(f"{OAUTH}_CLIENT_ID"), read_secret(f"{OAUTH}_CLIENT_SECRET", environment))
+        if {bool(value) for value in (url, client.username, client.password)} != {not token_file}:
+            raise InvalidInput(
+                f"{OAUTHBEARER} needs either {OAUTH}_TOKEN_FILE, or {OAUTH}_TOKEN_URL, _CLIENT_ID and _CLIENT_SECRET"
+            )
+        if url and not _keeps_secrets(url):
+            raise InvalidInput(f"{OAUTH}_TOKEN_URL must be an https:// address with no login, or http:// on loopback")
+        if ca_file := given.get(f"{OAUTH}_CA_FILE"):
+            Tls.load(OAUTH, {f"{OAUTH}_CA_FILE": ca_file}, enabled=True, how_to_enable="")
+        pairs = [pair.strip() for pair in given.get(f"{OAUTH}_EXTENSIONS", "").split(",") if pair.strip()]
+        if not all(re.fullmatch(r"(?!auth=)[A-Za-z]+=[ -~]+", pair) for pair in pairs):
+            raise InvalidInput(f"{OAUTH}_EXTENSIONS must be NAME=VALUE, or several with commas between")
+        extensions = dict(pair.split("=", 1) for pair in pairs)
+        return cls(token_file, url, client, given.get(f"{OAUTH}_SCOPE"), ca_file, extensions)
+
+
+@dataclass(frozen=True)
 class KafkaSettings:
     address: str
     hosts: Sequence[Host]
@@ -136,6 +173,7 @@ class KafkaSettings:
     history_retention_days: float  # likewise
     group: str
     topic_template_by_role: Mapping[str, str]
+    oauth: OAuth | None = None
 
     @classmethod
     def load(cls, address: str, environment: Environment = os.environ) -> Self:
@@ -143,8 +181,11 @@ class KafkaSettings:
         if hosts is None:
             raise InvalidInput("the Kafka address must be HOST:PORT, or several with commas between, and no scheme")
         login = Login.load("SUBSCHED_KAFKA", environment)
-        mechanism = _choose("SUBSCHED_KAFKA_SASL_MECHANISM", SASL_MECHANISMS, environment)
-        if len({value is None for value in (mechanism, login.username, login.password)}) > 1:
+        mechanism = _choose("SUBSCHED_KAFKA_SASL_MECHANISM", (*SASL_MECHANISMS, OAUTHBEARER), environment)
+        if mechanism == OAUTHBEARER:
+            if login != Login():
+                raise InvalidInput(f"{OAUTHBEARER} takes no SUBSCHED_KAFKA_USERNAME or _PASSWORD")
+        elif len({value is None for value in (mechanism, login.username, login.password)}) > 1:
             raise InvalidInput("SUBSCHED_KAFKA_SASL_MECHANISM, _USERNAME and _PASSWORD go together: set all or none")
         secure = _choose("SUBSCHED_KAFKA_TLS", ("true", "false", "1", "0"), environment) in ("true", "1")
         compression = _choose("SUBSCHED_KAFKA_COMPRESSION", CODECS, environment)
@@ -162,6 +203,7 @@ class KafkaSettings:
             topic_template_by_role={
                 role: environment.get(_topic_variable(role)) or f"subsched.{{fleet}}.{role}" for role in TOPIC_ROLES
             },
+            oauth=OAuth.load(environment, enabled=mechanism == OAUTHBEARER),
         )
 
     def topics(self, fleet: str) -> dict[str, str]:
@@ -207,6 +249,15 @@ class RedisSettings:
             sentinel_login=Login.load("SUBSCHED_REDIS_SENTINEL", environment),
             key_prefix=_read_name("SUBSCHED_REDIS_PREFIX", environment),
         )
+
+
+def _keeps_secrets(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        is_whole = bool(parts.hostname) and parts.port != 0 and "@" not in parts.netloc
+    except ValueError:
+        return False
+    return is_whole and (parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname or "")))
 
 
 def _topic_variable(role: str) -> str:

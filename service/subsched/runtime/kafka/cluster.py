@@ -10,7 +10,8 @@ from aiokafka import errors
 from aiokafka.client import AIOKafkaClient, CoordinationType
 from aiokafka.conn import create_conn
 
-from subsched.runtime.kafka.workarounds import shut_down
+from subsched.runtime.kafka.oauth import Tokens
+from subsched.runtime.kafka.workarounds import TopicsRequest, shut_down
 from subsched.runtime.ports import Denied, Fenced, LogError, OffsetOutOfRange
 from subsched.runtime.settings import KafkaSettings
 
@@ -43,6 +44,7 @@ class Cluster:
             "sasl_mechanism": settings.sasl_mechanism,
             "sasl_plain_username": settings.login.username,
             "sasl_plain_password": settings.login.password,
+            "sasl_oauth_token_provider": settings.oauth and Tokens(settings.oauth),
         }
         self.client = self.make(AIOKafkaClient, request_timeout_ms=REQUEST_SECONDS * 1000)
 
@@ -85,6 +87,17 @@ class Cluster:
                 host, port = self.settings.hosts[0]
                 (await create_conn(host, port, request_timeout_ms=REQUEST_SECONDS * 1000, **self._security)).close()
                 await self.client.bootstrap()
+
+    async def check_version(self) -> None:
+        """A broker does not tell its release, but 2.8 is the first that can be asked for topic ids."""
+
+        async def attempt() -> None:
+            try:
+                await self.ask(TopicsRequest([]))
+            except NotImplementedError:
+                raise NotImplementedError("the broker is too old: Kafka 2.8 or later is needed") from None
+
+        await self.query("connect", attempt)
 
     async def query(self, doing: str, attempt: Callable[[], Awaitable[T]]) -> T:
         """Repeat `attempt` while leaders and coordinators move. It fails at once if no broker can be reached."""

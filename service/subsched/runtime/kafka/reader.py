@@ -8,8 +8,10 @@ import anyio
 import anyio.lowlevel
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
+from subsched.runtime.kafka.batches import Expansion
 from subsched.runtime.kafka.cluster import QUERY_SECONDS, Cluster
 from subsched.runtime.kafka.topics import MIB
+from subsched.runtime.kafka.workarounds import own_parser
 from subsched.runtime.ports import Fetched, Offsets
 
 # `getmany` does not return when a position only passed markers, so it is called in slices.
@@ -20,6 +22,7 @@ FETCH_WAIT_MS = 100
 
 @asynccontextmanager
 async def open_reader(cluster: Cluster, topic: str, offsets: Offsets) -> AsyncIterator["KafkaReader"]:
+    expansion = Expansion()
     consumer = cluster.make(
         AIOKafkaConsumer,
         isolation_level="read_committed",
@@ -29,15 +32,17 @@ async def open_reader(cluster: Cluster, topic: str, offsets: Offsets) -> AsyncIt
         fetch_max_wait_ms=FETCH_WAIT_MS,
         max_partition_fetch_bytes=4 * MIB,
         fetch_max_bytes=16 * MIB,
+        **own_parser(expansion),
     )
     async with cluster.started(consumer, f"read {topic}"):
-        yield KafkaReader(cluster, consumer, topic, offsets)
+        yield KafkaReader(cluster, consumer, expansion, topic, offsets)
 
 
 class KafkaReader:
-    def __init__(self, cluster: Cluster, consumer: Any, topic: str, offsets: Offsets) -> None:
+    def __init__(self, cluster: Cluster, consumer: Any, expansion: Expansion, topic: str, offsets: Offsets) -> None:
         self._cluster = cluster
         self._consumer = consumer
+        self._expansion = expansion
         self._doing = f"read {topic}"
         self._reported = {TopicPartition(topic, partition): offset for partition, offset in offsets.items()}
         consumer.assign(list(self._reported))
@@ -55,6 +60,7 @@ class KafkaReader:
                     return fetched
 
     async def _poll(self, max_records: int, wait_seconds: float) -> list[Fetched]:
+        self._expansion.total_bytes = 0
         records = await self._consumer.getmany(timeout_ms=wait_seconds * 1000, max_records=max_records)
         fetched = []
         for partition, reported in self._reported.items():

@@ -1,26 +1,29 @@
 """Every place where aiokafka is patched, or its private parts are used, with the reason.
 
-The tests on a real broker cover each one. Run them before moving the version pin.
+Those for SASL are in `sessions`. The tests on a real broker cover each one.
+Run them before moving the version pin.
 """
 
 import asyncio
 import logging
 from io import BytesIO
-from itertools import takewhile
 from typing import Any
 
 import aiokafka.client
+import aiokafka.consumer.fetcher
 import aiokafka.producer.sender
 import anyio
-from aiokafka import TopicPartition
 from aiokafka.conn import AIOKafkaConnection, CloseReason
-from aiokafka.consumer.fetcher import READ_COMMITTED, PartitionRecords
+from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.producer.message_accumulator import MessageBatch
 from aiokafka.protocol import types
 from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.metadata import MetadataRequest
-from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.memory_records import MemoryRecords
+
+from subsched.runtime.kafka import sessions  # noqa: F401
+from subsched.runtime.kafka.batches import Answer, Expansion
+from subsched.runtime.kafka.batches import committed_records as committed_records
 
 CLOSE_SECONDS = 2
 CANCEL_AGAIN_SECONDS = 0.02
@@ -33,10 +36,24 @@ def _metadata_request(topics: list[str] | None) -> Any:
     return MetadataRequest(topics, allow_auto_topic_creation=never_auto_created.isdisjoint(topics or ()))
 
 
-def _contains_abort_marker(_: object, batch: Any) -> bool:
-    """Compaction can leave a control batch with no record. aiokafka raises on it for ever; Java's client skips it."""
-    marker = next(batch, None)
-    return marker is not None and bool(ControlRecord.parse(marker.key) == ABORT_MARKER)
+class _Fetched:
+    """aiokafka's `MemoryRecords`, with the bytes that it hides."""
+
+    def __init__(self, data: bytes | None) -> None:
+        self.data = data or b""
+        self.batches = MemoryRecords(self.data)
+        self.has_next, self.size_in_bytes = self.batches.has_next, self.batches.size_in_bytes
+
+
+def own_parser(expansion: Expansion) -> dict[str, object]:
+    """The options that have a consumer parse with `batches`. The program's other consumers stay as they are."""
+    return {"key_deserializer": expansion}
+
+
+def _partition_records(place: Any, fetched: _Fetched, aborted: Any, start: int, for_keys: object, *rest: object) -> Any:
+    if isinstance(for_keys, Expansion):
+        return Answer(place.topic, fetched.data, aborted, start, for_keys)
+    return PartitionRecords(place, fetched.batches, aborted, start, for_keys, *rest)
 
 
 def _fail_batch(batch: Any, exception: Exception, fail: Any = MessageBatch.failure) -> None:
@@ -60,7 +77,8 @@ AIOKafkaConnection.send = _unless_lost(AIOKafkaConnection.send)
 AIOKafkaConnection._send_sasl_token = _unless_lost(AIOKafkaConnection._send_sasl_token)
 MessageBatch.failure = _fail_batch
 aiokafka.client.MetadataRequest = _metadata_request
-PartitionRecords._contains_abort_marker = _contains_abort_marker
+aiokafka.consumer.fetcher.MemoryRecords = _Fetched
+aiokafka.consumer.fetcher.PartitionRecords = _partition_records
 # The wait when a transaction begins before the last one's markers are written. They take far less than its 20 ms.
 aiokafka.producer.sender.BACKOFF_OVERRIDE = 0.001
 # It logs every retry as an error, and at the debug level its SASL requests, password included.
@@ -108,17 +126,6 @@ def seat_of(consumer: Any) -> tuple[int, str]:
     """A group member's generation and id. The id is empty until it has joined."""
     coordinator = consumer._coordinator
     return (coordinator.generation, coordinator.member_id) if coordinator else (-1, "")
-
-
-def committed_records(topic: str, answer: Any, start: int, end: int) -> tuple[list[Any], int]:
-    """The records of a range in one partition's answer to a fetch, and the offset to go on from.
-
-    Only aiokafka's consumer knows how to pass over aborted transactions, so its parser is borrowed.
-    """
-    aborted = answer[5] if len(answer) > 6 else answer[4]  # version 5 put another field before it
-    place, batches = TopicPartition(topic, answer[0]), MemoryRecords(answer[-1])
-    parsed = PartitionRecords(place, batches, aborted, start, None, None, True, READ_COMMITTED)
-    return list(takewhile(lambda record: record.offset < end, parsed)), parsed.next_fetch_offset
 
 
 class _Uuid:

@@ -1,21 +1,38 @@
 """The connection to Redis, directly or through Sentinel."""
 
-from collections.abc import AsyncIterator
+import ssl
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import anyio
-from redis.asyncio import Redis, Sentinel
+from redis.asyncio import Connection, ConnectionPool, Redis, Sentinel
 from redis.asyncio.retry import Retry
+from redis.asyncio.sentinel import SentinelManagedConnection
 from redis.backoff import NoBackoff
 from redis.exceptions import RedisError
 
 from subsched.runtime.ports import Checkpoints
 from subsched.runtime.redis.store import RedisStore
-from subsched.runtime.settings import Login, RedisSettings
+from subsched.runtime.settings import Host, Login, RedisSettings
 
 SENTINEL_SECONDS = 0.75  # short, so that a call gets past two silent sentinels
 CLOSE_SECONDS = 1
+
+
+class _Connection(Connection):
+    """Takes a TLS context as it is. redis-py's own trusts the system's authorities beside those that it is given."""
+
+    def __init__(self, *, tls: ssl.SSLContext | None, **options: Any) -> None:
+        self._tls = tls
+        super().__init__(**options)
+
+    def _connection_arguments(self) -> Mapping[str, object]:
+        return {**super()._connection_arguments(), "ssl": self._tls}
+
+
+class _ConnectionToPrimary(SentinelManagedConnection, _Connection):
+    pass
 
 
 @asynccontextmanager
@@ -26,11 +43,11 @@ async def connect_redis(settings: RedisSettings) -> AsyncIterator[Checkpoints]:
     sentinels: list[Redis] = []
     if settings.sentinel_service:
         sentinel_options = _options(settings, settings.sentinel_login, SENTINEL_SECONDS)
-        finder = Sentinel(settings.hosts, sentinel_kwargs=sentinel_options)
-        client, sentinels = finder.master_for(settings.sentinel_service, **options), finder.sentinels
+        finder = Sentinel([])
+        finder.sentinels = sentinels = [_client(host, sentinel_options) for host in settings.hosts]
+        client = finder.master_for(settings.sentinel_service, connection_class=_ConnectionToPrimary, **options)
     else:
-        host, port = settings.hosts[0]
-        client = Redis(host=host, port=port, **options)
+        client = _client(settings.hosts[0], options)
     try:
         yield RedisCheckpoints(client, settings)
     finally:
@@ -48,22 +65,17 @@ class RedisCheckpoints:
         return RedisStore(self._client, self._settings, fleet)
 
 
+def _client(host: Host, options: Mapping[str, Any]) -> Redis:
+    return Redis.from_pool(ConnectionPool(connection_class=_Connection, host=host[0], port=host[1], **options))
+
+
 def _options(settings: RedisSettings, login: Login, timeout_seconds: float | None) -> dict[str, Any]:
-    options: dict[str, Any] = {
+    return {
         "username": login.username,
         "password": login.password,
         "protocol": 2,
         "socket_timeout": timeout_seconds,
         "socket_connect_timeout": timeout_seconds,
         "retry": Retry(NoBackoff(), 0),  # the store sets deadlines, and its caller decides what to repeat
+        "tls": settings.tls and settings.tls.context(),
     }
-    if tls := settings.tls:
-        options |= {
-            "ssl": True,
-            "ssl_check_hostname": True,
-            "ssl_ca_certs": tls.ca_file,
-            "ssl_certfile": tls.cert_file,
-            "ssl_keyfile": tls.key_file,
-            "ssl_password": tls.key_password,
-        }
-    return options
