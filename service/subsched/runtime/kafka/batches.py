@@ -14,10 +14,19 @@ from itertools import takewhile
 from typing import Any
 
 from aiokafka.record.legacy_records import _LegacyRecordBatchPy
-from aiokafka.record.util import calc_crc32c
+from aiokafka.record.util import calc_crc32c as crc32c
 
 from subsched.runtime.kafka.compression import MAX_EXPANDED_BYTES, Unreadable, expand
-from subsched.runtime.kafka.records import HEADER, Header, StoredRecord, as_time, parse_records
+from subsched.runtime.kafka.records import (
+    CODEC,
+    HEADER,
+    MARKER,
+    TRANSACTIONAL,
+    Header,
+    StoredRecord,
+    as_time,
+    parse_records,
+)
 from subsched.runtime.ports import Record, UnreadableBatch
 
 FETCHES_TO_BELIEVE_DAMAGE = 3
@@ -70,28 +79,37 @@ class Answer:
         return self.records
 
     def _unpack(self, data: bytes) -> Generator[Record, None, None]:
-        for batch, following_offset in _split(data):
-            if not _is_intact(batch):
-                if following_offset is not None and following_offset <= self.next_fetch_offset:
-                    continue
-                if not _is_stored_so(self._topic, batch):
+        start, size, view = 0, len(data), memoryview(data)
+        while start + _PREFIX.size <= size:
+            if start + HEADER.size <= size and data[start + _FORMAT_AT] >= 2:
+                header = Header(*HEADER.unpack_from(data, start))
+                end = start + _PREFIX.size + header.length
+                is_intact = start + HEADER.size <= end and header.checksum == crc32c(view[start + _CHECKED_FROM : end])
+            else:
+                header, is_intact = _old_header(data, start)
+                end = start + _PREFIX.size + header.length
+            if end > size:  # an answer may end in part of a batch
+                return
+            if not is_intact:
+                if not (yield from self._pass_damage(header, data, start, end)):
                     return
-                yield from self._pass_damage(batch, following_offset)
-                continue
-            header = Header.of(batch) if batch[_FORMAT_AT] >= 2 else _old_header(batch)
-            if header.next_offset > self.next_fetch_offset and not self._is_void(header):
-                if header.codec and self._expansion.is_spent:
-                    return
-                try:
-                    for record in self._parse(header, batch):
-                        if record.offset >= self.next_fetch_offset:
-                            self.next_fetch_offset = record.offset + 1
-                            yield record
-                except Unreadable as error:
-                    yield from self._give_up(header, header.next_offset, str(error))
-            elif header.is_marker:
-                self._aborting.discard(header.producer)
-            self.next_fetch_offset = max(self.next_fetch_offset, header.next_offset)
+            elif (next_offset := header.first_offset + header.last_offset_delta + 1) > self.next_fetch_offset:
+                if not ((header.attributes & (TRANSACTIONAL | MARKER)) and self._is_void(header)):
+                    codec = header.attributes & CODEC
+                    if codec and self._expansion.is_spent:
+                        return
+                    try:
+                        if header.format < 2:
+                            yield from self._parse_old(header, data[start:end])
+                        elif codec and header.count:
+                            expanded = self._expansion.expand(codec, data[start + HEADER.size : end])
+                            yield from parse_records(header, expanded, 0, len(expanded), self)
+                        else:
+                            yield from parse_records(header, data, start + HEADER.size, end, self)
+                    except Unreadable as error:
+                        yield from self._give_up(header, next_offset, str(error))
+                self.next_fetch_offset = next_offset
+            start = end
 
     def _is_void(self, header: Header) -> bool:
         """A marker, or part of an aborted transaction.
@@ -100,41 +118,46 @@ class Answer:
         """
         while self._aborted_later and self._aborted_later[-1][1] < header.next_offset:
             self._aborting.add(self._aborted_later.pop()[0])
-        return header.is_marker or (header.is_transactional and header.producer in self._aborting)
-
-    def _parse(self, header: Header, batch: bytes) -> Iterable[StoredRecord]:
-        if header.format < 2:
-            return self._parse_old(header, batch)
-        if header.codec and header.count:
-            return parse_records(header, self._expansion.expand(header.codec, batch[HEADER.size :]), 0)
-        return parse_records(header, batch, HEADER.size)
+        if header.is_marker:
+            self._aborting.discard(header.producer)
+        return header.is_marker or header.producer in self._aborting
 
     def _parse_old(self, header: Header, batch: bytes) -> Iterator[StoredRecord]:
         """Formats 0 and 1, which have no headers, are left to aiokafka once they are known to expand within bounds."""
         try:
             old = _LegacyRecordBatchPy(batch, header.format)
-            if header.codec:
-                self._expansion.expand(header.codec, old._read_key_value(_OLD_ATTRIBUTES_AT + 1 + 8 * header.format)[1])
+            if codec := header.attributes & CODEC:
+                self._expansion.expand(codec, old._read_key_value(_OLD_ATTRIBUTES_AT + 1 + 8 * header.format)[1])
             for record in old:
-                yield StoredRecord(record.offset, as_time(record.timestamp), record.key, record.value)
+                if self.next_fetch_offset <= record.offset <= header.first_offset:
+                    self.next_fetch_offset = record.offset + 1
+                    yield StoredRecord(record.offset, as_time(record.timestamp), record.key, record.value)
         except Unreadable:
             raise
         except Exception as error:  # the parser and its codecs share no narrower kind
             raise Unreadable(f"it is malformed ({error})") from None
 
-    def _pass_damage(self, batch: bytes, following_offset: int | None) -> Iterator[Record]:
-        """Any field may be the damaged one, so the header is believed only where nothing better is known."""
-        header = Header.of(batch) if len(batch) >= HEADER.size and batch[_FORMAT_AT] >= 2 else _old_header(batch)
-        if following_offset is None:
-            following_offset = header.first_offset + min(header.count, header.last_offset_delta + 1)
-        end = max(following_offset, header.first_offset + 1, self.next_fetch_offset + 1)
-        header.last_offset_delta = end - header.first_offset - 1
-        is_void = self._is_void(header)
-        if header.is_marker and len(batch) <= _MARKER_BYTES:
-            self._aborting.discard(header.producer)
-        elif header.is_marker or not is_void:
-            yield from self._give_up(header, end, "it is damaged, and fails its checksum")
-        self.next_fetch_offset = end
+    def _pass_damage(self, header: Header, data: bytes, start: int, end: int) -> Generator[Record, None, bool]:
+        """Returns whether the rest of the answer may be read.
+
+        Any field may be the damaged one, so the header is believed only where the next batch does not say better.
+        """
+        has_length = end - start >= _OLD_MIN_BYTES
+        next_offset = header.first_offset + min(header.count, header.last_offset_delta + 1)
+        if has_length and end + _PREFIX.size <= len(data):
+            next_offset = _PREFIX.unpack_from(data, end)[0]
+            if next_offset <= self.next_fetch_offset:
+                return True
+        if not _is_stored_so(self._topic, data[start : max(end, start + _PREFIX.size)]):
+            return False
+        next_offset = max(next_offset, header.first_offset + 1, self.next_fetch_offset + 1)
+        header.last_offset_delta = next_offset - header.first_offset - 1
+        if end - start > _MARKER_BYTES:
+            header.attributes &= ~MARKER
+        if not self._is_void(header):
+            yield from self._give_up(header, next_offset, "it is damaged, and fails its checksum")
+        self.next_fetch_offset = next_offset
+        return has_length
 
     def _give_up(self, header: Header, end: int, why: str) -> Iterator[Record]:
         first, self.next_fetch_offset = max(header.first_offset, self.next_fetch_offset), end
@@ -154,29 +177,6 @@ def committed_records(topic: str, answer: Any, start: int, end: int) -> tuple[li
         return list(takewhile(lambda record: record.offset < end, records)), parsed.next_fetch_offset
 
 
-def _split(data: bytes) -> Iterator[tuple[bytes, int | None]]:
-    """Each whole batch, with the offset of the one after it if that is known. An answer may end in part of a batch."""
-    start = 0
-    while start + _PREFIX.size <= len(data):
-        end = start + _PREFIX.size + max(0, _PREFIX.unpack_from(data, start)[1])
-        if end > len(data):
-            return
-        if end - start < _OLD_MIN_BYTES:  # the length itself is damaged, so nothing after it can be found
-            yield data[start:end], None
-            return
-        yield data[start:end], _PREFIX.unpack_from(data, end)[0] if end + _PREFIX.size <= len(data) else None
-        start = end
-
-
-def _is_intact(batch: bytes) -> bool:
-    if len(batch) < _OLD_MIN_BYTES:
-        return False
-    if batch[_FORMAT_AT] < 2:
-        return zlib.crc32(batch[_FORMAT_AT:]) == int.from_bytes(batch[_OLD_CHECKSUM])
-    stored = int.from_bytes(batch[_FORMAT_AT + 1 : _CHECKED_FROM])
-    return len(batch) >= HEADER.size and stored == calc_crc32c(batch[_CHECKED_FROM:])
-
-
 def _is_stored_so(topic: str, batch: bytes) -> bool:
     damage = topic, len(batch), zlib.crc32(batch)
     if damage not in _fetches_by_damage and len(_fetches_by_damage) >= DAMAGES_REMEMBERED:
@@ -185,8 +185,11 @@ def _is_stored_so(topic: str, batch: bytes) -> bool:
     return _fetches_by_damage[damage] >= FETCHES_TO_BELIEVE_DAMAGE
 
 
-def _old_header(batch: bytes) -> Header:
-    """In formats 0 and 1 a batch has only the offset of its last record, and belongs to no transaction."""
-    offset, length = _PREFIX.unpack_from(batch)
-    version, attributes = batch[_FORMAT_AT : _OLD_ATTRIBUTES_AT + 1].ljust(2, b"\0")
-    return Header(offset, length, 0, version, 0, attributes & 0x07, 0, 0, 0, -1, -1, -1, 1)
+def _old_header(data: bytes, start: int) -> tuple[Header, bool]:
+    """And whether it is intact. In formats 0 and 1 a batch has only its last offset, and is in no transaction."""
+    offset, length = _PREFIX.unpack_from(data, start)
+    batch = data[start : start + _PREFIX.size + max(0, length)].ljust(_OLD_MIN_BYTES, b"\0")
+    version, codec = batch[_FORMAT_AT], batch[_OLD_ATTRIBUTES_AT] & CODEC
+    is_whole = version < 2 and _PREFIX.size + length >= _OLD_MIN_BYTES
+    is_intact = is_whole and zlib.crc32(batch[_FORMAT_AT:]) == int.from_bytes(batch[_OLD_CHECKSUM])
+    return Header(offset, length, 0, version, 0, codec, 0, 0, 0, -1, -1, -1, 1), is_intact

@@ -3,7 +3,8 @@
 import mmap
 import struct
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 
 import cramjam
 
@@ -13,6 +14,8 @@ _GZIP_MAGIC = b"\x1f\x8b"
 _XERIAL_MAGIC = b"\x82SNAPPY\x00"
 _XERIAL_HEADER_BYTES = 16
 _LZ4_HAS_BLOCK_CHECKSUMS, _LZ4_HAS_SIZE, _LZ4_IS_STORED = 0x10, 0x08, 1 << 31
+_LZ4_MAX_RATIO = 255
+_ZSTD_SMALL_BYTES, _ZSTD_USUAL_RATIO = 8192, 32
 _TOO_LARGE = f"it expands to more than {MAX_EXPANDED_BYTES >> 20} MiB"
 
 
@@ -31,12 +34,12 @@ def expand(codec: int, data: bytes) -> bytes:
 
 
 def _joined(pieces: Iterable[bytes]) -> bytes:
-    whole = bytearray()
+    kept, size = [], 0
     for piece in pieces:
-        if len(whole) + len(piece) > MAX_EXPANDED_BYTES:
+        if (size := size + len(piece)) > MAX_EXPANDED_BYTES:
             raise Unreadable(_TOO_LARGE)
-        whole += piece
-    return bytes(whole)
+        kept.append(piece)
+    return b"".join(kept)
 
 
 def _gzip(data: bytes) -> Iterator[bytes]:
@@ -74,17 +77,22 @@ def _lz4(data: bytes) -> Iterator[bytes]:
     """Block by block, since a broker checks neither a frame's size and checksum, nor what follows it."""
     flags, largest = data[4], 1 << (8 + 2 * (data[5] >> 4 & 7))
     position = 15 if flags & _LZ4_HAS_SIZE else 7
-    with mmap.mmap(-1, largest) as scratch:
-        while size := struct.unpack_from("<I", data, position)[0]:
-            end = position + 4 + (size & ~_LZ4_IS_STORED)
-            block = data[position + 4 : end]
-            if not size & _LZ4_IS_STORED:
-                block = scratch[: cramjam.lz4.decompress_block_into(block, scratch, output_len=largest)]
-            yield block
-            position = end + (4 if flags & _LZ4_HAS_BLOCK_CHECKSUMS else 0)
+    while size := struct.unpack_from("<I", data, position)[0]:
+        end = position + 4 + (size & ~_LZ4_IS_STORED)
+        block = data[position + 4 : end]
+        if not size & _LZ4_IS_STORED:
+            scratch = bytearray(min(largest, _LZ4_MAX_RATIO * len(block)))
+            del scratch[cramjam.lz4.decompress_block_into(block, scratch, output_len=len(scratch)) :]
+            block = bytes(scratch)
+        yield block
+        position = end + (4 if flags & _LZ4_HAS_BLOCK_CHECKSUMS else 0)
 
 
-def _zstd(data: bytes) -> Iterator[bytes]:
+def _zstd(data: bytes) -> tuple[bytes]:
+    if len(data) < _ZSTD_SMALL_BYTES:  # for which mapping memory would take longer than the work
+        small = bytearray(_ZSTD_USUAL_RATIO * len(data))
+        with suppress(cramjam.DecompressionError):
+            return (bytes(small[: cramjam.zstd.decompress_into(data, small)]),)
     with mmap.mmap(-1, MAX_EXPANDED_BYTES) as scratch:  # only the pages that are written take memory
         try:
             size = cramjam.zstd.decompress_into(data, scratch)
@@ -92,7 +100,12 @@ def _zstd(data: bytes) -> Iterator[bytes]:
             if "whole buffer" in str(error):
                 raise Unreadable(_TOO_LARGE) from None
             raise
-        yield scratch[:size]
+        return (scratch[:size],)
 
 
-_CODECS = {1: ("gzip", _gzip), 2: ("snappy", _snappy), 3: ("lz4", _lz4), 4: ("zstd", _zstd)}
+_CODECS: dict[int, tuple[str, Callable[[bytes], Iterable[bytes]]]] = {
+    1: ("gzip", _gzip),
+    2: ("snappy", _snappy),
+    3: ("lz4", _lz4),
+    4: ("zstd", _zstd),
+}

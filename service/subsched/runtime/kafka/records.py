@@ -1,12 +1,12 @@
 """The records of one batch, read as a broker reads them.
 
 aiokafka's parsers raise on much that a broker accepts, trust each record's offset, and expand a batch without bound.
-This one passes over headers, which nothing here needs, and is no slower for it.
+This one passes over headers, which nothing here needs.
 """
 
 import struct
 from collections.abc import Iterator
-from typing import Self
+from typing import Protocol
 
 from msgspec import Struct
 
@@ -15,7 +15,7 @@ from subsched.runtime.kafka.compression import Unreadable
 HEADER = struct.Struct(">qiibIhiqqqhii")
 LAST_MILLIS = 253_370_764_800_000  # the start of the year 9999, so that any zone can show it as a date
 
-_CODEC, _LOG_APPEND_TIME, _TRANSACTIONAL, _CONTROL = 0x07, 0x08, 0x10, 0x20
+CODEC, LOG_APPEND_TIME, TRANSACTIONAL, MARKER = 0x07, 0x08, 0x10, 0x20
 
 
 class StoredRecord(Struct, gc=False):
@@ -42,40 +42,35 @@ class Header(Struct, gc=False):
     first_sequence: int
     count: int
 
-    @classmethod
-    def of(cls, batch: bytes) -> Self:
-        return cls(*HEADER.unpack_from(batch))
-
     @property
     def next_offset(self) -> int:
         return self.first_offset + self.last_offset_delta + 1
 
     @property
-    def codec(self) -> int:
-        return self.attributes & _CODEC
-
-    @property
-    def is_transactional(self) -> bool:
-        return bool(self.attributes & _TRANSACTIONAL)
-
-    @property
     def is_marker(self) -> bool:
-        return bool(self.attributes & _CONTROL)
+        return bool(self.attributes & MARKER)
+
+
+class Place(Protocol):
+    next_fetch_offset: int
 
 
 def as_time(millis: int | None) -> int:
     return millis if millis is not None and 0 <= millis <= LAST_MILLIS else 0
 
 
-def parse_records(header: Header, data: bytes, position: int) -> Iterator[StoredRecord]:
-    """The records begin at `position`. Numbers of one or two bytes, which are nearly all, are read in line."""
-    first_offset, first_timestamp, size = header.first_offset, header.first_timestamp, len(data)
-    appended_at = as_time(header.max_timestamp) if header.attributes & _LOG_APPEND_TIME else None
-    offset, last_offset = first_offset - 1, header.next_offset - 1
-    if header.count > header.last_offset_delta + 1:
+def parse_records(header: Header, data: bytes, position: int, size: int, place: Place) -> Iterator[StoredRecord]:
+    """Those in `data[position:size]` from `place` on, which moves with them.
+
+    Numbers of one or two bytes, which are nearly all, are read in line.
+    """
+    first_offset, first_timestamp, count = header.first_offset, header.first_timestamp, header.count
+    appended_at = as_time(header.max_timestamp) if header.attributes & LOG_APPEND_TIME else None
+    offset, start, gaps = first_offset - 1, place.next_fetch_offset, header.last_offset_delta + 1 - count
+    if gaps < 0:
         raise Unreadable("it has more records than offsets")
     try:
-        for latest in range(last_offset - header.count + 1, last_offset + 1):
+        for latest in range(first_offset + gaps, first_offset + gaps + count):
             if (length := data[position]) < 128:
                 position += 1
             elif (high := data[position + 1]) < 128:
@@ -86,6 +81,8 @@ def parse_records(header: Header, data: bytes, position: int) -> Iterator[Stored
 
             if (delta := data[position + 1]) < 128:  # after a byte of attributes, which has no use
                 position += 2
+            elif (high := data[position + 2]) < 128:
+                delta, position = delta - 128 + (high << 7), position + 3
             else:
                 delta, position = _long_number(data, position + 1, 64)
             timestamp = first_timestamp + (~(delta >> 1) if delta & 1 else delta >> 1)
@@ -101,9 +98,7 @@ def parse_records(header: Header, data: bytes, position: int) -> Iterator[Stored
             else:
                 delta, position = _long_number(data, position, 32)
             # Only compaction leaves gaps. A broker does not check that the producer's numbers rise, or are in range.
-            offset += 1
-            if offset < latest:
-                offset = max(offset, min(first_offset + (delta >> 1), latest))
+            offset = max(offset + 1, min(first_offset + (delta >> 1), latest)) if gaps else latest
 
             if (key_length := data[position]) < 128:
                 position += 1
@@ -122,7 +117,9 @@ def parse_records(header: Header, data: bytes, position: int) -> Iterator[Stored
             if length & 1 or not position < end <= size:
                 raise Unreadable("a record is not as long as it says")
             position = end
-            yield StoredRecord(offset, timestamp, key, value)
+            if offset >= start:
+                place.next_fetch_offset = offset + 1
+                yield StoredRecord(offset, timestamp, key, value)
     except IndexError:
         raise Unreadable("it ends in the middle of a record") from None
 
