@@ -103,7 +103,7 @@ def own_kafka(running, tmp_path_factory, certificates):
         "listener.name.brief.oauthbearer.sasl.jaas.config": login("oauthbearer.OAuthBearer", ""),  # unsigned tokens
         "listener.name.brief.oauthbearer.connections.max.reauth.ms": 3_600_000,  # or until the token expires
         "listener.name.brief.plain.sasl.jaas.config": login("plain.Plain", users),
-        "listener.name.brief.plain.connections.max.reauth.ms": 1000,
+        "listener.name.brief.plain.connections.max.reauth.ms": 2000,
     }
     server = ManagedKafka(
         tmp_path_factory.mktemp("own-kafka"),

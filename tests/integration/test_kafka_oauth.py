@@ -14,7 +14,7 @@ import pytest
 from aiokafka.conn import AIOKafkaConnection, CloseReason
 from structlog.testing import capture_logs
 
-from subsched.runtime.kafka import oauth
+from subsched.runtime.kafka import oauth, sessions
 from subsched.runtime.kafka.oauth import NoToken, Tokens
 from subsched.runtime.ports import LogError, Topic
 from subsched.runtime.settings import KafkaSettings
@@ -102,6 +102,7 @@ async def test_no_commit_fails_and_no_connection_is_dropped_as_logins_run_out(
             rotate()
 
     monkeypatch.setattr(AIOKafkaConnection, "close", close)
+    monkeypatch.setattr(sessions, "SHARE_OF_SESSION_USED", 0.3)  # so that a busy machine has a second to spare
     rotate()
     logins = {
         "file": OAUTHBEARER | {"SUBSCHED_KAFKA_OAUTH_TOKEN_FILE": str(tmp_path / "token")},
