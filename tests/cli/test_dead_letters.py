@@ -1,5 +1,6 @@
 """`dead-letters` on topics in states that a real broker takes days to reach."""
 
+import json
 import math
 from contextlib import nullcontext
 
@@ -9,7 +10,7 @@ from subsched.cli import dead_letters
 from subsched.runtime.dead_letters import as_message, dead_letter
 from subsched.runtime.memory import MemoryBroker
 from subsched.runtime.ports import Message, Topic
-from tests.commands import subsched
+from tests.commands import subsched, subscription
 
 KEY = b"Subscription/shop/web"
 
@@ -45,3 +46,14 @@ def test_replay_does_not_bring_back_an_object_whose_tombstone_was_cleared_away(l
     assert events.records == []
     subsched("dead-letters", "replay", "--all", "--force")
     assert [record.key for record in events.records] == [KEY]
+
+
+def test_the_good_version_that_was_put_back_is_no_newer_record(log):
+    good = Message(KEY, json.dumps(subscription("shop/web")).encode())
+    log.append(Topic.EVENTS, [good, Message(KEY, b"["), good])
+    bad = log.topics[Topic.EVENTS][0].records[2]
+    log.append(Topic.DEAD_LETTERS, [as_message(dead_letter(log.info, 0, bad, "cut off", 0))])
+    assert [line.split()[:2] for line in subsched("dead-letters", "replay", "--all").out.splitlines()] == [
+        ["0:0", "skipped:"],
+        ["0:2", "replayed"],
+    ]

@@ -162,8 +162,8 @@ async def test_damage_on_disk_costs_only_its_batch(own_kafka, create_topic, flee
             other.produce(topic, b"1", key)
             other.flush()
             end()
+        await eventually(lambda: has_end(log, 10))  # the last marker comes a moment after its commit
         await produce(broker, topic, batch(*PAIR))
-        await eventually(lambda: has_end(log, 12))
 
         [path] = (own_kafka.folder / "data" / f"{topic}-0").glob("*.log")
         data, starts = path.read_bytes(), [0]

@@ -1,6 +1,6 @@
 """`dead-letters`: the records that the scheduler could not read."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import TYPE_CHECKING, Annotated
 
 import msgspec
@@ -15,7 +15,7 @@ from subsched.model.dead_letter import DeadLetter
 from subsched.model.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from subsched.runtime.ports import Log
+    from subsched.runtime.ports import Log, Record
 
 app = typer.Typer(no_args_is_help=True, help="List or replay the records that were refused.")
 
@@ -66,7 +66,7 @@ def replay(
             if unknown := sorted(set(ids or ()) - letters.keys()):
                 raise Failure(f"there is no dead letter {unknown[0]}")
             chosen = {id_: letter for id_, letter in letters.items() if not ids or id_ in ids}
-            newest = None if force else await _newest_offsets(log, chosen)
+            newest = None if force else await _newest_offsets(log, chosen, letters)
             obstacles = {id_: _obstacle(letter, newest) for id_, letter in chosen.items()}
             replayed = {id_: letter for id_, letter in chosen.items() if not obstacles[id_]}
             async with log.producer() as producer:
@@ -88,21 +88,39 @@ async def _letters_by_id(log: "Log") -> dict[str, DeadLetter]:
     return {f"{letter.partition}:{letter.offset}": letter for letter in letters}
 
 
-async def _newest_offsets(log: "Log", letters: Mapping[str, DeadLetter]) -> dict[tuple[int, bytes | None], int]:
-    """By partition and key: the offset of the last event, for the keys of these letters."""
+async def _newest_offsets(
+    log: "Log", chosen: Mapping[str, DeadLetter], refused_ids: Container[str]
+) -> dict[tuple[int, bytes | None], int]:
+    """By partition and key: the offset of the last event that was news, for the keys of the chosen letters.
+
+    The last good version, which the scheduler puts back after a bad record, is no news.
+    """
     from subsched.client.kafka import read_range
     from subsched.runtime.ports import Topic
 
-    start = await log.end_offsets(Topic.EVENTS)
-    for letter in letters.values():
-        start[letter.partition] = min(start.get(letter.partition, 0), letter.offset)
-    keys = {letter.key for letter in letters.values() if letter.key}
-    return {
-        (partition, record.key): record.offset
-        async for partition, records in read_range(log, Topic.EVENTS, start=start)
-        for record in records
-        if record.key in keys
-    }
+    keys = {letter.key for letter in chosen.values() if letter.key}
+    newest: dict[tuple[int, bytes | None], int] = {}
+    good: dict[tuple[int, bytes | None], bytes | None] = {}
+    async for partition, records in read_range(log, Topic.EVENTS):
+        for record in (record for record in records if record.key in keys):
+            place = partition, record.key
+            if f"{partition}:{record.offset}" not in refused_ids:
+                before, good[place] = good.get(place), _stated(record)
+                if before and before == good[place]:
+                    continue
+            newest[place] = record.offset
+    return newest
+
+
+def _stated(record: "Record") -> bytes | None:
+    """Its object, in the form that the scheduler keeps."""
+    from subsched.model.decode import decode_record
+
+    try:
+        events = decode_record(record.key, record.value)
+    except InvalidInput:
+        return None
+    return events[0].source if len(events) == 1 and events[0].object is not None else None
 
 
 def _obstacle(letter: DeadLetter, newest: Mapping[tuple[int, bytes | None], int] | None) -> str:

@@ -155,7 +155,9 @@ async def _create(cluster: Cluster, config_by_name: Mapping[str, Mapping[str, ob
     refusals: dict[str, str] = {}
     while left:
         # One partition: a fleet has one writer, and consumers then see its decisions in the order they were made.
-        wanted = [(name, 1, copies, [], [(key, str(value)) for key, value in left[name].items()]) for name in left]
+        wanted: list[tuple[object, ...]] = [
+            (name, 1, copies, [], [(setting, str(value)) for setting, value in left[name].items()]) for name in left
+        ]
         controller = cluster.client.cluster.controller  # with ZooKeeper, no other broker creates topics
         request = CreateTopicsRequest(wanted, REQUEST_SECONDS * 1000, False)
         response = await cluster.ask(request, controller.nodeId if controller else None)
