@@ -82,7 +82,8 @@ async def test_a_broker_before_2_8_is_refused_at_once(kafka_address, monkeypatch
             pass
 
 
-async def test_a_broker_that_gives_no_topic_ids_is_refused(kafka, fleet_name, monkeypatch):
+async def test_a_broker_that_gives_no_topic_ids_draws_a_warning(kafka, fleet_name, monkeypatch):
     monkeypatch.setattr(workarounds._Uuid, "decode", lambda data: bytes(len(data.read(16))))
-    with pytest.raises(LogError, match=r"no id: Kafka 2\.8 or later is needed, with an inter\.broker"):
+    with capture_logs() as logs:
         await kafka.log(fleet_name).prepare()
+    assert [entry["setting"] for entry in logs] == ["inter.broker.protocol.version<2.8"] * 2

@@ -14,6 +14,10 @@ def compact(log, checker, now):
         partition.compact(now, now - TOMBSTONE_RETENTION_SECONDS)
     decided = {record.key: record.value for part in log.topics[Topic.DECISIONS] for record in part.records}
     unmended = [record.timestamp / 1000 for record in overruled(log, traffic)] if traffic.is_mended else []
+    # A delete that names a successor's uid withdraws a placement only beside the record that brought that successor.
+    undecided = {key for key in _deleted_keys(log) if decided.get(key)}
+    records = [record for partition in log.topics[Topic.EVENTS] for record in partition.records]
+    unmended += [record.timestamp / 1000 for record in records if record.key in undecided and record.value]
     until = min(now, min([*unmended, traffic.clusters.oldest_unrecorded(known_cpu(log))]) - 1)
     for number, partition in enumerate(log.topics[Topic.EVENTS]):
         before = {record.offset for record in partition.records}
@@ -30,21 +34,28 @@ def compact(log, checker, now):
 def overruled(log, traffic):
     """Good records that compaction would lose to a bad or stale one, or would bring back from under a tombstone."""
     partitions, records = log.topics[Topic.EVENTS], []
-    newest = {record.key: record for record in sorted(_all_last(log), key=lambda record: record.timestamp)}
+    deleted, newest = _deleted_keys(log), {}
+    for number, partition in enumerate(partitions):
+        for record in partition.records:
+            if (number, record.offset) not in traffic.masks:
+                newest[record.key] = max(record.timestamp, newest.get(record.key, 0))
     for number, partition in enumerate(partitions):
         good = {record.key: record for record in partition.records if (number, record.offset) not in traffic.masks}
         for record in _last(partition):
             if (number, record.offset) in traffic.masks:
-                records.append(good.get(record.key, record))
-            elif record.value is not None and _is_delete(newest[record.key]) and not _is_delete(record):
+                before = good.get(record.key)
+                if before and not _is_delete(before) and before.timestamp == newest[record.key]:
+                    records.append(before)
+            elif record.key in deleted and not _is_delete(record):
                 records.append(record)
     return records
 
 
 def litter(log):
     """Records that compaction would keep for ever, though their objects are gone."""
-    requests = b"Rebalance/", b"Rejection/"
-    return [one for one in _all_last(log) if one.value and (_is_delete(one) or one.key.startswith(requests))]
+    deleted, requests = _deleted_keys(log), (b"Rebalance/", b"Rejection/")
+    records = [record for record in _all_last(log) if record.value]
+    return [one for one in records if (_is_delete(one) and one.key in deleted) or one.key.startswith(requests)]
 
 
 def known_cpu(log):
@@ -59,6 +70,12 @@ def check_left_whole(log, traffic):
     if traffic.clusters.oldest_unrecorded(known_cpu(log)) < math.inf:
         return ["a capacity is not recorded"]
     return [*overruled(log, traffic), *litter(log)] if traffic.is_mended else []
+
+
+def _deleted_keys(log):
+    """But for a KnownCapacity: an old one does no harm, and a leader that finds it deletes it again."""
+    newest = {record.key: record for record in sorted(_all_last(log), key=lambda record: record.timestamp)}
+    return {key for key, record in newest.items() if _is_delete(record) and not key.startswith(b"KnownCapacity/")}
 
 
 def _last(partition):

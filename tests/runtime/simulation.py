@@ -26,7 +26,7 @@ from subsched.engine.moves import shedding
 from subsched.engine.waking import watchers
 from subsched.model.config import Config, QueueConfig
 from subsched.runtime import checkpointer, committer, cursor, follower, ingest, leader, mender
-from subsched.runtime.ports import Topic
+from subsched.runtime.ports import Mend, Topic
 from tests.runtime import virtual_time
 from tests.runtime.checker import Checker
 from tests.runtime.compaction import check_left_whole
@@ -201,8 +201,9 @@ class Run:
         self.world.start()
         await self._wait(RESTART_SECONDS)
         require(all(self.world.leaders(fleet) for fleet in self.checkers), "nobody leads after a restart")
-        # It may withdraw a KnownCapacity that its predecessor left behind.
-        published = [entry for entry in self.history[seen:] if entry[2] is not Topic.EVENTS or entry[3].value]
+        # It may mend the events topic, and withdraw a KnownCapacity that its predecessor left behind.
+        written = [entry for entry in self.history[seen:] if not isinstance(entry[3], Mend)]
+        published = [entry for entry in written if entry[2] is not Topic.EVENTS or entry[3].value]
         require(not published, "a restart published", *published)
 
     def _keep_instances(self):

@@ -12,8 +12,8 @@ from subsched.runtime.committer import commit
 from subsched.runtime.context import FleetContext
 from subsched.runtime.cursor import StateOutdated
 from subsched.runtime.ingest import Ingest
-from subsched.runtime.losses import own_offsets, stop_for_lost_topic, vouches_for_events
-from subsched.runtime.ports import Record, Topic, Writer, covers
+from subsched.runtime.losses import own_offsets, stop_for_lost_topic, stop_unless_accepted, vouches_for_events
+from subsched.runtime.ports import Record, Topic, UnreadableBatch, Writer, covers
 from subsched.runtime.recovery import load_notes
 from subsched.runtime.replica import Replica
 
@@ -114,6 +114,10 @@ class Follower:
         for record in records:
             if self._replica.refill is not None:
                 raise StateOutdated(FILLED_BY_ANOTHER)
+            if type(record) is UnreadableBatch:  # revisions could be used again, and room promised twice
+                where = f"offset {record.offset} of partition {partition} of the decisions topic"
+                stop_unless_accepted(self._context, f"the records at {where} cannot be read ({record.cause})")
+                continue
             key = (record.key or b"").decode(errors="replace")
             try:
                 self._replica.engine.learn(key, record.value)

@@ -139,7 +139,7 @@ class Ingest:
                     cause = cause or f"{event.key}: {error}"
                     continue
                 applied += 1
-                if produced_millis is not None:
+                if produced_millis is not None and record.timestamp:
                     produced_millis[event.key] = record.timestamp
             if cause:
                 self._refuse(partition, record, cause)

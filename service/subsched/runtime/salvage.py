@@ -13,6 +13,7 @@ from anyio.lowlevel import checkpoint
 from msgspec.structs import replace
 
 from subsched.engine.checkpoint.store import DECISIONS, OBJECTS, PREVIOUS
+from subsched.model.decode import decode_record
 from subsched.runtime import collector
 from subsched.runtime.context import Decisions, FleetContext
 from subsched.runtime.debts import ANY_PARTITION
@@ -49,7 +50,7 @@ class Saved:
     load: Callable[[Sequence[str]], Chunks]
     is_checkpoint: bool = True
     unsent: Decisions = ()  # those that it holds, and that may not have been committed
-    lacks_events: bool = False
+    lacks_events: bool = False  # its events topic may not have got every object back yet
 
     @property
     def progress(self) -> tuple[int, int]:
@@ -69,7 +70,7 @@ def remains_of(replica: Replica, unsent: Decisions) -> Saved:
 
     events, decisions = replica.events, replica.decisions
     head = Head(CHECKPOINT_FORMAT, "", replica.info.identity, events.offsets, decisions.offsets, events.current_at)
-    return Saved(head, load, False, unsent, bool(replica.versions.debts.absent))
+    return Saved(head, load, False, unsent, bool(replica.versions.debts.absent or replica.salvaged_from))
 
 
 async def lost_topics(saved: Saved, log: Log, info: LogInfo, committed: Committed) -> set[Topic]:
@@ -100,6 +101,9 @@ async def salvage(
         events = {partition: min(offset, answered.get(partition, 0)) for partition, offset in events.items()}
     with collector.releasing_on_error(engine):
         await _check_not_behind(context, info, committed, saved, lost)
+        if Topic.DECISIONS not in lost:  # the topic may still show these as placed, and their deletes are lost
+            for key in (key for key, value in saved.unsent if value is None):
+                engine.apply(*decode_record(key.encode(), None))
         async with aclosing(saved.load(sections)) as chunks:
             async for section, entries in chunks:
                 restore_entries(engine, owed, section, entries)
@@ -129,8 +133,13 @@ async def _check_not_behind(
             0 if Topic.DECISIONS in replaced_topics(mark.log, head.log) else saved.progress[0]
         )
     else:
-        after = None if Topic.DECISIONS in replaced_topics(head.log, info.identity) else head.decisions
-        is_behind = await has_decisions(context.log, after, but={value for _, value in saved.unsent})
+        after, known = head.decisions, {value for _, value in saved.unsent}
+        if Topic.DECISIONS in replaced_topics(head.log, info.identity):  # and filled again, perhaps from this state
+            after = {}
+            async with aclosing(saved.load([DECISIONS])) as chunks:
+                async for _, entries in chunks:
+                    known.update(entries.values())
+        is_behind = await has_decisions(context.log, after, but=known)
     if is_behind:
         names = " and the ".join(sorted(lost))
         source = "the checkpoint" if saved.is_checkpoint else "what this instance held"

@@ -71,7 +71,7 @@ class Appends:
 
         def place(mend: Mend) -> tuple[int, int, bytes | None, bytes | None]:
             partition = _partition_of(mend.key, partitions, partitions) if mend.partition is None else mend.partition
-            return partition, mend.timestamp or now_ms, mend.key, mend.value
+            return partition, now_ms if mend.timestamp is None else mend.timestamp, mend.key, mend.value
 
         await self._send_placed(topic, map(place, mends))
 

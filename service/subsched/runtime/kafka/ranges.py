@@ -5,9 +5,9 @@ from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.offset import OffsetRequest
 
 from subsched.runtime.kafka import topics
+from subsched.runtime.kafka.batches import committed_records
 from subsched.runtime.kafka.cluster import Cluster, check
 from subsched.runtime.kafka.topics import MIB
-from subsched.runtime.kafka.workarounds import committed_records
 from subsched.runtime.ports import Offsets, Record
 
 CONSUMER_REPLICA_ID = -1

@@ -116,12 +116,6 @@ async def require(cluster: Cluster, names: list[str]) -> dict[str, TopicState]:
 
 async def describe(cluster: Cluster, names: list[str]) -> dict[str, TopicState]:
     found = await require(cluster, names)
-    for topic in found.values():
-        if topic.id == NO_ID:  # a topic that was made anew could not be told from the old one
-            raise NotImplementedError(
-                f"the broker gives {topic.name} no id: Kafka 2.8 or later is needed, "
-                "with an inter.broker.protocol.version of 2.8 or later"
-            )
     response = await cluster.ask(DescribeConfigsRequest([(ConfigResourceType.TOPIC, name, None) for name in names]))
     for code, _, _, name, entries in response.resources:
         if code != errors.TopicAuthorizationFailedError.errno:
@@ -185,6 +179,8 @@ def _refused_settings(config: Mapping[str, object], message: str) -> set[str]:
 
 def harmful_settings(role: str, topic: TopicState, brokers: int) -> Iterator[tuple[str, str]]:
     """Each as `setting=value`, with what it risks."""
+    if topic.id == NO_ID and role in ("events", "decisions"):
+        yield "inter.broker.protocol.version<2.8", "the topic has no id, so it goes unnoticed if it is made anew"
     if topic.copies == 1 < brokers:
         yield "replication.factor=1", "the loss of one broker loses the topic"
     if not topic.config:

@@ -23,7 +23,6 @@ from aiokafka.record.memory_records import MemoryRecords
 
 from subsched.runtime.kafka import sessions  # noqa: F401
 from subsched.runtime.kafka.batches import Answer, Expansion
-from subsched.runtime.kafka.batches import committed_records as committed_records
 
 CLOSE_SECONDS = 2
 CANCEL_AGAIN_SECONDS = 0.02

@@ -153,7 +153,7 @@ class MemoryLog:
             number, timestamp = crc32(message.key or b"") % len(partitions), int(now * 1000)
             if isinstance(message, Mend):
                 number = number if message.partition is None else message.partition
-                timestamp = message.timestamp or timestamp
+                timestamp = timestamp if message.timestamp is None else message.timestamp
             partition = partitions[number]
             partition.records.append(StoredRecord(partition.end, timestamp, message.key, message.value))
             written[number] = partition.end = partition.end + 1
