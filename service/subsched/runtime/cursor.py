@@ -33,6 +33,7 @@ class Cursor:
     ) -> None:
         self.offsets = offsets
         self.current_at = current_at  # every record that was written before this time has been read
+        self.probed_at = current_at  # no partition that was there at this time is missing from `offsets`
         self._context = context
         self._topic = topic
         self._max_behind_seconds = max(retention_seconds, MIN_CATCH_UP_SECONDS)
@@ -50,6 +51,7 @@ class Cursor:
         for partition in ends.keys() - self.offsets.keys():
             self.offsets[partition] = 0
             self._reading.cancel()
+        self.probed_at = asked_at
         self._milestone = self._milestone or (ends, asked_at)
         self._note_progress()
         return ends

@@ -108,7 +108,7 @@ class Mender:
             debts.forgive(key)
             return []
         # With its own time, it cannot pass for newer than a later version in another partition.
-        origin = replica.versions.origins.find(key)
+        origin = replica.versions.origins.find(key) if len(replica.events.offsets) > 1 else None
         timestamp = origin.timestamp if origin and origin.timestamp >= 0 else None
         if key in debts.absent:
             timestamp = round(replica.current_at_start * 1000)

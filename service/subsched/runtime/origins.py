@@ -1,7 +1,7 @@
 """Which record of a key is the newest, where the events topic has several partitions.
 
 Adding partitions moves keys, and offsets do not compare across partitions. There a higher generation of the same object
-wins, and else the later timestamp. With one partition nothing is tracked.
+wins, and else the later timestamp. With one partition only the last moments are remembered.
 """
 
 from collections.abc import Mapping
@@ -33,11 +33,16 @@ class Origins:
         self._state = engine.state
         self._objects = engine.state.store.objects.entries
         self._deleted_at = dict.fromkeys(sorted(stored.keys() - self._objects.keys()), now)  # oldest first
+        # With one partition: the timestamps of what was read since it was last known to be the only one.
+        self.recent: dict[str, int] = {}
+        self._earlier: dict[str, int] = {}
+        self._earlier_until = now
 
     def find(self, key: str) -> Origin | None:
         if stored := self.section.entries.get(key):
             return _decode(stored)
-        return Origin(0, -1, None) if key in self._objects else None  # read while nothing was tracked
+        timestamp = self.recent.get(key, self._earlier.get(key, -1))
+        return Origin(0, timestamp, None) if timestamp >= 0 or key in self._objects else None
 
     def is_superseded(self, origin: Origin | None, event: Event, partition: int, timestamp: int) -> bool:
         if origin is None or origin.partition == partition or timestamp >= origin.timestamp:
@@ -54,6 +59,10 @@ class Origins:
         self._deleted_at.pop(key, None)
         if key not in self._objects:
             self._deleted_at[key] = now
+
+    def forget_recent(self, before: float, now: float) -> None:
+        if self._earlier_until < before:
+            self._earlier, self.recent, self._earlier_until = self.recent, {}, now
 
     def forget_deleted(self, before: float, limit: int) -> None:
         """A delete is remembered until every partition has been read past the versions that it overrules."""

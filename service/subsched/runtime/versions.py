@@ -51,6 +51,8 @@ class Versions:
             if is_in_force:
                 origin.partition, origin.timestamp = partition, record.timestamp
             self._track(partition, record, key, origin)
+        elif is_in_force:
+            self.origins.recent[key] = record.timestamp
 
     def pass_over(self, partition: int, record: Record, *, is_request: bool = False) -> None:
         """For a record that leaves the objects as they are: one that is refused or skipped, or a request."""
@@ -64,6 +66,8 @@ class Versions:
 
     def take_changes(self) -> dict[str, dict[str, bytes | None]]:
         self.origins.forget_deleted(self._cursor.current_at - MAX_REORDER_SECONDS, FORGOTTEN_AT_ONCE)
+        if len(self._cursor.offsets) == 1:
+            self.origins.forget_recent(self._cursor.probed_at, self._clock())
         changes = {name: section.changed for name, section in self.sections.items() if section.changed}
         for name in changes:
             self.sections[name].changed = {}
