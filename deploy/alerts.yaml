@@ -42,6 +42,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The checkpoint of fleet {{ $labels.fleet }} has not been written for 5 minutes.
+      - alert: SubschedCheckpointShared
+        expr: max by (fleet) (subsched_checkpoint_shared) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Another deployment writes under the Redis keys of fleet {{ $labels.fleet }}.
+      - alert: SubschedConfigDiffers
+        expr: subsched_config_differs > 0
+        for: 15m  # longer than it takes to roll out a new configuration
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has another configuration than the leader of fleet {{ $labels.fleet }}."
       - alert: SubschedDeadLetters
         expr: sum by (fleet) (increase(subsched_dead_letters_total[10m])) > 0
         labels: {severity: warning}
@@ -83,6 +94,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} placements of fleet {{ $labels.fleet }} hold room, and have no subscription."
+      - alert: SubschedFrozenSubscriptions
+        expr: max by (fleet) (subsched_frozen_subscriptions) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} subscriptions of fleet {{ $labels.fleet }} name a profile that is not configured."
       - alert: SubschedMissedWakeups
         expr: sum by (fleet) (increase(subsched_missed_wakeups_total[1h])) > 0
         labels: {severity: warning}

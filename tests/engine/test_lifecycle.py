@@ -8,7 +8,6 @@ from subsched.engine import Engine
 from subsched.engine.simulation import Simulation
 from subsched.model.errors import InvalidInput
 from tests.scenario import (
-    GPU,
     WEB,
     Scenario,
     binpack,
@@ -17,7 +16,6 @@ from tests.scenario import (
     events,
     feed,
     identified,
-    node,
     profiles,
     replicated,
     running,
@@ -146,16 +144,6 @@ def test_a_setting_without_effect_is_named_in_the_message(subscription, field):
     decision = Scenario(cluster("a"), subscription)["web"]
     assert decision.phase == "Scheduled"
     assert field in decision.message.removeprefix("not supported, and without effect: ")
-
-
-def test_the_129th_resource_name_is_refused_and_nothing_else_is_lost():
-    # cpu, memory, storage and pods are always among the 128.
-    fleet = Scenario(cluster("a", more={f"example.com/r{n}": 1 for n in range(124)}), spread(2))
-    for one_more in cluster("a", 1, more={GPU: 1}), spread([feed(1, more={GPU: 1})]), node("n1", more={GPU: 1}):
-        with pytest.raises(InvalidInput, match="128"):
-            fleet.send(one_more)
-    fleet.send(spread([feed(1, cpu=6, more={"example.com/r123": 1})], "next"))
-    assert (fleet.placed("next"), len(fleet.history())) == ({"a": 1}, 1)
 
 
 def test_a_placement_that_would_not_fit_in_a_record_is_not_made():

@@ -4,12 +4,14 @@ from pathlib import Path
 
 import pytest
 import yaml
+from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
+from subsched.model.config import Config, config_digest
 from subsched.runtime.ports import Message
 from subsched.web.metrics import FAMILIES
 from tests.scenario import cordon
-from tests.web.world import cluster, subscription
+from tests.web.world import cluster, subscription, until
 
 pytestmark = pytest.mark.anyio
 ROOT = Path(__file__).parents[2]
@@ -68,6 +70,36 @@ async def test_metrics_and_listings_show_what_is_stranded_moving_stuck_or_promis
         {"fleet/a": 1},
         {"fleet/a": 2},
     ]
+
+
+async def test_a_subscription_without_its_profile_is_counted_and_explained(world):
+    web = subscription("shop/web")
+    await world.apply(cluster("a"), web)
+    await world.http.post("/api/v1/events", json={"events": [web | {"spec": web["spec"] | {"schedulerName": "gone"}}]})
+    await until(world.fleet.engine.frozen)
+
+    assert [one.value for one in await scrape(world) if one.name == "subsched_frozen_subscriptions"] == [1]
+    assert (await world.get("subscriptions/shop/web"))["missingProfile"] == "gone"
+    assert "no profile 'gone'" in (await world.get("explain/shop/web"))["summary"]
+
+
+@pytest.mark.parametrize("role", ["leader", "standby"])
+@pytest.mark.parametrize(
+    ("flag", "field"), [("config_differs", "configDiffers"), ("checkpoint_shared", "checkpointShared")]
+)
+async def test_every_instance_tells_of_a_fault_in_its_setup(world, monkeypatch, role, flag, field):
+    async def told():
+        [value] = [one.value for one in await scrape(world) if one.name == f"subsched_{flag}"]
+        return value, (await world.get("status"))["fleets"][0][field]
+
+    assert await told() == (0, False)
+    faulty = replace(world.fleet.status(), role=role, **{flag: True})
+    monkeypatch.setattr(world.fleet, "status", lambda: faulty)
+    assert await told() == (1, True)
+
+
+async def test_the_status_has_the_digest_of_the_configuration(world):
+    assert (await world.get("status"))["configDigest"] == config_digest(Config())
 
 
 async def test_the_alerts_and_the_grafana_dashboard_use_metrics_and_labels_that_exist(world):

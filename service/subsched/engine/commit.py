@@ -57,6 +57,7 @@ class Commit:
         subscription.spec, subscription.uid, subscription.generation = spec, event.uid, event.generation
         self.update(subscription, feeds)
         if was_orphan:
+            self.state.unmanaged.discard(subscription.key)
             subscription.edited = False  # it may be the very version that was decided on
             self.hold_move(subscription, subscription.move)
 
@@ -225,6 +226,8 @@ class Commit:
     def enqueue(self, subscription: Subscription) -> None:
         """Something has changed that its placement depends on."""
         state, key = self.state, subscription.key
+        if subscription.spec is None:
+            state.unmanaged.add(key)
         if state.following:
             self._enter(subscription, RECOVERED if subscription.spec else UNMANAGED)
             state.doubtful.pop(key, None)
@@ -336,6 +339,7 @@ class Commit:
         state.doubtful.pop(key, None)
         state.unverified.pop(key, None)
         state.orphans.discard(key)
+        state.unmanaged.discard(key)
         state.turns.leave(subscription)
         state.turns.under_way.discard(subscription)
         self.end_putting_off(subscription)

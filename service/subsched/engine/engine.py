@@ -1,6 +1,7 @@
 """The engine's face. `plan`, `simulate`, the service and the fault simulation all drive this one class."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping
 
 from subsched.engine import cycle
@@ -54,7 +55,7 @@ class Engine:
         self._unsettled = False
 
     def apply(self, event: Event) -> None:
-        """Raises InvalidInput, and changes nothing, past a limit of the whole fleet."""
+        """A leader raises InvalidInput, and changes nothing, past a limit of the whole fleet. A follower never does."""
         self._unsettled = True
         self._intake.apply(event)
 
@@ -163,6 +164,8 @@ class Engine:
 
     def lead(self, notes: Mapping[str, bytes] | None = None) -> None:
         """Stop following, once both topics are read to the end. Notes may be stale or missing."""
+        if self.state.fleet.lacks_columns:
+            self.state.fleet.deal_columns()
         self._settle_events()
         self._notes.read_clusters(notes or {})
         self._settle_events()
@@ -179,6 +182,11 @@ class Engine:
     def orphans(self) -> list[str]:
         """Subscriptions that have a placement, and whose object cannot be found."""
         return sorted(self.state.orphans)
+
+    def frozen(self) -> dict[str, int]:
+        """By each profile that is not configured, how many subscriptions name it and have a decision, which stands."""
+        names = map(self.state.missing_profile, self.state.unmanaged)
+        return dict(sorted(Counter(name for name in names if name is not None).items()))
 
     @property
     def _is_behind(self) -> bool:

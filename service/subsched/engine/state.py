@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from msgspec import Struct, field
@@ -14,7 +14,9 @@ from subsched.engine.moves.turns import Turns
 from subsched.engine.ordering import Ordering
 from subsched.engine.subscription import Subscription
 from subsched.fleet.fleet import Fleet
+from subsched.fleet.ledger import Charge
 from subsched.fleet.placements import bound_rows
+from subsched.model import objects
 from subsched.model.config import Config
 from subsched.model.objects import Event, Strategy
 from subsched.placement.filters.candidates import REJECTED, CandidateSet
@@ -44,7 +46,7 @@ class State:
         self.stats, self.store = Stats(), Store(keeps is Keeps.CHANGES)
         self.keeps = keeps is not Keeps.DECISIONS  # objects and notes
         self.fleet = Fleet(config, clock())
-        self.fleet.is_replaying = following
+        self.fleet.is_replaying, self.fleet.charges = following, self._charges
         self.profiles = {profile.scheduler_name: Profile(self.fleet, profile) for profile in config.profiles}
         self.ordering = Ordering(config.queue, clock, self.fleet)
         self.queue = self.ordering.queue
@@ -57,6 +59,7 @@ class State:
         self.events: dict[str, Event] = {}  # the last good one of each object that is not a subscription's `spec`
         self.own_events: dict[str, bytes | None] = {}  # see `Engine.take_events`
         self.orphans: set[str] = set()
+        self.unmanaged: set[str] = set()  # those that have a decision, and no object that names a profile of ours
         self.searches: dict[Subscription, VictimSearch] = {}  # of those that are SEARCHING, the next to go on first
         self.to_note: set[str] = set()  # subscriptions whose note is out of date
         self.clusters_to_note: set[int] = set()
@@ -114,12 +117,25 @@ class State:
         subscription = self.subscriptions.get(key)
         return subscription if subscription is not None and subscription.spec is not None else self.events.get(key)
 
+    def missing_profile(self, key: str) -> str | None:
+        """The profile that a subscription names, if it is not configured."""
+        event = self.events.get(key)
+        return event.object.policy.scheduler_name if event and isinstance(event.object, objects.Subscription) else None
+
     def forget_object(self, key: str) -> None:
         self.events.pop(key, None)
         self.store.objects.remove(key)
 
     def work_done(self) -> int:
         return sum([profile.planner.work_done for profile in self.profiles.values()])
+
+    def _charges(self) -> Iterator[Charge]:
+        for one in self.subscriptions.values():
+            yield one.namespace, one.placement, 1, 1
+            if one.nominated.packed:
+                yield one.namespace, one.nominated, 1, 1
+            if one.move is not None:
+                yield one.namespace, one.move.added, 0, -1  # a surge takes no quota
 
 
 def avoiding(candidates: CandidateSet, rows: frozenset[int]) -> CandidateSet:

@@ -9,6 +9,7 @@ from subsched.explain import holdings
 from subsched.fleet.accounts import CAPACITY, FOREIGN, FREE, PODS_ID, UNLIMITED, reserved_amount
 from subsched.fleet.clusters import UP
 from subsched.fleet.compiled import Ints
+from subsched.fleet.resources import SHARED
 from subsched.model.decision import decode_decision
 from subsched.model.reports import ClusterReport, CordonReport, QueueStatus, ResourceReport, SubscriptionReport
 
@@ -38,6 +39,7 @@ def subscription_report(engine: Engine, key: str) -> SubscriptionReport | None:
         queue=queue,
         decision=decode_decision(engine.decisions[key]) if subscription.revision else None,
         stranded=holdings.held_on(engine.state, subscription, holdings.not_ready(engine.state)),
+        missing_profile=engine.state.missing_profile(key),
     )
 
 
@@ -62,12 +64,15 @@ def cluster_report(engine: Engine, name: str) -> ClusterReport | None:
     row = fleet.clusters.rows.get(name)
     if row is None or (cluster := fleet.clusters.objects[row]) is None:
         return None
-    table, resources = fleet.ledger.table, {}
+    table, excess, resources = fleet.ledger.table, fleet.ledger.excess(row), {}
     for resource, number in fleet.requests.resource_ids.items():
         capacity, foreign, free = table[[CAPACITY, FOREIGN, FREE], number, row].tolist()
         reserved = reserved_amount(table, number, row)
-        if capacity != UNLIMITED and (capacity or reserved):
+        if capacity != UNLIMITED and (capacity or reserved) and resource != SHARED:
             resources[resource] = ResourceReport(capacity, reserved, foreign, max(0, free))
+    resources |= {
+        resource: ResourceReport(0, over, 0, 0) for resource, over in excess.items() if resource not in resources
+    }
     clusters, replicas = fleet.clusters, reserved_amount(table, PODS_ID, row)
     ready, cordon = bool(clusters.down_since[row] == UP), clusters.cordons.get(row)
     return ClusterReport(
@@ -83,7 +88,7 @@ def cluster_report(engine: Engine, name: str) -> ClusterReport | None:
         stranded=0 if ready else replicas,
         cordon=CordonReport(cordon.drain, cordon.reason) if cordon else None,
         draining_since=clusters.draining.get(row),
-        excess=fleet.ledger.excess(row),
+        excess=excess,
     )
 
 

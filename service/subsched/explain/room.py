@@ -9,7 +9,9 @@ from subsched.fleet.accounts import CAPACITY, FOREIGN, FREE, UNLIMITED, reserved
 from subsched.fleet.compiled import Ints
 from subsched.fleet.fleet import Fleet
 from subsched.fleet.placements import NO_NODE, Placement
+from subsched.fleet.resources import SHARED
 from subsched.model.limits import MAX_AMOUNT
+from subsched.model.names import first_few
 from subsched.model.quantity import readable_quantity
 from subsched.placement.filters.places import Places, places_of
 from subsched.placement.gap import Gap
@@ -51,10 +53,19 @@ def room_fix(problem: Problem, fits: Callable[[Problem], bool], has_time: Callab
             found = [_lacks(problem, plan.placement) for plan in plans if plan.reason is SCHEDULED]
             for lacks in sorted(found, key=lambda lacks: _size(problem, lacks)):
                 if 0 < len(lacks) <= MAX_NAMED_PLACES and fits(_with_more(problem, lacks)):
-                    return "; ".join(map(str, lacks))
+                    return _unlisted(problem, lacks) or "; ".join(map(str, lacks))
             if not has_time():
                 break
     return None
+
+
+def _unlisted(problem: Problem, lacks: list[Lack]) -> str:
+    """Of resources that share a column, only the names can be told."""
+    if not any(SHARED in lack.amounts for lack in lacks):
+        return ""
+    shared = problem.profile.fleet.requests.shared
+    names = sorted({name for one in problem.pod_sets for name in shared.get(one.request.id, ())})
+    return f"no cluster or node lists {first_few(names)}"
 
 
 def _places_to_open(problem: Problem, partial: Outcome) -> Iterator[list[Ints]]:

@@ -13,7 +13,7 @@ from subsched.explain.waits import Waits
 from subsched.fleet.accounts import FREE, UNLIMITED
 from subsched.fleet.compiled import Ints
 from subsched.fleet.placements import CLUSTER, COUNT, PodSet
-from subsched.model.names import first_few
+from subsched.model.names import first_few, quoted
 from subsched.model.quantity import readable_quantity
 from subsched.model.reports import ClusterVerdict, Explanation
 from subsched.placement.diagnosis import diagnose, fit_verdicts
@@ -37,8 +37,14 @@ def explain(engine: Engine, key: str, *, limit: int | None = None) -> Explanatio
     if report is None:
         return None
     subscription, clusters = state.subscriptions[key], int(state.fleet.clusters.present.sum())
-    if subscription.spec is None and key in state.events:
-        return Explanation(report, "it belongs to another scheduler now, and keeps its placement", [], clusters, [])
+    if report.missing_profile is not None:
+        profile = quoted(report.missing_profile)
+        summary = f"it is frozen, and keeps its placement: the configuration has no profile {profile}"
+        found = [
+            f"add the profile {profile}, or name another",
+            "if it belongs to another scheduler now, delete it here",
+        ]
+        return Explanation(report, summary, found, clusters, [])
     if subscription.spec is None:
         summary = "its object cannot be found, so its placement is kept as it is"
         return Explanation(report, summary, ["apply it again, or delete it"], clusters, [])
@@ -116,7 +122,7 @@ def _verdicts(problem: Problem, outcome: Outcome, limit: int | None) -> list[Clu
     rows = fleet.clusters.rows_by_name(fleet.clusters.present | is_bound)
 
     verdicts = []
-    resources = [(name, fleet.requests.resource_ids[name]) for name in pod_set.request.amounts]
+    resources = list(zip(pod_set.request.amounts, fleet.requests.columns_of(pod_set.request), strict=True))
     for row in rows[np.lexsort((-merit[rows], ~is_bound[rows]))][:limit].tolist():
         at = columns.get(row, -1)
         refusal = refusals.get(row) or (lack_refusals[lacks[at]] if at >= 0 else UNSEEN)

@@ -5,8 +5,9 @@ Changes are stored at once and collected; `refresh` brings what is derived up to
 
 import heapq
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from msgspec import Struct
@@ -14,13 +15,15 @@ from msgspec import Struct
 from subsched.fleet.accounts import CAPACITY, FOREIGN, RESERVED
 from subsched.fleet.clusters import UP, Clusters
 from subsched.fleet.compiled import Ints, Mask
-from subsched.fleet.ledger import Ledger
+from subsched.fleet.ledger import Charge, Ledger
 from subsched.fleet.limits import Limits
 from subsched.fleet.nodes import Nodes
 from subsched.fleet.openings import Openings
 from subsched.fleet.requests import Request, Requests
+from subsched.fleet.resources import MAX_COLUMNS, SHARED, Census, by_claim
 from subsched.fleet.timers import Timers
 from subsched.model.config import Config
+from subsched.model.limits import MAX_RESOURCE_NAMES
 from subsched.model.objects import DRAIN_TAINT, Amounts, Cluster, Cordon, KnownCapacity, Labels, Needs, Node
 
 
@@ -49,6 +52,9 @@ class Fleet:
         self.openings = Openings(config.stable_seconds)
         self.reported_at: dict[int, float] = {}  # by row; kept only under `staleSeconds`
         self.quotas = self.ledger.quotas
+        self.listed, self._capped = Census(), Census()  # by a cluster's name, or that and a node's; by a quota's key
+        self.charges: Callable[[], Iterable[Charge]] = tuple  # whoever charges the ledger says here what it holds
+        self.lacks_columns = False  # more names want one than there may be
         self.changed = False
         self._changes = FleetChanges()
         self._recount: set[int] = set()  # clusters whose limits must be summed from their nodes again
@@ -69,13 +75,33 @@ class Fleet:
         return layout
 
     def admit(self, resources: Iterable[str]) -> None:
-        if self.requests.admit(resources):
-            self.quotas.widen()
-            self._resize()
+        """Give columns to those that should have one. The names of a request that is in use change nothing."""
+        ids = self.requests.resource_ids
+        if not (new := {name for name in resources if name not in ids}):
+            return
+        if SHARED not in ids and len(ids) + len(new) <= MAX_RESOURCE_NAMES:
+            self.ledger.renumber([*ids, *sorted(new)], ())
+        elif SHARED not in ids or not (self.lacks_columns or self._capped.counts.keys().isdisjoint(new)):
+            self.deal_columns(new)
+
+    def deal_columns(self, asked_for: Iterable[str] = ()) -> None:
+        """Take back those that are not needed."""
+        ids, capacities = self.requests.resource_ids, self.ledger.table[CAPACITY, :, : self.ledger.first_node]
+        requested = {*asked_for, *(name for one in self.requests.in_use() for name, _ in one.needs.requests)}
+        names = by_claim(self.listed.counts.keys(), self._capped.counts.keys(), requested)
+        lacked, self.lacks_columns = self.lacks_columns, len(names) > MAX_COLUMNS
+        # A cluster that is just losing a name must be seen to have had it, or it would not count as shrunk.
+        names = [*dict.fromkeys([*names, *compress(ids, (capacities > 0).any(axis=1))])][:MAX_COLUMNS]
+        if ids.keys() != set(names):
+            self.ledger.renumber(names, self.charges())
+            if lacked:
+                self._limit_all()
 
     def request(self, needs: Needs) -> Request:
-        if needs not in self.requests.by_needs:
-            self.admit(name for name, _ in needs.requests)
+        reference = self.requests.by_needs.get(needs)
+        if request := reference and reference():
+            return request
+        self.admit(name for name, _ in needs.requests)
         return self.requests.of(needs)
 
     def cluster_row(self, name: str) -> int:
@@ -99,8 +125,6 @@ class Fleet:
         return row
 
     def put_cluster(self, name: str, cluster: Cluster | None) -> None:
-        if cluster:
-            self.admit([resource for resource, _ in cluster.allocatable])
         row = self.cluster_row(name)
         old = self.clusters.objects[row]
         self.changed = True
@@ -119,8 +143,10 @@ class Fleet:
             self.hear(row)
         if cluster is None:
             self.limits.capacities.forget(row)
+            self._list_cluster(row)
         elif old is None or cluster.allocatable != old.allocatable:
             self.limits.capacities.report(row, cluster.allocatable, self.sent_at)
+            self._list_cluster(row)
         if not self.nodes.reported[row]:
             self.read_usage(row, knows_last=old is not None or not self.is_replaying)
         if cluster is None or old is None:
@@ -136,14 +162,12 @@ class Fleet:
             self.reconsider(row)
 
     def put_known_capacity(self, name: str, known: KnownCapacity | None) -> None:
-        self.admit([resource for resource, _ in known.allocatable] if known else [])
         row = self.cluster_row(name)
         self.limits.capacities.record(row, known, is_replayed=self.is_replaying)
+        self._list_cluster(row)
         self.set_foreign(row, self.ledger.table[FOREIGN, :, row].tolist())
 
     def put_node(self, cluster_name: str, name: str, node: Node | None) -> None:
-        if node:
-            self.admit(resource for resource, _ in node.allocatable + node.requested)
         cluster = self.cluster_row(cluster_name)
         row = self.node_row(cluster, name)
         if cluster not in self.clusters.silent:  # only its own report makes it ready again
@@ -157,12 +181,13 @@ class Fleet:
             self._changes.nodes.add(cluster)
             self._changes.node_rows.add(row)
             self.ledger.mark_freed(cluster)
-        if node:
-            capacity, foreign = self.requests.capacity(node.allocatable), self.requests.vector(node.requested)
-            self.ledger.limit(self.ledger.first_node + row, cluster, capacity, foreign)
+        self._list((cluster_name, name), node.allocatable if node else ())
+        self._limit_node(row, cluster)
 
     def put_quota(self, namespace: str, key: str, hard: Amounts | None) -> None:
         self.ledger.version += self.quotas.put(namespace, key, hard)
+        if self._capped.put(key, hard or ()) and SHARED in self.requests.resource_ids:
+            self._deal_for(hard or ())
 
     def set_foreign(self, row: int, foreign: list[int]) -> None:
         if not self.nodes.reported[row]:
@@ -253,6 +278,36 @@ class Fleet:
         """The capacity of all clusters, where they state it."""
         capacity = self.ledger.table[CAPACITY][:, np.flatnonzero(self.clusters.present)].clip(0).tolist()
         return dict(zip(self.requests.resource_ids, map(sum, capacity), strict=True))
+
+    def _list_cluster(self, row: int) -> None:
+        known = self.limits.capacities.known(row) if self.clusters.present[row] else None
+        self._list(self.clusters.names[row], known or ())
+
+    def _list(self, place: Hashable, allocatable: Amounts) -> None:
+        if self.listed.put(place, allocatable):
+            if SHARED in self.requests.resource_ids:
+                self._deal_for(allocatable)
+            else:
+                self.admit(name for name, _ in allocatable)
+
+    def _deal_for(self, stated: Amounts) -> None:
+        """A replay that has run out of columns waits for its end, when the names that it has yet to lose are gone."""
+        ids = self.requests.resource_ids
+        if not self.is_replaying if self.lacks_columns else any(name not in ids for name, _ in stated):
+            self.deal_columns()
+
+    def _limit_node(self, row: int, cluster: int) -> None:
+        if node := self.nodes.objects[row]:
+            capacity, foreign = self.requests.capacity(node.allocatable), self.requests.vector(node.requested)
+            self.ledger.limit(self.ledger.first_node + row, cluster, capacity, foreign)
+
+    def _limit_all(self) -> None:
+        """What places listed had no column when they did."""
+        for (cluster, _), row in self.nodes.rows.items():
+            self._limit_node(row, cluster)
+            self._recount.add(cluster)
+        for row in self.clusters.rows.values():
+            self.set_foreign(row, self.ledger.table[FOREIGN, :, row].tolist())
 
     def _judge_opening(self, row: int, before: Cluster | None, *, uncordoned: bool) -> None:
         if self.clusters.is_open(row):

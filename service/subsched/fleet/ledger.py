@@ -1,6 +1,8 @@
 """The reservation ledger: every replica that a decision placed, and the room that is left."""
 
 from bisect import bisect_left, insort
+from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from subsched.fleet.accounts import (
     unlimited_table,
 )
 from subsched.fleet.compiled import Ints, Mask, Rows
-from subsched.fleet.placements import CELL_BYTES, CLUSTER, Placement
+from subsched.fleet.placements import CELL_BYTES, CLUSTER, COUNT, Placement
 from subsched.fleet.quotas import Quotas
 from subsched.fleet.requests import Requests
 from subsched.fleet.reservations import (
@@ -26,18 +28,22 @@ from subsched.fleet.reservations import (
     OVERDREW,
     OWNER,
     PRIORITY,
+    REQUEST,
     RESULT_BITS,
     SEED,
     SLOT_FIELDS,
     VACANT,
     charge,
 )
+from subsched.fleet.resources import SHARED
 from subsched.fleet.youth import Youth
 from subsched.model.limits import MAX_FEEDS
 
 MAX_VIEWS = 16
 MAX_GROWTH_ROWS = 1 << 17  # growing touches every new page, and must not stall the caller
 NO_FLOOR = -(1 << 62)
+
+Charge = tuple[str, Placement, int, int]  # a namespace, and how often a placement is charged to its places and to that
 
 
 class Ledger:
@@ -135,11 +141,13 @@ class Ledger:
         return ordered
 
     def excess(self, place: int) -> dict[str, int]:
-        """By resource, how much more is reserved there than it has."""
+        """By resource, how much more is reserved on a cluster than it has."""
         capacities = zip(self._requests.resource_ids, self.table[CAPACITY, :, place].tolist(), strict=True)
         over = {
             name: reserved_amount(self.table, at, place) - has for at, (name, has) in enumerate(capacities) if has >= 0
         }
+        if over.pop(SHARED, 0):
+            over |= self._shared_on(place)
         return {name: amount for name, amount in over.items() if amount > 0}
 
     def holds_below(self, priority: int) -> bool:
@@ -164,18 +172,46 @@ class Ledger:
         self.version += 1
         self.freed_at[:, cluster] = self.last_freed_at = self.version
 
+    def renumber(self, names: list[str], charges: Iterable[Charge]) -> None:
+        """Give columns to just these resources. `charges` are all that the accounts hold."""
+        requests, old = self._requests, self._requests.resource_ids
+        affected = requests.asking_for(old.keys() ^ names) if SHARED in names else set()
+        charges = [
+            one for one in (charges if affected else ()) if any(each.request in affected for each in one[1].pod_sets)
+        ]
+        self._recharge(charges, -1)
+        requests.renumber(names, affected)
+        self.quotas.renumber(old)
+        table, is_limited = requests.renumbered(self.table, old), (self.table[CAPACITY] != UNLIMITED).any(axis=0)
+        table[np.ix_([CAPACITY, FREE], [name not in old for name in names], is_limited)] = 0
+        self.freed_at = self.freed_at[:1].copy()
+        self._lay_out(table)
+        self._recharge(charges, 1)
+        self.version += SHARED in names  # a plan's copy of the accounts is of no use once columns have moved
+
     def resize(self, cluster_rows: int, node_rows: int) -> None:
-        """Make room for more rows, or for resources that were admitted since."""
+        """Make room for more rows."""
         old, (_, resources, places) = self.table, self.table.shape
-        moved = np.r_[: self.first_node, cluster_rows : cluster_rows + places - self.first_node]
-        table = unlimited_table(len(self._requests.resource_ids), cluster_rows + node_rows)
-        table[:, :resources, moved] = old
-        limited = moved[(old[CAPACITY] != UNLIMITED).any(axis=0)]
-        table[CAPACITY, resources:, limited] = table[FREE, resources:, limited] = 0
+        table = unlimited_table(resources, cluster_rows + node_rows)
+        table[:, :, np.r_[: self.first_node, cluster_rows : cluster_rows + places - self.first_node]] = old
         self.freed_at = np.pad(self.freed_at[:1], ((0, 0), (0, cluster_rows - self.first_node)))
         self.youth.totals = np.pad(self.youth.totals, ((0, 0), (0, cluster_rows - self.first_node)))
         self.first_node = cluster_rows
         self._lay_out(table)
+
+    def _recharge(self, charges: list[Charge], sign: int) -> None:
+        for namespace, placement, placed, paid in charges:
+            tables = self.table, self.quotas[namespace], self._requests.amounts
+            charge(*tables, self.first_node, self._ids(placement), placement.packed, sign * placed, sign * paid)
+            self.quotas.maybe_overdrawn.add(namespace)
+
+    def _shared_on(self, cluster: int) -> dict[str, int]:
+        """What is reserved there of each resource that has no column."""
+        slots, reserved = self.slots, Counter[str]()
+        there = slots[(slots[:, OWNER] != VACANT) & (slots[:, CLUSTER] == cluster)]
+        for request, count in there[:, [REQUEST, COUNT]].tolist():
+            reserved.update({name: count * each for name, each in self._requests.shared.get(request, {}).items()})
+        return dict(sorted(reserved.items()))
 
     def _lay_out(self, table: Ints) -> None:
         self._room = np.empty((1 + MAX_VIEWS, *table.shape), np.int64)  # a view takes memory only once it is opened

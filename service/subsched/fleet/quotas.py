@@ -13,7 +13,7 @@ from subsched.fleet.accounts import (
     unlimited_table,
 )
 from subsched.fleet.compiled import Ints
-from subsched.fleet.requests import Requests
+from subsched.fleet.requests import Requests, ResourceIds
 from subsched.model.limits import MAX_AMOUNT
 from subsched.model.objects import Amounts
 
@@ -27,12 +27,11 @@ class Quotas(dict[str, Ints]):
         self.maybe_overdrawn: set[str] = set()
         self.uncapped = unlimited_table(len(requests.resource_ids), 1)
         self._requests = requests
-        self._narrow: dict[str, Ints] = {}  # accounts from before the last resource was admitted
+        self._outdated: dict[str, tuple[Ints, ResourceIds]] = {}  # accounts, with the columns that they still have
 
     def __missing__(self, namespace: str) -> Ints:
-        account = self[namespace] = self.uncapped.copy()
-        if (narrow := self._narrow.pop(namespace, None)) is not None:
-            account[:, : narrow.shape[1]] = narrow
+        old = self._outdated.pop(namespace, None)
+        account = self[namespace] = self.uncapped.copy() if old is None else self._requests.renumbered(*old)
         self._cap(namespace)
         return account
 
@@ -51,10 +50,10 @@ class Quotas(dict[str, Ints]):
         self.close_if_unused(namespace)
         return differs
 
-    def widen(self) -> None:
-        """Resources were admitted. Each account gets them when it is next used."""
+    def renumber(self, old: ResourceIds) -> None:
+        """The columns have changed. Each account gets the new ones when it is next used."""
         self.uncapped = unlimited_table(len(self._requests.resource_ids), 1)
-        self._narrow |= self
+        self._outdated |= {namespace: (account, old) for namespace, account in self.items()}
         self.clear()
 
     def close_if_unused(self, namespace: str) -> None:
@@ -63,8 +62,8 @@ class Quotas(dict[str, Ints]):
             self.maybe_overdrawn.discard(namespace)
 
     def reserved(self, namespace: str, resource: str) -> int:
-        known = namespace in self or namespace in self._narrow
-        return reserved_amount(self[namespace], self._requests.resource_ids[resource], 0) if known else 0
+        at, known = self._requests.resource_ids.get(resource), namespace in self or namespace in self._outdated
+        return reserved_amount(self[namespace], at, 0) if known and at is not None else 0
 
     def is_overdrawn(self, namespace: str) -> bool:
         if namespace in self.maybe_overdrawn and not any(

@@ -1,17 +1,19 @@
-"""What one replica requests, in the form that kernels read, and the fleet's resource names."""
+"""What one replica requests, in the form that kernels read."""
 
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from functools import lru_cache
 
 import numpy as np
 
-from subsched.fleet.accounts import BIND_IF_LISTED, CPU_ID, MEMORY_ID, PODS_ID, STORAGE_ID, UNLIMITED
+from subsched.fleet.accounts import BIND_IF_LISTED, UNLIMITED, unlimited_table
 from subsched.fleet.compiled import Ints
-from subsched.model.errors import InvalidInput
-from subsched.model.limits import MAX_RESOURCE_NAMES
-from subsched.model.objects import CPU, MEMORY, PODS, STORAGE, Amounts, Needs
+from subsched.fleet.resources import BUILT_IN, SHARED
+from subsched.model.limits import MAX_AMOUNT
+from subsched.model.objects import PODS, Amounts, Needs
 from subsched.model.quantity import format_quantity, parse_quantity
+
+ResourceIds = dict[str, int]  # each name's column. It is replaced and never changed, so `is` tells what is out of date.
 
 
 class Request:
@@ -34,23 +36,37 @@ class Request:
 
 class Requests:
     def __init__(self) -> None:
-        self.resource_ids = {CPU: CPU_ID, MEMORY: MEMORY_ID, STORAGE: STORAGE_ID, PODS: PODS_ID}
+        self.resource_ids: ResourceIds = {name: at for at, name in enumerate(BUILT_IN)}
         self.amounts: Ints = np.zeros((16, BIND_IF_LISTED), np.int64)  # by [request id, resource]
         self.by_needs: dict[Needs, weakref.ref[Request]] = {}
+        self.shared: dict[int, dict[str, int]] = {}  # by request id: its amounts that have no column of their own
         self._spare_ids: list[int] = []
         self.nothing = self.exactly({})
 
-    def admit(self, names: Iterable[str]) -> bool:
-        """Number the new resource names, all or none. Returns whether there were any."""
-        new = sorted({name for name in names if name not in self.resource_ids})
-        if len(self.resource_ids) + len(new) > MAX_RESOURCE_NAMES:
-            limit = f"the limit of {MAX_RESOURCE_NAMES} resource names in a fleet"
-            raise InvalidInput(f"resource {new[-1]!r} is past {limit}")
-        for name in new:
-            self.resource_ids[name] = len(self.resource_ids)
-        if new:
-            self.amounts = np.pad(self.amounts, ((0, 0), (0, len(new))))
-        return bool(new)
+    def in_use(self) -> list[Request]:
+        return [request for reference in list(self.by_needs.values()) if (request := reference())]
+
+    def asking_for(self, names: Set[str]) -> set[Request]:
+        return {request for request in self.in_use() if not names.isdisjoint(request.amounts)}
+
+    def renumber(self, names: list[str], affected: Iterable[Request]) -> None:
+        """`affected` ask for a name that gains or loses its column."""
+        old, amounts = self.resource_ids, np.zeros((len(self.amounts), len(names)), np.int64)
+        self.resource_ids = {name: at for at, name in enumerate(names)}
+        now, before = self._kept_since(old)
+        amounts[:, now], self.amounts = self.amounts[:, before], amounts
+        for request in affected:
+            self._write(request)
+
+    def renumbered(self, table: Ints, old: ResourceIds) -> Ints:
+        """Accounts in today's columns. The new ones are unlimited."""
+        (now, before), new = self._kept_since(old), unlimited_table(len(self.resource_ids), table.shape[2])
+        new[:, now] = table[:, before]
+        return new
+
+    def columns_of(self, request: Request) -> list[int]:
+        """For each of its amounts."""
+        return [self.resource_ids[name if name in self.resource_ids else SHARED] for name in request.amounts]
 
     def of(self, needs: Needs) -> Request:
         """The request of a replica, which is one pod unless it says otherwise. Its resources are admitted already."""
@@ -61,6 +77,12 @@ class Requests:
         """A request that is no replica, such as the difference between two."""
         return self.of(Needs(tuple(sorted(({PODS: 0} | amounts).items()))))
 
+    def seen_from(self, old: Request, new: Request) -> Request:
+        """What stands for `old` in a kernel, which would miss growth from one shared name to another."""
+        if self.shared.get(new.id, {}).keys().isdisjoint(new.growth_over(old)):
+            return old
+        return self.exactly({name: amount for name, amount in old.amounts.items() if name in self.resource_ids})
+
     def capacity(self, listed: Amounts) -> list[int]:
         others = [0 if listed else UNLIMITED] * (len(self.resource_ids) - BIND_IF_LISTED)
         return self._fill([UNLIMITED] * BIND_IF_LISTED + others, listed)
@@ -70,16 +92,28 @@ class Requests:
 
     def _fill(self, vector: list[int], amounts: Iterable[tuple[str, int]]) -> list[int]:
         for name, amount in amounts:
-            vector[self.resource_ids[name]] = amount
+            if (at := self.resource_ids.get(name)) is not None:
+                vector[at] = amount
         return vector
+
+    def _kept_since(self, old: ResourceIds) -> tuple[list[int], list[int]]:
+        kept = [name for name in self.resource_ids if name in old]
+        return [self.resource_ids[name] for name in kept], [old[name] for name in kept]
+
+    def _write(self, request: Request) -> None:
+        shared = {name: amount for name, amount in request.amounts.items() if name not in self.resource_ids}
+        self.amounts[request.id] = self.vector(request.amounts.items())
+        self.shared.pop(request.id, None)
+        if shared:
+            self.shared[request.id] = shared
+            self.amounts[request.id, self.resource_ids[SHARED]] = min(MAX_AMOUNT, sum(shared.values()))
 
     def _create(self, needs: Needs) -> Request:
         amounts = {name: amount for name, amount in ({PODS: 1} | dict(needs.requests)).items() if amount}
         number = self._spare_ids.pop() if self._spare_ids else len(self.by_needs)
         if number == len(self.amounts):
             self.amounts = np.pad(self.amounts, ((0, number), (0, 0)))
-        self.amounts[number] = self.vector(amounts.items())
-        request = Request(number, needs, amounts)
+        self._write(request := Request(number, needs, amounts))
         by_needs, spare_ids = self.by_needs, self._spare_ids
 
         def forget(_: object) -> None:

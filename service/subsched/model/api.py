@@ -30,6 +30,8 @@ class FleetStatus(Report):
     leader: str | None
     ready: bool
     problem: str  # why it is not ready, else empty
+    config_differs: bool = False  # on a standby: its configuration is not the leader's
+    checkpoint_shared: bool = False  # another deployment writes its checkpoint under the same Redis keys
 
 
 class Status(Report):
@@ -39,6 +41,7 @@ class Status(Report):
     instance: str
     embedded: bool
     fleets: list[FleetStatus]
+    config_digest: str = ""  # the same wherever the settings are
 
 
 class Page(Report, Generic[Item]):

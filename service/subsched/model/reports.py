@@ -46,6 +46,7 @@ class SubscriptionReport(Report):
     queue: QueueStatus | None
     decision: Decision | None
     stranded: dict[str, int] = {}  # its replicas on each cluster that is not ready
+    missing_profile: str | None = None  # it names this profile, which is not configured, so its placement is frozen
 
 
 class ResourceReport(Report):

@@ -7,6 +7,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
 from subsched.model.api import FleetStatus, Status
+from subsched.model.config import config_digest
 from subsched.runtime.service import Service
 from subsched.web.metrics import registry
 
@@ -17,13 +18,19 @@ class Health:
         self._instance = instance
         self._embedded = embedded
         self._version = version("subsched")
+        self._config_digest = config_digest(service.config)
         self._registry = registry(service)
 
     async def get_status(self) -> Status:
-        """Show this instance's role in each fleet, and who leads."""
+        """Show this instance's role in each fleet, who leads, and the digest of its configuration."""
         statuses = [fleet.status() for fleet in self._service.fleets.values()]
-        fleets = [FleetStatus(each.fleet, each.role, each.leader, each.ready, each.reason) for each in statuses]
-        return Status(self._version, self._instance, self._embedded, fleets)
+        fleets = [
+            FleetStatus(
+                one.fleet, one.role, one.leader, one.ready, one.reason, one.config_differs, one.checkpoint_shared
+            )
+            for one in statuses
+        ]
+        return Status(self._version, self._instance, self._embedded, fleets, self._config_digest)
 
     async def alive(self, _: Request) -> Response:
         return PlainTextResponse("ok\n")

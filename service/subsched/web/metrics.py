@@ -19,6 +19,7 @@ FAMILIES = {
     "ready": ("1 while this instance can do its part for the fleet.",),
     "leader": ("1 while this instance leads the fleet.",),
     "takeovers_total": ("Times that this instance began to lead.",),
+    "config_differs": ("1 while this instance stands by with another configuration than the leader's.",),
     "lag_events": ("Events in the topic that this instance has not read.",),
     "events_total": ("Events read.",),
     "skipped_events_total": ("Bookmarks and objects of unknown kinds.",),
@@ -28,12 +29,14 @@ FAMILIES = {
     "commits_total": ("Transactions committed.",),
     "checkpoint_age_seconds": ("Time since the checkpoint was last written.",),
     "checkpoint_failing": ("1 while the checkpoint cannot be written.",),
+    "checkpoint_shared": ("1 while another deployment writes under the same Redis keys.",),
     "checkpoint_writes_total": ("Writes of what changed to the checkpoint.",),
     "checkpoint_rewrites_total": ("Writes of the whole checkpoint.",),
     "checkpoint_failures_total": ("Writes to the checkpoint that failed.",),
     "queue_depth": ("Subscriptions in each queue.", "queue"),
     "subscriptions": ("Subscriptions by the phase of their last decision.", "phase"),
     "orphaned_subscriptions": ("Placements whose subscription cannot be found.",),
+    "frozen_subscriptions": ("Subscriptions that keep their decision because their profile is not configured.",),
     "clusters": ("Clusters by readiness.", "ready"),
     "stranded_replicas": ("Replicas on clusters that are not ready.",),
     "overcommitted_clusters": ("Clusters on which more is reserved than they have.",),
@@ -95,6 +98,8 @@ def _readings(fleet: FleetRunner) -> Iterator[tuple[str, float | dict[str, int] 
     yield "ready", status.ready
     yield "leader", status.role == "leader"
     yield "takeovers_total", counters.takeovers
+    yield "config_differs", status.config_differs
+    yield "checkpoint_shared", status.checkpoint_shared
     yield "lag_events", status.lag
     yield "events_total", counters.events
     yield "skipped_events_total", counters.skipped
@@ -113,6 +118,7 @@ def _readings(fleet: FleetRunner) -> Iterator[tuple[str, float | dict[str, int] 
     yield "queue_depth", {str(queue): depth for queue, depth in queue_depths(engine).items()}
     yield "subscriptions", engine.phase_counts()
     yield "orphaned_subscriptions", len(engine.orphans())
+    yield "frozen_subscriptions", sum(engine.frozen().values())
     yield "clusters", {"true": sum(ready), "false": len(ready) - sum(ready)}
     state, turns = engine.state, engine.state.turns
     yield "stranded_replicas", holdings.replicas_on(state, holdings.not_ready(state))

@@ -55,7 +55,6 @@ class Recovery:
         nomination = decision.nomination
         room = read_room(state.fleet, nomination.room) if nomination else NOWHERE
         move = read_move(state.fleet, decision.move) if decision.move else None
-        state.fleet.admit(decision.owed or ())
         subscription = subscription or commit.create(key, decision.subscription.partition("/")[0])
         is_adopted = decision.cause is not None and decision.cause.what == What.ADOPTED
         commit.hold(subscription, placement, decision.basis or "", -math.inf if is_adopted else decision.time)

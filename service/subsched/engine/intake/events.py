@@ -85,6 +85,8 @@ class Intake:
     def _put_other(self, event: Event, known: bool) -> None:
         state, new = self._state, event.object
         kind, _, name = event.key.partition("/")
+        if isinstance(new, Cluster | Node) and not state.following:  # a replay's order is not the one that was judged
+            state.fleet.listed.check((new.cluster, new.name) if isinstance(new, Node) else name, new.allocatable)
         state.fleet.sent_at = event.time
         if kind in ("Subscription", "Task"):
             self._delete_subscription(event)

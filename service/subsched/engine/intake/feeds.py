@@ -6,7 +6,7 @@ from operator import attrgetter
 from subsched.engine.subscription import Feeds
 from subsched.fleet.fleet import Fleet
 from subsched.fleet.placements import PodSet
-from subsched.model.objects import DEFAULT_NEEDS, Feed, FeedInventory, Needs, Subscription, Workload
+from subsched.model.objects import DEFAULT_NEEDS, Feed, FeedInventory, Subscription, Workload
 
 
 class FeedSources:
@@ -19,10 +19,8 @@ class FeedSources:
     def put(self, key: str, source: FeedInventory | Workload | None) -> Iterable[str]:
         """Store or delete a source. Returns the keys of the subscriptions that may read it."""
         if isinstance(source, FeedInventory):
-            self._admit([feed.needs for feed in source.feeds])
             self._inventories[key] = {feed.key: feed for feed in source.feeds}
         elif isinstance(source, Workload):
-            self._admit([source.needs])
             self._workloads[key] = source
         else:
             self._inventories.pop(key, None)
@@ -31,19 +29,16 @@ class FeedSources:
         return [f"Subscription/{name}"] if kind == "FeedInventory" else self._readers.get(key, ())
 
     def resolve(self, key: str, spec: Subscription) -> Feeds:
-        pod_sets, uncounted, known, is_admitted = [], [], self._fleet.requests.by_needs, False
+        pod_sets, uncounted = [], []
         inventory = self._inventories.get("FeedInventory/" + key.partition("/")[2]) if self._inventories else None
         for feed in spec.feeds:
             replicas, needs = feed.replicas, feed.needs
-            if not is_admitted and needs is not None and needs not in known:
-                self._admit([feed.needs for feed in spec.feeds])  # all or none
-                is_admitted = True
             if (replicas is None or needs is None) and (inventory or feed.workload):
                 for source in inventory.get(feed.key) if inventory else None, self._workloads.get(feed.workload):
                     if source is not None:
                         replicas, needs = source.replicas if replicas is None else replicas, needs or source.needs
             if replicas is not None:
-                pod_sets.append(PodSet(feed.key, self._fleet.requests.of(needs or DEFAULT_NEEDS), replicas))
+                pod_sets.append(PodSet(feed.key, self._fleet.request(needs or DEFAULT_NEEDS), replicas))
             elif feed.workload:
                 uncounted.append(feed.key)
         if len(pod_sets) > 1:
@@ -59,6 +54,3 @@ class FeedSources:
         for feed in () if new is None else new.feeds:
             if feed.workload:
                 self._readers.setdefault(feed.workload, set()).add(key)
-
-    def _admit(self, needs: list[Needs | None]) -> None:
-        self._fleet.admit(name for one in needs if one for name, _ in one.requests)

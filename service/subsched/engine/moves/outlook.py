@@ -18,7 +18,7 @@ class Outlook:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet, self._moves = fleet, dict[str, Move]()  # by subscription: those with a step under way
         self._changes: Ints = np.zeros((0, 0, 0), np.int64)  # accounts in which only RESERVED means anything
-        self._first_node = 0
+        self._first_node, self._ids = 0, fleet.requests.resource_ids
 
     def put(self, key: str, move: Move | None) -> None:
         old, new = self._moves.get(key), move if move and move.added.packed else None
@@ -49,9 +49,9 @@ class Outlook:
         return replace(problem, table=table)
 
     def _laid_out(self) -> Ints:
-        ledger = self._fleet.ledger
-        if (self._changes.shape, self._first_node) != (ledger.table.shape, ledger.first_node):
-            self._changes, self._first_node = np.zeros_like(ledger.table), ledger.first_node
+        ledger, ids = self._fleet.ledger, self._fleet.requests.resource_ids
+        if (self._changes.shape, self._first_node) != (ledger.table.shape, ledger.first_node) or self._ids is not ids:
+            self._changes, self._first_node, self._ids = np.zeros_like(ledger.table), ledger.first_node, ids
             for move in self._moves.values():
                 self._charge(move, 1)
         return self._changes

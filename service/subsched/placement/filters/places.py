@@ -54,7 +54,7 @@ def rooms_in(fleet: Fleet, table: Ints, requests: Sequence[Request], accounts: I
 
 def resources_met(fleet: Fleet, table: Ints, request: Request, accounts: Ints, replicas: Ints) -> Ints:
     """By account, how many of the requested resources come before the first that is too little."""
-    ids = np.array([fleet.requests.resource_ids[name] for name in request.amounts], np.int64)
+    ids = np.array(fleet.requests.columns_of(request), np.int64)
     return first_lacking(table, fleet.requests.amounts[request.id], ids, accounts, replicas)
 
 

@@ -197,7 +197,7 @@ class _Trial:
 
     def _take_cheapest(self, pod_set: PodSet, wanted: Ints, most: int | None, below_priority: int) -> bool:
         fleet, ledger, evictable, request = self._fleet, self._ledger, self._evictable, pod_set.request
-        resources = np.array([fleet.requests.resource_ids[name] for name in request.amounts])
+        resources = np.array(fleet.requests.columns_of(request))
         picked = np.zeros(evictable.shape[1], np.int64)
         tables = self.problem.table, fleet.requests.amounts, ledger.slots, ledger.owners, self._taken, evictable
         prices = price_places(*tables, resources, wanted, request.id, below_priority, picked)

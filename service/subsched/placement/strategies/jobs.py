@@ -8,6 +8,7 @@ import numpy as np
 from subsched.fleet.compiled import Codes, Ints
 from subsched.fleet.fleet import Fleet
 from subsched.fleet.placements import PodSet
+from subsched.fleet.requests import Request
 from subsched.model.objects import NodeRules
 from subsched.placement.problem import Problem
 from subsched.placement.strategies.kernel import plan_jobs
@@ -31,6 +32,7 @@ class Jobs:
     def __init__(self, fleet: Fleet, problems: Sequence[Problem], quotas: dict[str, Ints] | None = None) -> None:
         self._fleet, self._count = fleet, len(problems)
         self.namespaces: dict[str, int] = {}
+        self._stand_ins: list[Request] = []  # their ids last as long as they do
         offsets: dict[object, int] = {}
         rules: dict[NodeRules, int] | None = {} if fleet.nodes.names else None
         blocks, accounts, numbers, end = [], [], array("q"), 0
@@ -48,7 +50,10 @@ class Jobs:
             if held.pod_sets:
                 wanted = {pod_set.feed: number for number, pod_set in enumerate(pod_sets)}
                 for pod_set in held.pod_sets:
-                    job += wanted.get(pod_set.feed, -1), pod_set.request.id
+                    number, request = wanted.get(pod_set.feed, -1), pod_set.request
+                    if request.id in fleet.requests.shared and number >= 0:
+                        self._stand_ins.append(request := fleet.requests.seen_from(request, pod_sets[number].request))
+                    job += number, request.id
             numbers.fromlist(job)
         self.quotas: Ints = np.array(accounts)  # a copy
         self._blocks = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)

@@ -5,6 +5,7 @@ import numpy as np
 from subsched.fleet.compiled import Ints
 from subsched.fleet.fleet import Fleet
 from subsched.fleet.placements import CELL_BYTES, NOWHERE, Placement, PodSet, packed
+from subsched.fleet.requests import ResourceIds
 from subsched.model.decision import Reason
 from subsched.model.objects import NodeRules
 from subsched.placement.filters.candidates import NO_MATCH, REJECTED
@@ -36,6 +37,7 @@ class Planner:
         self.work_done = 0  # since it was made
         self._work_limit = 0  # on `work_done`
         self._weights: Ints = np.zeros(0, np.int64)
+        self._weighed: ResourceIds = {}
         self._buffers = Buffers()
 
     def renew_budget(self) -> None:
@@ -75,7 +77,8 @@ class Planner:
 
     def weights(self) -> Ints:
         """By resource, in the score."""
-        if len(self._weights) != len(ids := self.fleet.requests.resource_ids):
+        if self._weighed is not (ids := self.fleet.requests.resource_ids):
+            self._weighed = ids
             self._weights = np.array([self._resource_weights.get(name, 1) for name in ids], np.int64)
         return self._weights
 
