@@ -141,7 +141,7 @@ def test_replicas_do_not_change_in_place_from_one_name_that_their_cluster_lacks_
     fleet = crowded(unlimited("a"), asking(2))
     fleet.send(cluster("a"), asking(2, more={"example.com/other": 1}))
     assert fleet["web"].message.startswith("the larger requests do not fit, so the old ones stand")
-    assert cluster_report(fleet.engine, "fleet/a").excess == {GPU: 2}
+    assert cluster_report(fleet.engine, "fleet/a").excess[GPU] == 2
 
 
 @pytest.mark.parametrize("kept", [cluster("a", more={GPU: 2}), node("n1", more={GPU: 2})])

@@ -4,7 +4,7 @@ from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
 from subsched.fleet.clusters import UP
 from subsched.fleet.placements import CLUSTER, COUNT, Placement, bound_rows, lost_rows
-from subsched.model.decision import Cause, Reason, What
+from subsched.model.decision import Cause, Reason, What, decode_decision
 from subsched.model.objects import Strategy
 from subsched.placement.filters.places import lacks_nodes
 from subsched.placement.moves.steps import without
@@ -66,11 +66,16 @@ def _from_difference(state: State, subscription: Subscription, outcome: Outcome)
     if state.fleet.nodes.names and (left := _first_without_node(state, old, new)) is not None:
         return Cause(What.NODES_CHANGED, clusters.names[left])
     was_whole = subscription.reason == SCHEDULED
-    if subscription in state.groups.keys and (lost or was_whole or subscription.reason in WITHOUT_CLUSTERS):
-        return Cause(What.GROUP, clusters.names[lost[0]] if lost else named)
     is_divided_anew = old.packed and subscription.divided_by not in (outcome.divided_by, ADOPTED)
     bound = bound_rows(old)
     joined = [row for row in gained if row not in bound]
+    if subscription in state.groups.keys:
+        narrowed = state.groups.narrow(subscription, candidates).standing
+        if barred := [row for row in lost if narrowed[row] != candidates.standing[row]]:
+            return Cause(What.GROUP, clusters.names[barred[0]])
+        is_for_clusters = is_divided_anew or _has_opened_since(state, subscription, joined)
+        if not is_for_clusters and (lost or was_whole or subscription.reason in WITHOUT_CLUSTERS):
+            return Cause(What.GROUP, clusters.names[lost[0]] if lost else named)
     follows_clusters = candidates.digest and (
         is_divided_anew or (candidates.replicates and (lost or (joined and was_whole)))
     )
@@ -78,7 +83,16 @@ def _from_difference(state: State, subscription: Subscription, outcome: Outcome)
         return Cause(What.CLUSTERS_CHANGED, clusters.names[joined[0]] if joined else None)
     if subscription.reason == Reason.FEEDS:
         return UPDATED
+    if subscription.reason == Reason.QUOTA and state.is_last_copy_draining(subscription):
+        return Cause(What.DRAIN, min(clusters.names[row] for row in bound))
     return Cause(What.ROOM_FREED, None if subscription.reason == Reason.QUOTA else named)
+
+
+def _has_opened_since(state: State, subscription: Subscription, rows: list[int]) -> bool:
+    """Whether one of some clusters has become eligible for it since its last decision."""
+    decided_at = decode_decision(state.store.decisions.entries[subscription.key]).time
+    openings = (one for row in rows for one in state.fleet.openings.by_row.get(row, ()))
+    return any(one.time > decided_at and one.is_new_to(subscription.policy) for one in openings)
 
 
 def _first_without_node(state: State, old: Placement, new: Placement) -> int | None:

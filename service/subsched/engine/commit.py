@@ -107,17 +107,17 @@ class Commit:
         self.state.by_number[subscription.number] = None
         self._spare_numbers.append(subscription.number)
 
-    def avoid(self, subscription: Subscription, rows: frozenset[int]) -> None:
-        if rows != subscription.avoided:
-            self.watchers.avoid(subscription, rows)
-            subscription.avoided = rows
+    def avoid(self, subscription: Subscription, rejecting: frozenset[int], slow: frozenset[int] | None = None) -> None:
+        slow = subscription.slow if slow is None else slow
+        if (rejecting, slow) != (subscription.avoided, subscription.slow):
+            self.watchers.avoid(subscription, rejecting | slow)
+            subscription.avoided, subscription.slow = rejecting, slow
             self._ledger.version += 1
             self.state.to_note.add(subscription.key)
 
-    def avoid_for_long(self, subscription: Subscription, rows: frozenset[int], until: float) -> None:
-        """Until then, a report that differs only in its load does not end that."""
-        subscription.avoids_until = until
-        self.avoid(subscription, subscription.avoided | rows)
+    def found_slow(self, subscription: Subscription, rows: frozenset[int], since: float) -> None:
+        subscription.slow_since = since
+        self.avoid(subscription, subscription.avoided, subscription.slow | rows)
 
     # What it holds, and what is said of it.
 
@@ -335,7 +335,7 @@ class Commit:
         self._queue.delete(key)
         self.watchers.unwatch(subscription)
         subscription.watched = None
-        self.avoid(subscription, frozenset())
+        self.avoid(subscription, frozenset(), frozenset())
         state.doubtful.pop(key, None)
         state.unverified.pop(key, None)
         state.orphans.discard(key)

@@ -16,7 +16,6 @@ from subsched.placement.preemption.search import wants_to_preempt
 from subsched.placement.problem import ADOPTED, SCHEDULED, Outcome, Shortfall
 from subsched.placement.solve import solve
 
-AVOIDED_STARTUPS = 12  # so a cluster where nothing starts holds a turn for a small part of the time
 MAX_PACES = 3  # copies may leave at once before a step starts
 
 
@@ -70,7 +69,7 @@ def _solve(commit: Commit, subscription: Subscription, is_retry: bool) -> Outcom
         learn_requests(commit, subscription)
     if subscription.move is not None and subscription.is_stepping:
         if slow := too_slow(state, subscription):
-            commit.avoid_for_long(subscription, slow, state.clock() + AVOIDED_STARTUPS * state.config.startup_seconds)
+            commit.found_slow(subscription, slow, state.clock())
         return solve_in_step(state, subscription, state.describe(subscription), subscription.move)
     problem = state.describe(subscription)
     if is_retry and commit.wakeups.is_idle:  # no need of its is met, so only its reason can be new

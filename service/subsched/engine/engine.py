@@ -14,6 +14,7 @@ from subsched.engine.intake.capacity import record_capacities
 from subsched.engine.intake.events import Intake
 from subsched.engine.intake.rejections import apply_rejections
 from subsched.engine.lookahead import Lookahead, Start, at_once
+from subsched.engine.moves.readiness import still_slow
 from subsched.engine.moves.shedding import Shedding
 from subsched.engine.moves.triggers import Triggers
 from subsched.engine.state import State
@@ -235,12 +236,11 @@ class Engine:
             if state.keeps and not state.following:
                 record_capacities(state, changes.reported)
             state.ordering.fleet_changed()
-            for subscription in watchers.avoiding(changes.altered):  # a cluster that changes is no longer avoided
-                is_for_long = state.fleet.now < subscription.avoids_until
-                ended = changes.altered & changes.standing.keys() if is_for_long else changes.altered
-                if subscription.avoided.isdisjoint(ended):
+            for subscription in watchers.avoiding(changes):  # a cluster that changes is no longer avoided
+                slow = subscription.slow and still_slow(state, subscription, changes)
+                if subscription.avoided.isdisjoint(changes.altered) and slow == subscription.slow:
                     continue
-                commit.avoid(subscription, subscription.avoided - ended)
+                commit.avoid(subscription, subscription.avoided - changes.altered, slow)
                 if subscription.key in self.queue or subscription.watched or subscription.moves == "Auto":
                     concerned.add(subscription)
             if shrunk := changes.altered & state.fleet.limits.shrunk_since.keys():  # a step may have lost its room

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from subsched.engine.checkpoint.store import Keeps, Store
 from subsched.engine.groups import Groups
@@ -19,7 +20,7 @@ from subsched.fleet.placements import bound_rows
 from subsched.model import objects
 from subsched.model.config import Config
 from subsched.model.objects import Event, Strategy
-from subsched.placement.filters.candidates import REJECTED, CandidateSet
+from subsched.placement.filters.candidates import REJECTED, SLOW, CandidateSet, Refusal
 from subsched.placement.preemption.search import VictimSearch
 from subsched.placement.problem import Problem
 from subsched.placement.profile import Profile
@@ -85,7 +86,7 @@ class State:
             problem = problem.edited((subscription.nominated, -1))
         if self.is_excused(subscription):
             owed = Counter(dict(subscription.owed))
-            if self._is_last_copy_draining(subscription):
+            if self.is_last_copy_draining(subscription):
                 copies = len(bound_rows(subscription.placement))
                 owed |= Counter({name: amount // copies for name, amount in subscription.placement.amounts().items()})
             problem.quota = quotas.without_debt(problem.quota, tuple(owed.items()))
@@ -101,9 +102,9 @@ class State:
         quotas, namespace = self.fleet.quotas, subscription.namespace
         if namespace not in quotas.caps:
             return False
-        return bool(subscription.owed) or quotas.is_overdrawn(namespace) or self._is_last_copy_draining(subscription)
+        return bool(subscription.owed) or quotas.is_overdrawn(namespace) or self.is_last_copy_draining(subscription)
 
-    def _is_last_copy_draining(self, subscription: Subscription) -> bool:
+    def is_last_copy_draining(self, subscription: Subscription) -> bool:
         draining, placement = self.fleet.clusters.draining, subscription.placement
         if not draining or subscription.policy.strategy is not Strategy.REPLICATION or subscription.moves == "Never":
             return False
@@ -138,5 +139,11 @@ class State:
                 yield one.namespace, one.move.added, 0, -1  # a surge takes no quota
 
 
-def avoiding(candidates: CandidateSet, rows: frozenset[int]) -> CandidateSet:
-    return candidates.narrowed(~np.isin(candidates.rows, list(rows)), REJECTED)
+def avoiding(candidates: CandidateSet, rows: frozenset[int], refusal: Refusal = REJECTED) -> CandidateSet:
+    return candidates.narrowed(~np.isin(candidates.rows, list(rows)), refusal)
+
+
+def for_steps(subscription: Subscription, problem: Problem) -> Problem:
+    """Growth and failover may go to a cluster where a step did not start. Another step may not."""
+    slow = subscription.slow
+    return replace(problem, candidates=avoiding(problem.candidates, slow, SLOW)) if slow else problem

@@ -57,8 +57,9 @@ class Subscription(Struct, eq=False, gc=False):
     owed: Amounts = ()  # what it has lost, and may take back whatever its quota says
     placed_at: float = math.inf  # since when it has held anything; minus infinity if that is not known
 
-    avoided: frozenset[int] = frozenset()  # clusters whose agents rejected it, or where a step did not start
-    avoids_until: float = 0.0  # see `Commit.avoid_for_long`
+    avoided: frozenset[int] = frozenset()  # clusters whose agents rejected it
+    slow: frozenset[int] = frozenset()  # clusters where a step did not start; only voluntary moves avoid them
+    slow_since: float = 0.0  # when the last of those steps was undone
     watched: Policy | None = None  # under which `Watchers` has it
     failed_at: int = 0  # the ledger's version when it began WAITING: until that moves, a retry is futile
 

@@ -14,8 +14,9 @@ from subsched.fleet.accounts import CAPACITY, FREE, PODS_ID
 from subsched.fleet.nodes import KEEPS, REFUSES
 from subsched.fleet.placements import bound_rows
 from subsched.model.decision import Reason
+from subsched.model.names import first_few
 from subsched.model.objects import DRAIN_TAINT, Policy, Toleration
-from subsched.placement.filters.candidates import CORDONED, NO_MATCH, NOT_READY, CandidateSet
+from subsched.placement.filters.candidates import CORDONED, NO_MATCH, NOT_READY, SLOW, CandidateSet
 from subsched.placement.filters.subgroups import CHOICE_WORK
 from subsched.placement.filters.taints import tolerance
 from subsched.placement.preemption.search import fits_by_preempting
@@ -53,6 +54,7 @@ class _Trials:
     ) -> None:
         self._groups, self._subscription, self._is_move = state.groups, subscription, is_move
         self._problem, self._shortfall, self._avoided = problem, shortfall, subscription.avoided
+        self._slow = frozenset[int]() if problem.candidates.dropped_for(SLOW) is None else subscription.slow
         self._fleet, self._cache = problem.profile.fleet, problem.profile.candidates
         self._policy, self._refused = problem.candidates.policy, dict(self._cache.refused(problem.candidates))
         # A trial is never interrupted, so none begins unless the budget has room for it.
@@ -81,7 +83,7 @@ class _Trials:
         return self._fits(replace(self._problem, candidates=self._narrowed(candidates, avoided)))
 
     def _narrowed(self, candidates: CandidateSet, avoided: frozenset[int]) -> CandidateSet:
-        candidates, subscription = avoiding(candidates, avoided), self._subscription
+        candidates, subscription = avoiding(candidates, avoided | self._slow), self._subscription
         return self._groups.narrow(subscription, candidates) if subscription in self._groups.keys else candidates
 
     def _more_room(self) -> Iterator[str]:
@@ -157,7 +159,9 @@ class _Trials:
     def _without_groups(self) -> Iterator[str]:
         spec = self._problem.spec
         kinds = ["apartGroup"] * bool(spec.apart_group) + ["togetherGroup"] * bool(spec.together_group)
-        if kinds and self._fits(replace(self._problem, candidates=avoiding(self._cache[self._policy], self._avoided))):
+        if kinds and self._fits(
+            replace(self._problem, candidates=avoiding(self._cache[self._policy], self._avoided | self._slow))
+        ):
             yield f"try leaving its {' and its '.join(kinds)}{ENOUGH}"
 
     def _unavailable(self) -> Iterator[str]:
@@ -169,8 +173,10 @@ class _Trials:
                 yield f"{down[0]}{others} not ready"
         for name, row in sorted((names[row], row) for row in self._avoided)[:MAX_TRIALS]:
             if self._fits_on(self._cache[policy], self._avoided - {row}):
-                or_slow = " or a step did not start there" * bool(self._problem.spec.ready)
-                yield f"the agent of {name} rejected it{or_slow}, {UNTIL_IT_CHANGES}"
+                yield f"the agent of {name} rejected it, {UNTIL_IT_CHANGES}"
+        if self._slow:
+            where = first_few(sorted(names[row] for row in self._slow))
+            yield f"a step did not start on {where}: mend that, and ask for a rebalance to try again"
 
 
 def _trial_work(problem: Problem) -> int:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from subsched.engine.moves.pacing import Pace, foresee
 from subsched.engine.moves.readiness import starting
-from subsched.engine.state import State
+from subsched.engine.state import State, for_steps
 from subsched.engine.subscription import Subscription
 from subsched.explain.holdings import draining, not_ready
 from subsched.fleet.compiled import Mask
@@ -69,7 +69,7 @@ class Waits:
         elif not self._pace.outcome.placement.same_as(self._problem.held):
             return  # its next attempt changes it
         elif drained.any():
-            yield self._cannot_leave(drained)
+            yield self._cannot_leave(drained, for_steps(subscription, self._problem))
         elif not down.any():
             yield from self._better_placement()
         if (down := down & ~drained).any():
@@ -97,7 +97,7 @@ class Waits:
     def _failover(self, down: Mask) -> Wait:
         candidates, clusters, seconds = self._problem.candidates, self._clusters, self._config.failover_seconds
         if candidates.moves == "Never":
-            return self._cannot_leave(down)
+            return self._cannot_leave(down, self._problem)
         if candidates.replicates and not candidates.groups:
             return Wait(WaitsFor.CLUSTER, f"under Replication it stays bound to {self._names(down)}, ready or not")
         overdue = down & (clusters.down_since + seconds <= self._state.clock())
@@ -110,10 +110,10 @@ class Waits:
                 left = self._within(float(clusters.up_since[with_room].min()) + seconds)
                 text = f"it may fail over to {self._names(with_room)} in {left}, after failoverSeconds of being ready"
                 return Wait(WaitsFor.RECOVERY, text)
-        return self._cannot_leave(overdue, barred=recovering)
+        return self._cannot_leave(overdue, self._problem, barred=recovering)
 
-    def _cannot_leave(self, rows: Mask, barred: Mask | None = None) -> Wait:
-        problem, where = self._problem, self._names(rows)
+    def _cannot_leave(self, rows: Mask, problem: Problem, barred: Mask | None = None) -> Wait:
+        where = self._names(rows)
         if problem.candidates.moves == "Never":
             return Wait(WaitsFor.POLICY, f"it stays on {where}: its policy is moves: Never")
         if problem.candidates.replicates:
@@ -129,7 +129,7 @@ class Waits:
             return Wait(WaitsFor.ROOM, f"it cannot leave {where}: no step has room elsewhere")
         self.lack = (rest, shortfall) if barred is None else None
         what = WaitsFor.LIMIT if shortfall.reason is Reason.CONSTRAINT else WaitsFor.ROOM
-        why = diagnose(replace(shortfall, detail="") if shortfall.pod_set else shortfall)
+        why = diagnose(replace(shortfall, detail="") if shortfall.pod_set else shortfall, is_move=True)
         return Wait(what, f"it cannot leave {where}: {why}")
 
     def _better_placement(self) -> Iterator[Wait]:

@@ -32,7 +32,8 @@ class SubscriptionNote(Note):
     rebalance: Cause | None = None
     put_off_since: float | None = None
     edited: bool = False
-    avoids_until: float = 0.0
+    slow: list[str] = []
+    slow_since: float = 0.0
 
 
 class OpeningNote(Struct, rename="camel", omit_defaults=True, gc=False):

@@ -18,7 +18,8 @@ from subsched.placement.profile import PluginFailed
 NO_NODE_FITS = Refusal("ResourcesFit", "has no node that fits", "have no node that fits")
 
 
-def diagnose(shortfall: Shortfall) -> str:
+def diagnose(shortfall: Shortfall, *, is_move: bool = False) -> str:
+    """The problem of a move holds only the replicas that stay."""
     pod_set, parts = shortfall.pod_set, [shortfall.detail] if shortfall.detail else []
     if pod_set is None:
         return shortfall.detail
@@ -29,7 +30,7 @@ def diagnose(shortfall: Shortfall) -> str:
     if len(problem.pod_sets) > 1:
         parts.append(f"short of {pod_set.feed}")
     held = problem.held.totals().get(pod_set.feed, 0)
-    if not problem.candidates.replicates and 0 < held < pod_set.replicas:
+    if not (problem.candidates.replicates or is_move) and 0 < held < pod_set.replicas:
         parts.append(f"holds {held} of {pod_set.replicas} replicas")
     is_quota = shortfall.reason is Reason.QUOTA
     return "; ".join([*parts, _quota_left(problem, pod_set) if is_quota else _census(problem, pod_set, held)])

@@ -9,7 +9,7 @@ from subsched.model.decision import Reason
 from subsched.model.objects import Strategy
 from subsched.placement.exact.search import place_exactly
 from subsched.placement.filters.subgroups import has_spare_holders, subgroup_choices
-from subsched.placement.moves.failover import fail_over
+from subsched.placement.moves.failover import fail_over, fail_over_exactly
 from subsched.placement.moves.relocation import make_whole, may_be_whole_elsewhere, moves_replicas
 from subsched.placement.problem import (
     ADOPTED,
@@ -35,15 +35,21 @@ EXACTLY, IF_SMALL = 16, 32
 
 def solve(problem: Problem, options: int = EXACTLY) -> Outcome:
     """What a subscription should hold. Solving again once that is committed changes nothing."""
-    if problem.candidates.draining is not None and waits_for_drain(problem):
+    if problem.candidates.draining is not None and _waits_for_drain(problem):
         outcome = solve(structs.replace(problem, divided_by=problem.candidates.divides_by), options)
         if structs.replace(problem, held=outcome.placement).holds_on(problem.candidates.draining):
             outcome.divided_by = problem.divided_by
             return outcome
+    if problem.candidates.failing is not None and _waits_for_return(problem):
+        outcome = solve(structs.replace(problem, divided_by=problem.candidates.divides_by), options)
+        if outcome.placement is problem.held and outcome.shortfall is None:
+            return Outcome(problem.held, problem.divided_by)
     problem.profile.planner.renew_budget()
     outcome = settle(problem, options)
     if problem.candidates.overdue is not None:
         outcome = fail_over(problem, outcome, partial(settle, options=options))
+    if outcome.shortfall is not None and options & EXACTLY and outcome.shortfall.detail == STUCK_DETAIL:
+        outcome = fail_over_exactly(problem, outcome, settle)
     if outcome.shortfall is not None and outcome.shortfall.pod_set and outcome.shortfall.detail == STUCK_DETAIL:
         outcome = _fail_over_as_held(problem, outcome, options)
     if outcome.shortfall is not None and options & EXACTLY and may_be_whole_elsewhere(outcome.shortfall):
@@ -112,10 +118,19 @@ def _fail_over_as_held(problem: Problem, short: Outcome, options: int) -> Outcom
     return settle(problem.holding(moved.placement, moved.divided_by), options)
 
 
-def waits_for_drain(problem: Problem) -> bool:
+def _waits_for_drain(problem: Problem) -> bool:
     """Dividing only the rest afresh would take replicas from clusters that the drain is about to fill."""
     is_static = problem.candidates.policy.strategy is Strategy.STATIC and problem.divided_by != UNMET
-    return is_static and problem.is_afresh and problem.holds_on(problem.candidates.draining)
+    if not (is_static and problem.is_afresh and problem.holds_on(problem.candidates.draining)):
+        return False
+    most = problem.candidates.policy.max_per_cluster  # no step would mend that
+    return not most or max(problem.held.by_feed_and_cluster().values()) <= most
+
+
+def _waits_for_return(problem: Problem) -> bool:
+    """Whether all that has changed for Static is that clusters, one of them its own, have lately failed."""
+    failing = problem.candidates.failing
+    return failing is not None and problem.divided_by == failing.divided_by and problem.holds_on(failing.clusters)
 
 
 def _solve_once(problem: Problem, options: int) -> Outcome:

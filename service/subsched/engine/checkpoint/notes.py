@@ -74,9 +74,8 @@ class Notes:
             return False
         state.to_note.add(subscription.key)
         # A cluster that is absent and holds nothing has no row yet, and its arrival must still wake the subscription.
-        self._commit.avoid_for_long(
-            subscription, frozenset(map(state.fleet.cluster_row, note.avoided)), note.avoids_until
-        )
+        self._commit.avoid(subscription, frozenset(map(state.fleet.cluster_row, note.avoided)))
+        self._commit.found_slow(subscription, frozenset(map(state.fleet.cluster_row, note.slow)), note.slow_since)
         if note.rebalance is not None:
             self._commit.ask_to_rebalance(subscription, note.rebalance)
         if note.revision != subscription.revision:
@@ -108,7 +107,7 @@ class Notes:
     def _subscription_note(self, subscription: Subscription) -> Note | None:
         state, queued = self._state, self._state.queue.state(subscription.key)
         is_plain = subscription.divided_by == subscription.decided_by and subscription.rebalance is None
-        if queued is None and not subscription.avoided and is_plain:
+        if queued is None and not (subscription.avoided or subscription.slow) and is_plain:
             return None
         return SubscriptionNote(
             self._digest(subscription.key),
@@ -120,5 +119,6 @@ class Notes:
             subscription.rebalance,
             state.put_off.get(subscription),
             subscription.edited,
-            subscription.avoids_until if subscription.avoided else 0.0,
+            sorted(state.fleet.clusters.names[row] for row in subscription.slow),
+            subscription.slow_since if subscription.slow else 0.0,
         )

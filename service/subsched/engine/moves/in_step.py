@@ -18,7 +18,7 @@ from subsched.placement.moves.steps import Move, at_most, common_part, joined, o
 from subsched.placement.moves.targets import breaks_limits
 from subsched.placement.preemption.search import wants_to_preempt
 from subsched.placement.problem import SCHEDULED, Outcome, Problem
-from subsched.placement.solve import solve, waits_for_drain
+from subsched.placement.solve import solve
 from subsched.placement.tables.standing import LEAVE, STAY
 
 
@@ -29,7 +29,10 @@ def solve_in_step(state: State, subscription: Subscription, problem: Problem, mo
     if not added.packed or not _may_go_on(state, subscription, problem, move, added):
         return _undone(subscription, problem, move, rest)
     if _is_gone(problem, leaving) or not starting(state, subscription, still_held, move.since):
-        return _ended(subscription, problem, move, without(problem.held, leaving), move.cause)
+        outcome = _ended(subscription, problem, move, without(problem.held, leaving), move.cause)
+        if outcome.cause is move.cause and state.fleet.overdue()[leaving.cells[CLUSTER]].all():
+            outcome.cause = Cause(What.FAILOVER, min(state.fleet.clusters.names[row] for row in bound_rows(leaving)))
+        return outcome
     outcome = solve(_without_surge(problem, rest, added))
     if outcome.reason is not SCHEDULED:
         undone = _undone(subscription, problem, move, rest)
@@ -70,7 +73,7 @@ def _unusable(subscription: Subscription, problem: Problem, added: Placement) ->
     is_closed |= candidates.should_leave(rows)
     suspects = bound_rows(added) & fleet.limits.shrunk_since.keys()
     shrunk = {row for row in suspects if fleet.ledger.excess(row).keys() & added.amounts()}
-    return shrunk.union(rows[is_closed].tolist(), subscription.avoided & bound_rows(added))
+    return shrunk.union(rows[is_closed].tolist(), (subscription.avoided | subscription.slow) & bound_rows(added))
 
 
 def _is_gone(problem: Problem, leaving: Placement) -> bool:
@@ -85,13 +88,17 @@ def _without_surge(problem: Problem, rest: Placement, added: Placement) -> Probl
 
 
 def _goes_with(subscription: Subscription, problem: Problem, added: Placement, rest: Placement) -> bool:
-    """Whether the added replicas are still like the others, and no more than a step."""
+    """Whether the added replicas are still like the others, no more than a step, and within the most for a cluster."""
     amounts, totals = {one.feed: one.request.amounts for one in rest.pod_sets}, rest.totals()
     if any(amounts.get(one.feed) != one.request.amounts for one in added.pod_sets):
         return False
     if problem.candidates.replicates:
         wanted = {one.feed: one.replicas for one in problem.pod_sets if one.replicas}
         return bound_rows(rest).isdisjoint(bound_rows(added)) and added.totals() == wanted
+    if most := problem.candidates.policy.max_per_cluster:
+        others = rest.by_feed_and_cluster()
+        if any(count + others.get(place, 0) > most for place, count in added.by_feed_and_cluster().items()):
+            return False
     percent = subscription.surge_percent
     is_small = _replicas(added) <= step_size(sum(totals.values()), percent)
     return is_small and all(count <= step_size(totals[feed], percent) for feed, count in added.totals().items())
@@ -104,10 +111,7 @@ def _undone(subscription: Subscription, problem: Problem, move: Move, rest: Plac
 
 
 def _ended(subscription: Subscription, problem: Problem, move: Move, kept: Placement, cause: Cause) -> Outcome:
-    # A drain's steps have followed the present weights, so Static is not divided again at its end.
-    has_left = not replace(problem, held=kept).holds_on(problem.candidates.draining)
-    has_followed = cause.what == What.DRAIN and has_left and waits_for_drain(problem)
-    outcome = solve(problem.holding(kept, problem.candidates.divides_by if has_followed else problem.divided_by))
+    outcome = solve(problem.holding(kept, problem.divided_by))
     is_undone = cause is not move.cause
     has_lost = problem.holds_on(problem.candidates.standing == LEAVE)  # which is then the cause
     if not has_lost and (outcome.placement is kept or not (outcome.cause or is_updated(subscription))):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from subsched.engine.moves.copies import drop_spare_copies
 from subsched.engine.moves.in_step import solve_in_step
 from subsched.engine.stages import WAITING
-from subsched.engine.state import State
+from subsched.engine.state import State, for_steps
 from subsched.engine.subscription import Subscription
 from subsched.fleet.compiled import Mask
 from subsched.fleet.placements import CLUSTER, NOWHERE, Placement, bound_rows, lost_rows
@@ -61,7 +61,7 @@ def next_step(
     state: State, subscription: Subscription, problem: Problem, shortfall: Shortfall | None, before: Placement
 ) -> Pace:
     """For one that holds what `solve` gave it, and has no step under way."""
-    problem = problem.with_max_clusters(subscription.policy.max_clusters)
+    problem = for_steps(subscription, problem.with_max_clusters(subscription.policy.max_clusters))
     pacer = _Pacer(state, subscription, problem, shortfall)
     if problem.candidates.moves == "Never" or not problem.held.packed:
         return Pace(pacer.stay(), has_rebalanced=True)

@@ -2,7 +2,10 @@
 
 from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
-from subsched.fleet.placements import CLUSTER, Placement
+from subsched.fleet.fleet import FleetChanges
+from subsched.fleet.placements import CLUSTER, Placement, bound_rows
+
+AVOIDED_STARTUPS = 12  # so a cluster where nothing starts holds a turn for a small part of the time
 
 
 def starting(state: State, subscription: Subscription, added: Placement, since: float) -> dict[int, bool]:
@@ -32,3 +35,12 @@ def too_slow(state: State, subscription: Subscription) -> frozenset[int]:
         return frozenset()
     waits = starting(state, subscription, move.added, move.since)
     return frozenset(row for row, is_reported in waits.items() if is_reported)
+
+
+def still_slow(state: State, subscription: Subscription, changes: FleetChanges) -> frozenset[int]:
+    """No timer ends that, so that a fleet without events goes quiet."""
+    draining, since = state.fleet.clusters.draining, subscription.slow_since
+    if any(draining[row] > since for row in bound_rows(subscription.placement) & draining.keys()):
+        return frozenset()
+    is_long_ago = since + AVOIDED_STARTUPS * state.config.startup_seconds <= state.fleet.now
+    return subscription.slow - (changes.reported if is_long_ago else changes.altered & changes.standing.keys())

@@ -51,6 +51,8 @@ class Triggers:
             for subscription, cause in some:
                 if subscription and cause and subscription.spec and subscription.moves != "Never":
                     self._commit.ask_to_rebalance(subscription, cause)
+                    if cause.request:  # a person wants every cluster tried
+                        self._commit.avoid(subscription, subscription.avoided, frozenset())
             if len(some) < LOOKED_AT_ONCE:
                 self._asked = None
             if state.short_steps:

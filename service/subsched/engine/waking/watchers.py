@@ -63,12 +63,15 @@ class Watchers:
                 del self._watches[subscription.watched]
 
     def avoid(self, subscription: Subscription, rows: frozenset[int]) -> None:
-        for row in subscription.avoided - rows:
+        for row in (subscription.avoided | subscription.slow) - rows:
             self._avoiders[row].remove(subscription)
         for row in rows:
             self._avoiders.setdefault(row, set()).add(subscription)
 
-    def avoiding(self, rows: set[int]) -> set[Subscription]:
+    def avoiding(self, changes: FleetChanges) -> set[Subscription]:
+        """Those that may cease to avoid a cluster. A drain anywhere may be a reason to try a slow one again."""
+        has_drain = not self._fleet.clusters.draining.keys().isdisjoint(changes.standing)
+        rows = self._avoiders.keys() if has_drain else changes.altered | changes.reported
         return {subscription for row in rows & self._avoiders.keys() for subscription in self._avoiders[row]}
 
     def suspect(self, changes: FleetChanges, is_concerned: Callable[[Policy], bool]) -> None:

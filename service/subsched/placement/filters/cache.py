@@ -12,7 +12,7 @@ from subsched.fleet.compiled import Ints, Mask
 from subsched.fleet.fleet import Fleet
 from subsched.model.objects import Labels, Policy, Selector, Strategy, Toleration
 from subsched.placement.filters import candidates as refusals
-from subsched.placement.filters.candidates import CandidateSet, Refused, laid_out
+from subsched.placement.filters.candidates import CandidateSet, Failing, Refused, laid_out
 from subsched.placement.filters.taints import TaintToleration, Tolerance, tolerance
 from subsched.placement.tables.columns import BONUS, DOMAINS, HASH, ROW, STATIC_WEIGHT, TIER
 from subsched.placement.tables.standing import OPEN, OVERDUE, STAY
@@ -132,8 +132,12 @@ class CandidateCache(dict[Policy, CandidateSet]):
         limits = STRATEGIES.index(policy.strategy), policy.min_clusters, policy.max_clusters
         rules = np.array([*limits, *self._scoring, policy.min_per_cluster, policy.max_per_cluster, *skews], np.int64)
         constrained = bool(policy.min_clusters or policy.max_clusters or policy.topology or policy.max_per_cluster)
-        divides_by = _divides_by(policy, basis, [keep for _, keep in groups])
-        tables, leaving = laid_out(columns, rules, standing), (moves, overdue, draining, recovering)
+        keeps, failing = [keep for _, keep in groups], None
+        divides_by = _divides_by(policy, basis, keeps)
+        if policy.strategy is STATIC and (lately := _failing(taints, matches, weights)) is not None:
+            before = clusters.rows_by_name(lately | clusters.mask(uncordoned))
+            failing = Failing(lately, _divides_by(policy, self._digest_of(before, weights, groups), keeps))
+        tables, leaving = laid_out(columns, rules, standing), (moves, overdue, draining, recovering, failing)
         return CandidateSet(*tables, policy, replicates, constrained, groups, digest, divides_by, *leaving)
 
     def _digest_of(self, rows: Ints, weights: Ints | None, groups: tuple[tuple[Mask, int], ...]) -> str:
@@ -183,6 +187,11 @@ class CandidateCache(dict[Policy, CandidateSet]):
 
 def _or_none(mask: Mask) -> Mask | None:
     return mask if np.count_nonzero(mask) else None
+
+
+def _failing(taints: Tolerance, matches: Mask, weights: Ints | None) -> Mask | None:
+    lately = matches & taints.down & ~taints.overdue & ~taints.barred
+    return _or_none(lately if weights is None else lately & (weights > 0))
 
 
 def _unlabelled(policy: Policy, domains: list[Ints]) -> Mask:

@@ -26,8 +26,16 @@ CORDONED = Refusal("Cordon", "is cordoned", "are cordoned")
 NO_WEIGHT = Refusal("Static", "has no weight", "have no weight")
 NO_DOMAIN = Refusal("TopologySpread", "lacks the topology label", "lack the topology label")
 REJECTED = Refusal("Agent", "rejected it", "rejected it")
+SLOW = Refusal("Readiness", "was slow to start it", "were slow to start it")
 
 Refused = tuple[tuple[Refusal, Ints], ...]  # each with the rows of the clusters that it is the first to name
+
+
+class Failing(Struct, frozen=True):
+    """The clusters of a Static policy that are not ready, and not yet overdue."""
+
+    clusters: Mask
+    divided_by: str  # what `divides_by` would be if they were ready
 
 
 class CandidateSet(Struct, eq=False, gc=False):
@@ -49,6 +57,7 @@ class CandidateSet(Struct, eq=False, gc=False):
     overdue: Mask | None  # only where a failover needs more than the standing OVERDUE
     draining: Mask | None
     recovering: Mask | None  # candidates that no failover may go to yet
+    failing: Failing | None
     refused: Refused | None = None  # by the policy; see `CandidateCache.refused`
     dropped: Refused = ()  # by `narrowed`
     plugin_scores: tuple[tuple[str, Ints], ...] = ()  # other packages' scores, by column

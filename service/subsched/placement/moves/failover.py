@@ -12,6 +12,7 @@ from subsched.placement.tables.standing import LEAVE, OVERDUE
 
 MAX_MEMBERS_TRIED = 16
 RECOVERING = Refusal("Readiness", "has not been ready for long", "have not been ready for long")
+LEAVING = Refusal("Readiness", "is being left", "are being left")
 
 Settle = Callable[[Problem], Outcome]
 
@@ -36,6 +37,29 @@ def fail_over(problem: Problem, staying: Outcome, settle: Settle) -> Outcome:
         after = problem.holding(outcome.placement, outcome.divided_by)
         outcome.shortfall = Shortfall(after, SCHEDULED, None, STUCK_DETAIL, rearranges=not problem.held.pod_sets)
     return outcome
+
+
+def fail_over_exactly(problem: Problem, stuck: Outcome, settle: Settle) -> Outcome:
+    """Where some replicas have moved and others found no room, all may fit in another arrangement."""
+    candidates = problem.candidates
+    overdue = candidates.standing == OVERDUE
+    overdue = overdue if candidates.overdue is None else overdue | candidates.overdue
+    proven = replace(problem, candidates=candidates.without(candidates.recovering, RECOVERING))
+    whole = all_elsewhere(proven, stuck, overdue, settle)
+    if whole is None:
+        return stuck
+    outcome = settle(problem.holding(whole.placement, whole.divided_by))
+    outcome.shaped_by_load |= stuck.shaped_by_load
+    return outcome
+
+
+def all_elsewhere(problem: Problem, greedy: Outcome, leaving: Mask, settle: Settle) -> Outcome | None:
+    """A plan that leaves replicas where they may stay counts as whole, so the exact solver was not asked for it."""
+    has_moved_some = greedy.placement is not problem.held and replace(problem, held=greedy.placement).holds_on(leaving)
+    if len(problem.pod_sets) < 2 or problem.candidates.replicates or not has_moved_some:
+        return None
+    outcome = settle(replace(problem, candidates=problem.candidates.barred(leaving, LEAVING, LEAVE)))
+    return outcome if outcome.shortfall is None and not outcome.broken_limit else None
 
 
 def with_members_replaced(problem: Problem, leaving: Mask, settle: Settle) -> Placement:

@@ -9,7 +9,7 @@ from subsched.fleet.compiled import Ints, Mask
 from subsched.fleet.placements import CLUSTER, COUNT, NODE, Placement, PodSet
 from subsched.model.objects import CPU, MEMORY, Strategy
 from subsched.placement.filters.candidates import Refusal
-from subsched.placement.moves.failover import with_members_replaced
+from subsched.placement.moves.failover import MAX_MEMBERS_TRIED, all_elsewhere, with_members_replaced
 from subsched.placement.problem import SCHEDULED, UNMET, Outcome, Problem
 from subsched.placement.solve import settle
 from subsched.placement.strategies.planner import broken_limit
@@ -26,7 +26,20 @@ def drained(problem: Problem) -> Outcome:
     assert draining is not None
     if problem.candidates.replicates:
         return Outcome(with_members_replaced(problem, draining, settle), problem.divided_by)
-    outcome = settle(replace(problem, candidates=problem.candidates.leaving(draining, OVERDUE)))
+    together, clusters = _left(problem, draining), problem.profile.fleet.clusters
+    rows = clusters.rows_by_name(draining & clusters.mask(problem.held.cells[CLUSTER]))
+    is_held_back = together.placement is problem.held and len(rows) > 1
+    if is_held_back and (
+        problem.candidates.constrained or problem.candidates.groups
+    ):  # some must stay, and others may go
+        alone = (_left(problem, clusters.mask([row])) for row in rows[:MAX_MEMBERS_TRIED].tolist())
+        return next((one for one in alone if one.placement is not problem.held), together)
+    return together
+
+
+def _left(problem: Problem, clusters: Mask) -> Outcome:
+    outcome = settle(replace(problem, candidates=problem.candidates.leaving(clusters, OVERDUE)))
+    outcome = all_elsewhere(problem, outcome, clusters, settle) or outcome
     lacks_members = bool(problem.candidates.groups) and outcome.reason is not SCHEDULED
     if lacks_members or (outcome.broken_limit and not breaks_limits(problem, problem.held)):
         outcome.placement = problem.held
