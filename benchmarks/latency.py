@@ -29,11 +29,11 @@ def latency(lab: Lab) -> Iterator[Figure]:
         deployment.release()
         for turn in range(turns):
             records = workload.subscriptions[turn * size : (turn + 1) * size]
-            echoed.append(_round_trips_millis(kafka, echo.SOURCE, echo.SINK, records))
-            decided.append(_round_trips_millis(kafka, deployment.events_topic, deployment.decisions_topic, records))
+            echoed.append(round_trips_millis(kafka, echo.SOURCE, echo.SINK, records))
+            decided.append(round_trips_millis(kafka, deployment.events_topic, deployment.decisions_topic, records))
     for name, percent, target in (("median", 50, 25), ("p99", 99, 100)):
-        ours, bare = (_percentile(percent, side[WARM_UP_TURNS:]) for side in (decided, echoed))
-        ours_cold, bare_cold = (_percentile(percent, side[:1]) for side in (decided, echoed))
+        ours, bare = (percentile(percent, side[WARM_UP_TURNS:]) for side in (decided, echoed))
+        ours_cold, bare_cold = (percentile(percent, side[:1]) for side in (decided, echoed))
         detail = (
             f"a bare transactional echo: {bare:.1f} ms; {size * lab.rounds:,} events each; "
             f"before the warm-up: {ours_cold:.0f} ms, and the echo {bare_cold:.0f} ms"
@@ -41,11 +41,11 @@ def latency(lab: Lab) -> Iterator[Figure]:
         yield Figure(f"latency at {EVENTS_PER_SECOND:,} events/s, {name}", ours, "ms", "under", target, detail)
 
 
-def _percentile(percent: int, turns: list[list[float]]) -> float:
+def percentile(percent: int, turns: list[list[float]]) -> float:
     return quantiles(chain.from_iterable(turns), n=100, method="inclusive")[percent - 1]
 
 
-def _round_trips_millis(kafka: str, source: str, sink: str, records: Sequence[Record]) -> list[float]:
+def round_trips_millis(kafka: str, source: str, sink: str, records: Sequence[Record]) -> list[float]:
     """Each is timed from when it was due, so that a sender that falls behind hides nothing."""
     producer = clients.open_producer(kafka)
     producer.list_topics(source, PATIENCE_SECONDS)  # connects

@@ -8,13 +8,15 @@ from subsched.model.errors import InvalidInput
 from subsched.runtime.settings import is_loopback
 from subsched.web.address import Address
 from subsched.web.guard import Access, guarded
+from subsched.web.tokens import Tokens
 
 pytestmark = pytest.mark.anyio
 
-LOCAL = Access(on_loopback=True, token=None)
-LOCAL_WITH_TOKEN = Access(on_loopback=True, token="s3cret")
-EXPOSED = Access(on_loopback=False, token=None)
-EXPOSED_WITH_TOKEN = Access(on_loopback=False, token="s3cret")
+NO_TOKEN, TOKEN = Tokens({}), Tokens({"SUBSCHED_TOKEN": "s3cret"})
+LOCAL = Access(on_loopback=True, tokens=NO_TOKEN)
+LOCAL_WITH_TOKEN = Access(on_loopback=True, tokens=TOKEN)
+EXPOSED = Access(on_loopback=False, tokens=NO_TOKEN)
+EXPOSED_WITH_TOKEN = Access(on_loopback=False, tokens=TOKEN)
 API = "/api/v1/subscriptions"
 
 

@@ -12,6 +12,7 @@ from subsched.runtime.service import Service
 from subsched.web.address import Address
 from subsched.web.app import App
 from subsched.web.server import serving
+from subsched.web.tokens import Tokens
 from tests import scenario
 
 
@@ -52,13 +53,14 @@ class World:
 
 
 @asynccontextmanager
-async def running(broker=None, *, fleets=("default",), token=None, embedded=True, role="leader"):
+async def running(broker=None, *, fleets=("default",), token=None, tokens=None, embedded=True, role="leader"):
     listener = Address("127.0.0.1", 0).listen()
     url = Address.of(listener).url
     service = Service(broker or MemoryBroker(), MemoryCheckpoints(), fleets, instance=url)
     app = App(service, Config(), instance=url, embedded=embedded)
     headers = {"authorization": f"Bearer {token}"} if token else {}
-    async with serving(app, listener, token), anyio.create_task_group() as tasks:
+    tokens = tokens or Tokens({"SUBSCHED_TOKEN": token or ""})
+    async with serving(app, listener, tokens), anyio.create_task_group() as tasks:
         tasks.start_soon(service.run)
         await until(
             lambda: all(each.status().role == role and each.status().leader for each in service.fleets.values())

@@ -6,7 +6,7 @@ import socket
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 from subsched.cli.connection import STOP_SIGNALS
@@ -16,6 +16,7 @@ from subsched.web.address import Address
 
 if TYPE_CHECKING:
     from subsched.runtime.service import Service
+    from subsched.web.tokens import Tokens
 
 HTTP_OFF = "off"
 DEFAULT_HTTP = "127.0.0.1:8080"
@@ -27,17 +28,17 @@ class Host:
 
     listener: socket.socket | None
     instance: str
-    token: str | None = field(repr=False)
+    tokens: "Tokens"
 
     @classmethod
     def open(cls, http: str, instance: str | None = None) -> Self:
-        from subsched.runtime.settings import read_token
+        from subsched.web.tokens import Tokens
 
-        token = read_token()
+        tokens = Tokens()
         if http == HTTP_OFF:
-            return cls(None, instance or f"{socket.gethostname()}:{os.getpid()}", token)
+            return cls(None, instance or f"{socket.gethostname()}:{os.getpid()}", tokens)
         listener = Address.parse(http).listen()
-        return cls(listener, instance or Address.of(listener).url, token)
+        return cls(listener, instance or Address.of(listener).url, tokens)
 
     async def run(self, service: "Service", config: Config, *, embedded: bool) -> None:
         """Run the service until it is stopped, by a signal or otherwise."""
@@ -59,7 +60,7 @@ class Host:
             tasks.start_soon(stop_on_signal)
             if self.listener:
                 app = App(service, config, instance=self.instance, embedded=embedded)
-                await stack.enter_async_context(serving(app, self.listener, self.token))
+                await stack.enter_async_context(serving(app, self.listener, self.tokens))
             try:
                 await service.run()
             except EventsLost as error:

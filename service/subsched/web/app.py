@@ -21,9 +21,14 @@ from subsched.web.health import Health
 from subsched.web.history import History
 from subsched.web.openapi import openapi
 from subsched.web.operation import Operation
+from subsched.web.pacing import Activity
 from subsched.web.reading import Reading
 from subsched.web.replies import JSON_LINES, own_fault, refusal, reply
+from subsched.web.slots import Slots
 from subsched.web.whatif import WhatIfs
+
+MAX_LISTINGS = 4  # each holds a copy of the keys, and a page
+MAX_LARGE_BODIES = 4
 
 
 class App(Starlette):
@@ -31,22 +36,28 @@ class App(Starlette):
         health = Health(service, instance=instance, embedded=embedded)
         reading = Reading(service)
         self.decisions = Decisions(service)
+        self.activity = Activity(service)
+        what_ifs, events = WhatIfs(service, config), Events(service, embedded=embedded)
+        listings, bodies = Slots(MAX_LISTINGS, "listings"), Slots(MAX_LARGE_BODIES, "large bodies")
         operations = [
             Operation("/status", health.get_status, api.Status),
-            Operation("/subscriptions", reading.list_subscriptions, api.SubscriptionPage),
+            Operation("/subscriptions", reading.list_subscriptions, api.SubscriptionPage, slots=listings),
             Operation("/subscriptions/{namespace}/{name}", reading.get_subscription, SubscriptionReport),
             Operation("/explain/{namespace}/{name}", reading.explain_subscription, Explanation),
-            Operation("/clusters", reading.list_clusters, api.ClusterPage),
+            Operation("/clusters", reading.list_clusters, api.ClusterPage, slots=listings),
             Operation("/clusters/{namespace}/{name}", reading.get_cluster, ClusterReport),
-            Operation("/drains", Drains(service).get_drains, DrainReport),
+            Operation("/drains", Drains(service).get_drains, DrainReport, slots=listings),
             Operation("/map", reading.get_map, api.FleetMap),
             Operation("/queues", reading.get_queues, api.Queues),
             Operation("/decisions", self.decisions.follow_decisions, Decision, JSON_LINES),
             Operation("/decisions/recent", self.decisions.recent_decisions, api.RecentDecisions),
             Operation("/history", History(service).list_history, HistoryPage),
-            Operation("/what-if", WhatIfs(service, config).what_if, WhatIf),
-            Operation("/events", Events(service, embedded=embedded).post_events, api.Receipt),
+            Operation("/what-if", what_ifs.what_if, WhatIf, slots=bodies, precheck=what_ifs.check_free),
+            Operation(
+                "/events", events.post_events, api.Receipt, changes=True, slots=bodies, precheck=events.check_taken
+            ),
         ]
+        self.reading_paths = {each.route.path for each in operations if not each.changes}
         routes = [
             Route("/healthz", health.alive),
             Route("/readyz", health.ready),

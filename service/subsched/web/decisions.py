@@ -1,60 +1,53 @@
 """Committed decisions, for those who watch: the latest few, and a stream of all."""
 
 from collections import deque
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import AsyncExitStack
+from functools import partial
 
 import anyio
 import anyio.lowlevel
 import msgspec
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
+from subsched.engine import Engine
 from subsched.runtime.context import Decisions as Records
 from subsched.runtime.fleet_runner import FleetRunner
 from subsched.runtime.service import Service
+from subsched.web.feed import Feed, Reader
 from subsched.web.fleets import fleet_named, warm_engine
-from subsched.web.paging import KEYS_PER_TURN, in_turns
 from subsched.web.queries import Following, InFleet
 from subsched.web.replies import JSON_LINES
+from subsched.web.slots import Slots
 
 RECENT_DECISIONS = 40
-MAX_BACKLOG_BYTES = 64 << 20
-WRITE_BYTES = 256 << 10
+MAX_CATCHING_UP = 32  # each holds a list of every decision
+WRITE_BYTES = 64 << 10
 IDLE_SECONDS = 5.0
 UP_TO_DATE = b"\n"
 
 
-class _Backlog:
-    """What one reader has yet to be sent. A reader that falls too far behind is cut off, and never waited for."""
+Write = Callable[[bytes], Awaitable[None]]
 
-    def __init__(self) -> None:
-        self.ended = False
-        self.changed = anyio.Event()
-        self._records: list[tuple[str, bytes | None]] = []
-        self._bytes = 0
 
-    def add(self, records: Records) -> None:
-        if self._bytes > MAX_BACKLOG_BYTES:
-            self.end()
-        if not self.ended:
-            self._records += records
-            self._bytes += sum(len(value) for _, value in records if value)
-            self.changed.set()
+class _Stream(Response):
+    """Starlette's would write from another task, whose time the pacer does not see."""
 
-    def take(self) -> Records:
-        records, self._records, self._bytes = self._records, [], 0
-        self.changed = anyio.Event()
-        return records
+    def __init__(self, serve: Callable[[Receive, Send], Awaitable[None]]) -> None:
+        self._serve = serve
 
-    def end(self) -> None:
-        self.ended = True
-        self._records = []
-        self.changed.set()
+    async def __call__(self, _: Scope, receive: Receive, send: Send) -> None:
+        await self._serve(receive, send)
 
 
 class Decisions:
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._backlogs: set[_Backlog] = set()
+        self._catching_up = Slots(MAX_CATCHING_UP, "streams of the current decisions")
+        self.feed_by_fleet = {name: Feed() for name in service.fleets}
+        for name, fleet in service.fleets.items():
+            fleet.decision_listeners.append(self.feed_by_fleet[name].add)
         self._recent_by_fleet = {name: _keep_recent(fleet) for name, fleet in service.fleets.items()}
 
     async def recent_decisions(self, query: InFleet) -> object:
@@ -64,46 +57,60 @@ class Decisions:
 
     async def follow_decisions(self, query: Following) -> Response:
         """Stream decisions, one a line. A blank line means that the reader is up to date."""
-        fleet = fleet_named(self._service, query.fleet)
-        warm_engine(fleet)
-        return StreamingResponse(self._stream(fleet, query.current), media_type=JSON_LINES)
+        return _Stream(partial(self._stream, fleet_named(self._service, query.fleet), query.current))
 
     def end_streams(self) -> None:
-        for backlog in self._backlogs:
-            backlog.end()
+        for feed in self.feed_by_fleet.values():
+            for reader in feed.readers:
+                reader.cut_off()
 
-    async def _stream(self, fleet: FleetRunner, with_current: bool) -> AsyncIterator[bytes]:
+    async def _stream(self, fleet: FleetRunner, with_current: bool, receive: Receive, send: Send) -> None:
         """It ends with the engine that it began on: what a new one reads while it loads is told to nobody."""
-        engine = fleet.engine
-        if engine is None:
-            return
-        backlog = _Backlog()
-        self._backlogs.add(backlog)
-        fleet.decision_listeners.append(backlog.add)
-        try:
+
+        async def write(lines: bytes) -> None:
+            await send({"type": "http.response.body", "body": lines, "more_body": True})
+
+        async def end_on_disconnect() -> None:
+            while (await receive())["type"] != "http.disconnect":
+                pass
+            tasks.cancel_scope.cancel()
+
+        async with AsyncExitStack() as slot:
             if with_current:
-                current: dict[str, bytes | None] = {}
-                async for keys in in_turns(list(engine.decisions), KEYS_PER_TURN):
-                    current.update((key, engine.decisions.get(key)) for key in keys)
-                # The engine runs ahead of its commits. Once they have caught up, the backlog is nowhere older.
-                if not await fleet.flushed() or backlog.ended or fleet.engine is not engine:
-                    return
-                current.update(backlog.take())
-                async for lines in _lines(current.values()):
-                    yield lines
-                del current
-            idle = True
-            while not backlog.ended and fleet.engine is engine:
-                async for lines in _lines(value for _, value in backlog.take()):
-                    yield lines
-                if idle:
-                    yield UP_TO_DATE
-                with anyio.move_on_after(IDLE_SECONDS) as waiting:
-                    await backlog.changed.wait()
-                idle = waiting.cancelled_caught
-        finally:
-            fleet.decision_listeners.remove(backlog.add)
-            self._backlogs.remove(backlog)
+                await slot.enter_async_context(self._catching_up.held())
+            engine, feed = warm_engine(fleet), self.feed_by_fleet[fleet.name]
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(end_on_disconnect)
+                with feed.reading(tasks.cancel_scope.cancel) as reader:
+                    headers = [(b"content-type", JSON_LINES.encode())]
+                    await send({"type": "http.response.start", "status": 200, "headers": headers})
+                    if not with_current or await _catch_up(fleet, engine, feed, reader, write):
+                        await slot.aclose()
+                        await _follow(fleet, engine, feed, reader, write)
+                tasks.cancel_scope.cancel()
+        await send({"type": "http.response.body"})
+
+
+async def _catch_up(fleet: FleetRunner, engine: Engine, feed: Feed, reader: Reader, write: Write) -> bool:
+    keys, values = list(engine.decisions), list(engine.decisions.values())
+    # The engine runs ahead of its commits. Once they have caught up, the feed is nowhere older.
+    if not await fleet.flushed() or fleet.engine is not engine:
+        return False
+    newer = dict(feed.take(reader))
+    await _write_lines((value for key, value in zip(keys, values, strict=True) if key not in newer), write)
+    await _write_lines(newer.values(), write)
+    return True
+
+
+async def _follow(fleet: FleetRunner, engine: Engine, feed: Feed, reader: Reader, write: Write) -> None:
+    idle = True
+    while fleet.engine is engine:
+        await _write_lines((value for _, value in feed.take(reader)), write)
+        if idle:
+            await write(UP_TO_DATE)
+        with anyio.move_on_after(IDLE_SECONDS) as waiting:
+            await feed.wait(reader)
+        idle = waiting.cancelled_caught and reader.position == feed.end
 
 
 def _keep_recent(fleet: FleetRunner) -> deque[bytes]:
@@ -117,13 +124,15 @@ def _keep_recent(fleet: FleetRunner) -> deque[bytes]:
     return recent
 
 
-async def _lines(values: Iterable[bytes | None]) -> AsyncIterator[bytes]:
-    lines = bytearray()
+async def _write_lines(values: Iterable[bytes | None], write: Write) -> None:
+    lines: list[bytes] = []
+    size_bytes = 0
     for value in filter(None, values):
-        lines += value + b"\n"
-        if len(lines) >= WRITE_BYTES:
-            yield bytes(lines)
-            lines.clear()
+        lines.append(value)
+        size_bytes += len(value)
+        if size_bytes >= WRITE_BYTES:
+            await write(b"\n".join([*lines, b""]))
+            lines, size_bytes = [], 0
             await anyio.lowlevel.checkpoint()
     if lines:
-        yield bytes(lines)
+        await write(b"\n".join([*lines, b""]))

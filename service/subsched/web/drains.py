@@ -8,7 +8,7 @@ from subsched.web.fleets import fleet_named, leading_engine
 from subsched.web.paging import in_turns
 from subsched.web.queries import Draining
 
-COUNTED_PER_TURN = 1000
+COUNTED_PER_TURN = 200
 
 
 class Drains:

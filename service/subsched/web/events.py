@@ -8,11 +8,13 @@ from subsched.model.decode import decode_record
 from subsched.model.errors import InvalidInput
 from subsched.runtime.ports import Message, Topic
 from subsched.runtime.service import Service
+from subsched.web import audit
 from subsched.web.fleets import fleet_named
 from subsched.web.paging import OBJECTS_PER_TURN, in_turns
 from subsched.web.queries import Posting
 
 WAIT_SECONDS = 30.0
+MAX_LOGGED_KEYS = 10
 
 
 class Events:
@@ -20,12 +22,15 @@ class Events:
         self._service = service
         self._embedded = embedded
 
-    async def post_events(self, query: Posting, body: EventBatch) -> Receipt:
-        """Send events to an embedded service. One that is refused does not hold back the others."""
+    def check_taken(self) -> None:
         if not self._embedded:
             raise HTTPException(409, "this service reads its events from Kafka: send them there")
+
+    async def post_events(self, query: Posting, body: EventBatch) -> Receipt:
+        """Send events to an embedded service. One that is refused does not hold back the others."""
         fleet = fleet_named(self._service, query.fleet)
         messages: list[Message] = []
+        first_keys: list[str] = []
         receipt = Receipt(accepted=0, skipped=0, refused=[])
         async for documents in in_turns(enumerate(body.events), OBJECTS_PER_TURN):
             for index, document in documents:
@@ -35,10 +40,12 @@ class Events:
                     receipt.refused.append(Refusal(index, str(error)))
                     continue
                 messages += (Message(event.key.encode(), event.source) for event in events)
+                first_keys += (event.key for event in events[: MAX_LOGGED_KEYS - len(first_keys)])
                 receipt.skipped += not events
         receipt.accepted = len(messages)
         async with fleet.log.producer() as producer:
             await producer.send(messages)
+        audit.note(fleet=fleet.name, accepted=receipt.accepted, refused=len(receipt.refused), keys=first_keys)
         if query.wait:
             with anyio.move_on_after(WAIT_SECONDS) as waiting:
                 await fleet.committed(await fleet.log.end_offsets(Topic.EVENTS))

@@ -12,6 +12,11 @@ from subsched.web.replies import JSON
 
 Document = dict[str, Any]
 
+SECURITY_SCHEMES = {
+    "token": {"type": "http", "scheme": "bearer", "description": "Allows everything."},
+    "readOnlyToken": {"type": "http", "scheme": "bearer", "description": "Allows what changes nothing."},
+}
+
 
 def openapi(operations: Sequence[Operation]) -> Document:
     kinds = [Problem, *(each.result for each in operations)]
@@ -24,8 +29,8 @@ def openapi(operations: Sequence[Operation]) -> Document:
         "paths": {
             API_PREFIX + each.path: {each.method.lower(): _described(each, reference_by_kind)} for each in operations
         },
-        "components": {"schemas": schemas, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
-        "security": [{"token": []}, {}],
+        "components": {"schemas": schemas, "securitySchemes": SECURITY_SCHEMES},
+        "security": [{"token": []}, {"readOnlyToken": []}, {}],
     }
 
 
@@ -33,15 +38,19 @@ def _described(operation: Operation, reference_by_kind: dict[type, Document]) ->
     def content(kind: type, media_type: str = JSON) -> Document:
         return {"content": {media_type: {"schema": reference_by_kind[kind]}}}
 
-    described = {
+    described: Document = {
         "operationId": operation.handler.__name__,
         "summary": operation.summary,
         "parameters": _parameters(operation),
         "responses": {
             "200": {"description": "Done.", **content(operation.result, operation.media_type)},
+            "401": {"description": "The token is missing, wrong or withdrawn.", **content(Problem)},
             "default": {"description": "Refused.", **content(Problem)},
         },
     }
+    if operation.changes:
+        described["security"] = [{"token": []}, {}]
+        described["responses"]["403"] = {"description": "Not allowed, as with a read-only token.", **content(Problem)}
     if "body" in operation.inputs:
         described["requestBody"] = {"required": True, **content(operation.inputs["body"])}
     return described

@@ -2,19 +2,21 @@
 
 import inspect
 from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, get_type_hints
 
 import msgspec
-from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from subsched.model.api import API_PREFIX, MAX_BODY_BYTES
+from subsched.model.api import API_PREFIX
 from subsched.model.errors import InvalidInput
+from subsched.web.bodies import decode_body, read_body
 from subsched.web.replies import JSON, reply
+from subsched.web.slots import Slots
 
 
 @dataclass
@@ -25,6 +27,9 @@ class Operation:
     handler: Callable[..., Awaitable[object]]
     result: type
     media_type: str = JSON
+    changes: bool = False
+    slots: Slots | None = None  # one is held while it runs; with a body, only if that is large
+    precheck: Callable[[], None] = lambda: None  # refuses before a body has cost anything
 
     @cached_property
     def inputs(self) -> dict[str, Any]:
@@ -46,9 +51,20 @@ class Operation:
         arguments = {}
         if "query" in self.inputs:
             arguments["query"] = _read_query(request, self.inputs["query"])
-        if "body" in self.inputs:
-            arguments["body"] = await _read_body(request, self.inputs["body"])
-        result = await self.handler(**arguments)
+        async with AsyncExitStack() as holding:
+
+            async def take_slot() -> None:
+                if self.slots:
+                    await holding.enter_async_context(self.slots.held())
+
+            if "body" in self.inputs:
+                self.precheck()
+                body = await read_body(request, take_slot)
+                self.precheck()
+                arguments["body"] = decode_body(body, self.inputs["body"])
+            else:
+                await take_slot()
+            result = await self.handler(**arguments)
         return result if isinstance(result, Response) else reply(result)
 
 
@@ -58,22 +74,3 @@ def _read_query(request: Request, kind: type) -> object:
         return msgspec.convert(given | request.path_params, kind, strict=False)
     except msgspec.ValidationError as error:
         raise InvalidInput(f"query: {error}") from error
-
-
-async def _read_body(request: Request, kind: type) -> object:
-    # No form can send this type, so it stops other sites' pages even in a browser that names no Origin.
-    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != JSON:
-        raise HTTPException(415, f"the body must be sent with Content-Type: {JSON}")
-    body = bytearray()
-    try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MAX_BODY_BYTES:
-                raise HTTPException(413, f"the body is over the limit of {MAX_BODY_BYTES >> 20} MiB")
-        return msgspec.json.decode(body, type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise InvalidInput(f"body: {error}") from error
-    except RecursionError as error:
-        raise InvalidInput("body: is nested too deeply") from error
-    except ClientDisconnect as error:
-        raise InvalidInput("body: ended early") from error

@@ -5,18 +5,19 @@ from itertools import islice
 from typing import TypeVar
 
 import anyio.lowlevel
+import msgspec
 
 from subsched.model.api import Page
 
 Item = TypeVar("Item")
 
-KEYS_PER_TURN = 10_000
-OBJECTS_PER_TURN = 100
+KEYS_PER_TURN = 500
+OBJECTS_PER_TURN = 10
 MAX_PAGE_BYTES = 4 << 20
 
 
 async def in_turns(items: Iterable[Item], per_turn: int) -> AsyncIterator[list[Item]]:
-    """Other tasks run between the chunks, so `items` must be a copy of whatever they change."""
+    """Other tasks may run between the chunks, so `items` must be a copy of whatever they change."""
     rest = iter(items)
     while chunk := list(islice(rest, per_turn)):
         yield chunk
@@ -33,21 +34,22 @@ async def first_keys(
         found = matching(chunk)
         total += len(found)
         highest = lowest[limit] if len(lowest) > limit else None
-        lowest += [key for key in found if after < key and (highest is None or key < highest)]
-        lowest.sort()
-        del lowest[limit + 1 :]
+        if lower := [key for key in found if after < key and (highest is None or key < highest)]:
+            lowest += lower
+            lowest.sort()
+            del lowest[limit + 1 :]
     return Page(lowest[:limit], total, lowest[limit - 1] if len(lowest) > limit else None)
 
 
-async def reported(keys: Page[str], report: Callable[[str], Item | None], size: Callable[[str], int]) -> Page[Item]:
-    """A report for each key that still exists. The page ends early where they are large."""
-    items: list[Item] = []
+async def reported(keys: Page[str], report: Callable[[str], object | None]) -> Page[msgspec.Raw]:
+    """A report for each key that still exists, encoded as it is made. The page ends early where they are large."""
+    items: list[msgspec.Raw] = []
     page_bytes = 0
     async for chunk in in_turns(keys.items, OBJECTS_PER_TURN):
         for key in chunk:
             if (item := report(key)) is not None:
-                items.append(item)
-                page_bytes += size(key)
+                items.append(msgspec.Raw(msgspec.json.encode(item)))
+                page_bytes += len(items[-1])
             if page_bytes > MAX_PAGE_BYTES and key != keys.items[-1]:
                 return Page(items, keys.total, key)
     return Page(items, keys.total, keys.next)

@@ -34,7 +34,7 @@ class Reading:
     def __init__(self, service: Service) -> None:
         self._service = service
 
-    async def list_subscriptions(self, query: SubscriptionListing) -> Page[SubscriptionReport]:
+    async def list_subscriptions(self, query: SubscriptionListing) -> Page[msgspec.Raw]:
         """List subscriptions and tasks."""
         engine = self._leading(query) if query.queue else self._warm(query)
         keys = engine.queue.keys(query.queue) if query.queue else listings.subscription_keys(engine)
@@ -53,11 +53,8 @@ class Reading:
                 ]
             return keys
 
-        return await reported(
-            await first_keys(keys, matching, query.after, query.limit),
-            lambda key: listings.subscription_report(engine, key),
-            size=lambda key: len(decisions.get(key, b"")),
-        )
+        page = await first_keys(keys, matching, query.after, query.limit)
+        return await reported(page, lambda key: listings.subscription_report(engine, key))
 
     async def get_subscription(self, query: NamedSubscription) -> SubscriptionReport:
         """Show one subscription with its last decision."""
@@ -69,12 +66,12 @@ class Reading:
         key = f"{_subscription(engine, query).kind}/{query.qualified}"
         return _found(explain(engine, key, limit=query.limit), "subscription", query)
 
-    async def list_clusters(self, query: Listing) -> Page[ClusterReport]:
+    async def list_clusters(self, query: Listing) -> Page[msgspec.Raw]:
         """List clusters."""
         engine = self._warm(query)
         names = [name for name in listings.cluster_names(engine) if _matches(name, query)]
         page = await first_keys(names, list, query.after, query.limit)
-        return await reported(page, lambda name: listings.cluster_report(engine, name), size=len)
+        return await reported(page, lambda name: listings.cluster_report(engine, name))
 
     async def get_cluster(self, query: Named) -> ClusterReport:
         """Show one cluster."""

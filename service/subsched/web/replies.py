@@ -8,20 +8,27 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from subsched.model.api import Problem
+from subsched.web import audit
 
 JSON = "application/json"
 JSON_LINES = "application/x-ndjson"
+MAX_LOGGED_CHARACTERS = 300  # a cause may quote the body
 
 
 def reply(body: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
     return Response(msgspec.json.encode(body), status, headers, JSON)
 
 
+def problem(status: int, cause: str, headers: Mapping[str, str] | None = None) -> Response:
+    audit.note(cause=cause[:MAX_LOGGED_CHARACTERS])
+    return reply(Problem(cause), status, headers)
+
+
 async def refusal(_: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        return reply(Problem(error.detail), error.status_code, error.headers)
-    return reply(Problem(str(error)), 400)
+        return problem(error.status_code, error.detail, error.headers)
+    return problem(400, str(error))
 
 
 async def own_fault(_: Request, __: Exception) -> Response:
-    return reply(Problem("the service failed on this request; its log has the cause"), 500)
+    return problem(500, "the service failed on this request; its log has the cause")

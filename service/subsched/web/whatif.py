@@ -29,11 +29,14 @@ class WhatIfs:
         self._config = config
         self._running = False
 
+    def check_free(self) -> None:
+        if self._running:
+            raise HTTPException(429, "another what-if is running: try again when it has ended", {"retry-after": "2"})
+
     async def what_if(self, query: InFleet, body: WhatIfRequest) -> Response:
         """Try events or a drain on a copy of the fleet, and give the difference. Nothing is published."""
         engine = leading_engine(fleet_named(self._service, query.fleet))
-        if self._running:
-            raise HTTPException(429, "another what-if is running: try again when it has ended", {"retry-after": "2"})
+        self.check_free()
         question = (self._config, engine.snapshot(), time.time(), list(map(bytes, body.events)), body.drain)
         self._running = True
         try:
