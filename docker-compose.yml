@@ -16,6 +16,7 @@ x-scheduler-environment: &scheduler-environment
   SUBSCHED_REDIS: redis://redis:6379
   SUBSCHED_FLEET: ${SUBSCHED_FLEET:-default}
   SUBSCHED_TOKEN: ${SUBSCHED_TOKEN:-}  # without one, only health and metrics are served
+  SUBSCHED_READ_ONLY_TOKEN: ${SUBSCHED_READ_ONLY_TOKEN:-}
 
 services:
   kafka:

@@ -47,9 +47,8 @@ spec:
             - name: SUBSCHED_INSTANCE
               valueFrom:
                 fieldRef: {fieldPath: metadata.name}
-            - name: SUBSCHED_TOKEN
-              valueFrom:
-                secretKeyRef: {name: subsched, key: token}
+            - {name: SUBSCHED_TOKEN_FILE, value: /run/subsched/token}
+            # - {name: SUBSCHED_READ_ONLY_TOKEN_FILE, value: /run/subsched/read-only-token}
           ports:
             - {name: http, containerPort: 8080}
           startupProbe:  # the first start on a new kind of processor compiles the kernels
@@ -71,9 +70,12 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: config, mountPath: /etc/subsched, readOnly: true}
+            - {name: tokens, mountPath: /run/subsched, readOnly: true}  # no subPath, or a rotation is not seen
       volumes:
         - name: config
           configMap: {name: subsched}
+        - name: tokens
+          secret: {secretName: subsched}
 ---
 apiVersion: v1
 kind: Service

@@ -8,6 +8,7 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 from subsched.runtime.memory import MemoryBroker
+from subsched.web.tokens import Tokens
 from tests.scenario import cordon
 from tests.web.world import cluster, running, subscription
 
@@ -100,8 +101,9 @@ async def test_a_large_fleet_is_paged_searched_and_mapped(browser, world):
         assert await page.locator("*").count() < 1000
 
 
-async def test_the_dashboard_asks_for_the_token_and_then_works(browser):
-    async with running(token="s3cret") as world, visiting(browser, world) as page:
+async def test_the_dashboard_asks_for_a_token_and_works_with_the_read_only_one(browser):
+    tokens = Tokens({"SUBSCHED_TOKEN": "writer", "SUBSCHED_READ_ONLY_TOKEN": "s3cret"})
+    async with running(token="writer", tokens=tokens) as world, visiting(browser, world) as page:
         await world.apply(cluster("a"), subscription("shop/web"))
 
         await page.get_by_label("Token").fill("wrong")

@@ -4,7 +4,6 @@ from contextlib import asynccontextmanager
 import anyio
 import pytest
 
-from subsched.web import decisions
 from tests.scenario import deleted
 from tests.web.world import cluster, subscription, until
 
@@ -53,22 +52,14 @@ async def test_a_stream_that_begins_under_traffic_has_no_gap_or_repeat(world):
     assert [revision for _, revision, _ in seen] == list(range(seen[0][1], seen[-1][1] + 1))
 
 
-async def test_a_reader_that_leaves_is_forgotten(world):
-    listeners = list(world.fleet.decision_listeners)
+async def test_a_reader_that_leaves_is_forgotten_with_its_backlog(world):
+    feed = world.app.decisions.feed_by_fleet["default"]
     async with following(world) as lines:
         assert await anext(lines) is UP_TO_DATE
-        assert world.fleet.decision_listeners != listeners
+        await world.apply(cluster("a"), subscription("shop/one"))
+        assert feed.size_bytes
 
-    await until(lambda: world.fleet.decision_listeners == listeners)
-
-
-async def test_a_reader_that_falls_behind_is_cut_off_and_holds_up_nothing(world, monkeypatch):
-    monkeypatch.setattr(decisions, "MAX_BACKLOG_BYTES", 100)
-    stream = (await world.app.decisions.follow_decisions(decisions.Following())).body_iterator
-    assert await anext(stream) == b"\n"
-
-    await world.apply(cluster("a"), subscription("shop/one"))
+    await until(lambda: not feed.readers)
     await world.apply(subscription("shop/two"))
-
-    assert [lines async for lines in stream] == []
+    assert feed.size_bytes == 0
     assert [each["subscription"] for each in (await world.get("decisions/recent"))["items"]] == ["shop/two", "shop/one"]

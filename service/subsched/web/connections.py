@@ -73,6 +73,7 @@ class _Connection(H11Protocol):
         self.active_at = time.monotonic()
         self._all = connections
         self._unsent_bytes = 0
+        self._is_discarding = False
         self._resuming: asyncio.Task[None] | None = None
 
     @property
@@ -83,7 +84,7 @@ class _Connection(H11Protocol):
         unsent_bytes = self.transport.get_write_buffer_size()
         if unsent_bytes != self._unsent_bytes or (self.has_request and not unsent_bytes):
             self._unsent_bytes, self.active_at = unsent_bytes, time.monotonic()
-        return time.monotonic() - self.active_at > (STALLED_SECONDS if unsent_bytes else IDLE_SECONDS)
+        return time.monotonic() - self.active_at > (STALLED_SECONDS if unsent_bytes or self._is_discarding else IDLE_SECONDS)
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -98,7 +99,8 @@ class _Connection(H11Protocol):
         super().data_received(data)
         self._all.pacer.charge(time.perf_counter() - started)
         # The rest of a refused body is read and thrown away, so that its sender gets to see the answer.
-        if self.cycle is not None and not self.has_request and not self._resuming:
+        self._is_discarding = self.cycle is not None and not self.has_request
+        if self._is_discarding and not self._resuming:
             self.flow.pause_reading()
             self._resuming = asyncio.create_task(self._resume_in_turn())
 

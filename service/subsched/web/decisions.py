@@ -68,6 +68,7 @@ class Decisions:
         """It ends with the engine that it began on: what a new one reads while it loads is told to nobody."""
 
         async def write(lines: bytes) -> None:
+            await anyio.lowlevel.checkpoint_if_cancelled()  # one that is cut off must not hear that it is up to date
             await send({"type": "http.response.body", "body": lines, "more_body": True})
 
         async def end_on_disconnect() -> None:

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
-import anyio.lowlevel
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response
@@ -100,7 +99,7 @@ def guarded(app: ASGIApp, access: Access) -> ASGIApp:
                 audit.note(status=message["status"])
             elif message.get("more_body") and caller.has_token and not access.identify(request).has_token:
                 stream.cancel()
-                await anyio.lowlevel.checkpoint()
+                await anyio.sleep_forever()
             await send(message)
 
         with audit.audited(request, caller) if access.is_change(request) else nullcontext():
