@@ -84,7 +84,9 @@ class _Connection(H11Protocol):
         unsent_bytes = self.transport.get_write_buffer_size()
         if unsent_bytes != self._unsent_bytes or (self.has_request and not unsent_bytes):
             self._unsent_bytes, self.active_at = unsent_bytes, time.monotonic()
-        return time.monotonic() - self.active_at > (STALLED_SECONDS if unsent_bytes or self._is_discarding else IDLE_SECONDS)
+        return time.monotonic() - self.active_at > (
+            STALLED_SECONDS if unsent_bytes or self._is_discarding else IDLE_SECONDS
+        )
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)

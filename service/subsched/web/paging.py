@@ -29,15 +29,16 @@ async def first_keys(
 ) -> Page[str]:
     """The lowest matching keys past `after`. No index is kept for this: it would cost every decision some time."""
     lowest: list[str] = []
+    highest: str | None = None  # that can still be on the page, or be the first after it
     total = 0
     async for chunk in in_turns(keys, KEYS_PER_TURN):
         found = matching(chunk)
         total += len(found)
-        highest = lowest[limit] if len(lowest) > limit else None
-        if lower := [key for key in found if after < key and (highest is None or key < highest)]:
-            lowest += lower
-            lowest.sort()
-            del lowest[limit + 1 :]
+        lowest += [key for key in found if after < key and (highest is None or key < highest)]
+        if len(lowest) > limit + min(limit, KEYS_PER_TURN):
+            lowest = sorted(lowest)[: limit + 1]
+            highest = lowest[limit]
+    lowest.sort()
     return Page(lowest[:limit], total, lowest[limit - 1] if len(lowest) > limit else None)
 
 

@@ -21,6 +21,7 @@ from subsched.web.replies import JSON
 
 DEADLINE_SECONDS = 60.0
 BYTES_PER_TURN = 1 << 20
+NICENESS = 5  # where cores are short, the scheduler goes first
 
 
 class WhatIfs:
@@ -54,10 +55,14 @@ async def _ask_worker(question: object) -> Response:
     async with anyio.create_task_group() as tasks:
         with open(reading, "rb") as source:  # closing it ends the thread, if the worker has not read everything
             tasks.start_soon(anyio.to_thread.run_sync, _hand_over, question, os.fdopen(writing, "wb", BYTES_PER_TURN))
-            worker = await anyio.run_process(command, stdin=source, stderr=None, check=False, start_new_session=True)
+            async with await anyio.open_process(command, stdin=source, stderr=None, start_new_session=True) as worker:
+                with suppress(OSError):  # from here, since its imports alone take a second
+                    os.setpriority(os.PRIO_PROCESS, worker.pid, os.nice(0) + NICENESS)
+                assert worker.stdout
+                answer = b"".join([chunk async for chunk in worker.stdout])
     if worker.returncode not in (0, whatif_worker.REFUSED):
         raise HTTPException(500, f"the what-if's worker process failed, with exit status {worker.returncode}")
-    return Response(worker.stdout, 400 if worker.returncode else 200, media_type=JSON)
+    return Response(answer, 400 if worker.returncode else 200, media_type=JSON)
 
 
 def _hand_over(question: object, pipe: BinaryIO) -> None:

@@ -1,6 +1,5 @@
 """The process that works out one what-if. It reads the arguments of `_answer`, and writes the reply's JSON."""
 
-import os
 import pickle
 import sys
 from collections.abc import Iterator
@@ -17,7 +16,6 @@ from subsched.model.errors import InvalidInput
 from subsched.model.objects import Event
 
 REFUSED = 3
-NICENESS = 5  # where cores are short, the scheduler goes first
 
 
 def _events(documents: list[bytes]) -> Iterator[Event]:
@@ -36,7 +34,6 @@ def _answer(config: Config, snapshot: Snapshot, now: float, documents: list[byte
 
 
 if __name__ == "__main__":
-    os.nice(NICENESS)
     with redirect_stdout(sys.stderr):  # a plugin may print
         answer = _answer(*pickle.load(sys.stdin.buffer))
     with open(sys.stdout.fileno(), "wb", closefd=False) as output:
