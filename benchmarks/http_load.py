@@ -17,12 +17,13 @@ from chaos.waiting import Failure
 from subsched.model.api import API_PREFIX, MAX_BODY_BYTES, MAX_PAGE_ITEMS
 
 WARM_UP_EVENTS = 60_000  # for the broker, as in `latency`; they are also what the readers find
-QUIET_EVENTS = 15_000  # before the load, and again after it
+QUIET_EVENTS = 30_000
 LOADED_EVENTS_PER_ROUND = 30_000
 READERS = 200
 PROMPT_STREAMS, SLOW_STREAMS, STALLED_STREAMS = 10, 10, 10
 POSTERS = 8
 MAX_SLOWDOWN = 2
+MAX_QUIET_MILLIS = 500
 MAX_ADDED_MIB = 256
 SAMPLE_SECONDS = 1.0
 MIB = 1 << 20
@@ -31,7 +32,7 @@ MIB = 1 << 20
 def http_load(lab: Lab) -> Iterator[Figure]:
     """decisions at 1,000 events/s beside 200 HTTP readers, slow and stalled streams, and bodies at the limit"""
     warm_up, quiet, loaded = map(lab.scaled, (WARM_UP_EVENTS, QUIET_EVENTS, LOADED_EVENTS_PER_ROUND * lab.rounds))
-    workload = mixed(warm_up + 2 * quiet + loaded)
+    workload = mixed(warm_up + quiet + loaded)
     records = iter(workload.subscriptions)
     with lab.deployment() as deployment:
 
@@ -42,7 +43,9 @@ def http_load(lab: Lab) -> Iterator[Figure]:
         deployment.fill(Workload(workload.fleet, []))
         empty_bytes = metric(deployment.leader, RESIDENT)
         decide(warm_up)
-        before = decide(quiet)
+        calm = decide(quiet)
+        if (quiet_p99 := percentile(99, [calm])) > MAX_QUIET_MILLIS:
+            raise Failure(f"the p99 is {quiet_p99:,.0f} ms with no load: the machine is too busy for a comparison")
         quiet_bytes = metric(deployment.leader, RESIDENT)
         with pressing(_crowd(deployment, workload)) as tally, ThreadPoolExecutor(1) as pool:
             done = Event()
@@ -51,12 +54,11 @@ def http_load(lab: Lab) -> Iterator[Figure]:
                 pressed = decide(loaded)
             finally:
                 done.set()
-        after = decide(quiet)
     _check_served(tally)
-    quiet_p99, loaded_p99 = percentile(99, [before, after]), percentile(99, [pressed])
+    loaded_p99 = percentile(99, [pressed])
     detail = (
         f"{loaded_p99:.1f} ms, and {quiet_p99:.1f} ms when quiet; "
-        f"medians {percentile(50, [pressed]):.1f} and {percentile(50, [before, after]):.1f} ms; "
+        f"medians {percentile(50, [pressed]):.1f} and {percentile(50, [calm]):.1f} ms; "
         f"{_served(tally, loaded / EVENTS_PER_SECOND)}"
     )
     yield Figure("p99 of decisions under HTTP load", loaded_p99 / quiet_p99, "x quiet", "at most", MAX_SLOWDOWN, detail)
@@ -107,8 +109,8 @@ def _peak_bytes(deployment: Deployment, done: Event) -> float:
 
 def _check_served(tally: Tally) -> None:
     """Decisions would also be quick beside an API that served nobody."""
-    if len(tally.read_seconds) < 2 or not tally.prompt_bytes:
-        raise Failure("the API answered no reader, or streamed nothing")
+    if len(tally.read_seconds) < 2 or not tally.prompt_bytes or not tally.posts_by_status:
+        raise Failure("the API left all readers, all streams or all posts without an answer")
     if tally.prompt_streams_ended:
         raise Failure(f"{tally.prompt_streams_ended} streams were ended although their readers kept up")
     if tally.reads_by_status[500] or tally.posts_by_status[500]:

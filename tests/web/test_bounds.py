@@ -115,14 +115,14 @@ async def test_past_the_bound_on_unsent_bytes_the_longest_blocked_is_dropped(mon
         assert len(received) > 2 << 20
 
 
-async def test_at_the_bounds_on_requests_and_connections_the_probes_are_answered(monkeypatch):
+async def test_at_the_bounds_on_requests_and_connections_probes_and_scrapes_are_answered(monkeypatch):
     monkeypatch.setattr(connections, "MAX_CONNECTIONS", 8)
     async with with_clients() as (world, connect):
         streams = [await following(connect) for _ in range(6)]
         idle = [await connect() for _ in range(3)]
 
         assert await idle[0].rest() == b""
-        assert (await world.http.get("/readyz")).status_code == 200
+        assert [(await world.http.get(path)).status_code for path in ("/readyz", "/metrics")] == [200, 200]
         refused = await world.http.get("/api/v1/status")
         assert (refused.status_code, refused.headers["retry-after"]) == (503, "2")
         assert len(feed_of(world).readers) == 6

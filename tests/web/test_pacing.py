@@ -7,9 +7,10 @@ import anyio
 import anyio.lowlevel
 import pytest
 
+from subsched.runtime.memory import MemoryBroker
 from subsched.web import pacing
 from subsched.web.pacing import ROUND_SECONDS, Pacer
-from tests.web.world import cluster
+from tests.web.world import cluster, running, until
 
 pytestmark = pytest.mark.anyio
 STEP_SECONDS = 0.0004
@@ -105,20 +106,40 @@ async def test_errors_and_cancellations_reach_the_request_and_the_rest_go_on(ben
         raise LookupError
 
     scopes = []
-    running = [asyncio.ensure_future(bench.serve(endless())) for _ in range(10)]
+    requests = [asyncio.ensure_future(bench.serve(endless())) for _ in range(10)]
     await bench.serve(bench.work("other", 50))
     for scope in scopes:
         scope.cancel()
 
-    assert [type(error) for error in await asyncio.gather(*running, return_exceptions=True)] == [LookupError] * 10
+    assert [type(error) for error in await asyncio.gather(*requests, return_exceptions=True)] == [LookupError] * 10
     await bench.serve(bench.work("last"))
     assert bench.steps[-1] == "last"
 
 
-async def test_scheduling_has_work_while_its_counters_move(world, monkeypatch):
-    assert not world.app.activity.is_busy()
+async def test_a_leader_has_work_while_its_counters_move_and_a_standby_has_none(monkeypatch):
     monkeypatch.setattr(pacing, "BUSY_SECONDS", 3600)
-    await world.apply(cluster("a"))
-    assert world.app.activity.is_busy()
-    monkeypatch.setattr(pacing, "BUSY_SECONDS", 0)
-    assert not world.app.activity.is_busy()
+    broker = MemoryBroker()
+    async with running(broker) as leader, running(broker, role="standby") as standby:
+        assert not leader.app.activity.is_busy()
+        await leader.apply(cluster("a"))
+        await until(lambda: standby.fleet.counters.events)
+        assert (leader.app.activity.is_busy(), standby.app.activity.is_busy()) == (True, False)
+        monkeypatch.setattr(pacing, "BUSY_SECONDS", 0)
+        assert not leader.app.activity.is_busy()
+
+
+async def test_the_servers_requests_go_through_the_pacer_and_probes_through_their_own(world, monkeypatch):
+    async def turn(pacer, lane):
+        pacers.append(pacer)
+        await original(pacer, lane)
+
+    async def pacer_of(path):
+        pacers.clear()
+        await world.http.get(path)
+        return pacers[0]
+
+    pacers, original = [], Pacer.turn
+    monkeypatch.setattr(Pacer, "turn", turn)
+    api = await pacer_of("/api/v1/status")
+
+    assert [await pacer_of(path) is api for path in ("/metrics", "/", "/healthz")] == [True, True, False]

@@ -26,7 +26,8 @@ DASHBOARD = Path(__file__).with_name("dashboard")
 PAGE = DASHBOARD / "index.html"
 STATIC_PREFIX = "/static"
 PROBE_PATHS = ("/healthz", "/readyz")
-OPEN_PATHS = (*PROBE_PATHS, "/metrics")
+METRICS_PATH = "/metrics"
+OPEN_PATHS = (*PROBE_PATHS, METRICS_PATH)
 READING_METHODS = ("GET", "HEAD", "OPTIONS")
 
 SAFETY_HEADERS = {

@@ -24,7 +24,7 @@ BUSY_SECONDS = 0.25  # since scheduling last did anything
 
 
 class Activity:
-    """Tells whether scheduling has work, from its counters."""
+    """Tells whether scheduling has work, from its counters. A standby has no decision to be late with."""
 
     def __init__(self, service: Service) -> None:
         self._fleets = service.fleets.values()
@@ -32,7 +32,8 @@ class Activity:
         self._changed_at = -math.inf
 
     def is_busy(self) -> bool:
-        count = sum(fleet.counters.events + fleet.counters.decisions for fleet in self._fleets)
+        led = (fleet.counters for fleet in self._fleets if fleet.status().role == "leader")
+        count = sum(counters.events + counters.decisions for counters in led)
         if count != self._count:
             self._count, self._changed_at = count, time.monotonic()
         return time.monotonic() - self._changed_at < BUSY_SECONDS

@@ -14,7 +14,7 @@ from subsched.runtime.settings import is_loopback
 from subsched.web.address import Address
 from subsched.web.app import App
 from subsched.web.connections import Connections, limit_buffers
-from subsched.web.guard import PROBE_PATHS, Access, guarded
+from subsched.web.guard import METRICS_PATH, PROBE_PATHS, Access, guarded
 from subsched.web.pacing import Pacer
 from subsched.web.replies import problem
 from subsched.web.tokens import Tokens
@@ -22,7 +22,8 @@ from subsched.web.tokens import Tokens
 SHUTDOWN_SECONDS = 1
 API_SHARE, API_REST_SECONDS = 0.2, 1.0  # of the loop while scheduling has work, and the longest rest
 PROBE_SHARE, PROBE_REST_SECONDS = 0.05, 0.01  # apart, so that a crowd cannot make the instance look dead
-OWN_LANES = ("/metrics", f"{API_PREFIX}/decisions")
+SPARE_SCRAPES = 4  # over the bound on requests: it is then that metrics are wanted
+OWN_LANES = (METRICS_PATH, f"{API_PREFIX}/decisions")
 
 log = structlog.get_logger()
 
@@ -82,8 +83,8 @@ def _admitting(app: App, access: Access, pacer: Pacer, probe_pacer: Pacer, max_r
     async def admit(scope: Scope, receive: Receive, send: Send) -> None:
         nonlocal under_way
         path = scope["path"]
-        if path in PROBE_PATHS or under_way >= max_requests:
-            is_probe = path in PROBE_PATHS
+        is_probe = path in PROBE_PATHS
+        if is_probe or under_way >= max_requests + SPARE_SCRAPES * (path == METRICS_PATH):
             await probe_pacer.run((serve if is_probe else serve_none)(scope, receive, send), is_probe)
             return
         under_way += 1

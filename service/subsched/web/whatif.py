@@ -5,6 +5,7 @@ import pickle
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import BinaryIO
 
 import anyio
@@ -56,13 +57,19 @@ async def _ask_worker(question: object) -> Response:
         with open(reading, "rb") as source:  # closing it ends the thread, if the worker has not read everything
             tasks.start_soon(anyio.to_thread.run_sync, _hand_over, question, os.fdopen(writing, "wb", BYTES_PER_TURN))
             async with await anyio.open_process(command, stdin=source, stderr=None, start_new_session=True) as worker:
-                with suppress(OSError):  # from here, since its imports alone take a second
-                    os.setpriority(os.PRIO_PROCESS, worker.pid, os.nice(0) + NICENESS)
+                _lower_priority(worker.pid)
                 assert worker.stdout
                 answer = b"".join([chunk async for chunk in worker.stdout])
     if worker.returncode not in (0, whatif_worker.REFUSED):
         raise HTTPException(500, f"the what-if's worker process failed, with exit status {worker.returncode}")
     return Response(answer, 400 if worker.returncode else 200, media_type=JSON)
+
+
+def _lower_priority(pid: int) -> None:
+    """From outside, since its imports alone take a second. Linux may weigh its session as a whole."""
+    with suppress(OSError):
+        os.setpriority(os.PRIO_PROCESS, pid, os.nice(0) + NICENESS)
+        Path(f"/proc/{pid}/autogroup").write_text(str(NICENESS))
 
 
 def _hand_over(question: object, pipe: BinaryIO) -> None:
