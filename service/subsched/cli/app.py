@@ -6,6 +6,7 @@ import typer
 
 from subsched.cli import changes, checkpoint, dead_letters, listing, maintenance, offline, questions, sources
 from subsched.cli.agent.command import agent
+from subsched.cli.backup import backup, restore
 from subsched.cli.demo import demo
 from subsched.cli.history import history
 from subsched.cli.output import say
@@ -54,6 +55,8 @@ for command in (
     maintenance.drain,
     maintenance.rebalance,
     agent,
+    backup,
+    restore,
 ):
     # Said outright, or the list of commands would cut each summary short.
     app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)

@@ -41,7 +41,7 @@ async def show(store: CheckpointStore) -> Summary:
 async def verify(store: CheckpointStore, log: Log, config: Config) -> list[str]:
     """Return what would keep the service from starting on this checkpoint."""
     try:
-        head, sections = await _load(store)
+        head, sections = await load(store)
         _check_restores(head, sections, config)
         await check_usable(head, log, await log.describe(), time.time())
     except (InvalidInput, CheckpointDamaged) as error:
@@ -51,7 +51,7 @@ async def verify(store: CheckpointStore, log: Log, config: Config) -> list[str]:
 
 
 async def export(store: CheckpointStore, out: BinaryIO) -> Summary:
-    head, sections = await _load(store)
+    head, sections = await load(store)
     summary = _summary(head, sections)
     out.write(msgspec.json.encode(summary) + b"\n")
     for section, entries in sections.items():
@@ -84,7 +84,7 @@ async def _head(store: CheckpointStore) -> Head:
     return head
 
 
-async def _load(store: CheckpointStore) -> tuple[Head, Sections]:
+async def load(store: CheckpointStore) -> tuple[Head, Sections]:
     for _ in range(MAX_LOAD_TRIES):
         head = await _head(store)
         check_format(head)
