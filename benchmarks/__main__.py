@@ -17,6 +17,7 @@ from confluent_kafka import KafkaException
 from rich.console import Console
 
 from benchmarks import (
+    backup,
     change,
     checkpoint,
     failover,
@@ -60,6 +61,7 @@ BENCHMARKS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
     "million": million.million,
     "checkpoint": checkpoint.checkpoint,
     "restart": checkpoint.restart,
+    "backup": backup.backup,
     "failover": failover.failover,
 }
 MIN_SCALE = 0.001
