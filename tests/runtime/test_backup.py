@@ -236,8 +236,35 @@ async def test_a_fleet_that_is_empty_or_has_lost_its_topics_is_not_backed_up():
     async with World() as world:
         world.set_store(checkpoint)
         await send(world, cluster("a", 4))
-        with pytest.raises(BackupError, match="have been lost"):
+        with pytest.raises(BackupError, match="a checkpoint of other topics has placements"):
             await backed_up(world, redis=True)
+
+
+async def test_a_fleet_whose_events_topic_was_made_anew_is_not_backed_up():
+    async with World() as world:
+        leader = world.start()
+        await send(world, cluster("a", 4), subscription("web", 1))
+        await stop(leader)
+        decisions = world.log.topics[Topic.DECISIONS]
+    async with World() as world:
+        world.log.topics[Topic.DECISIONS] = decisions
+        with pytest.raises(BackupError, match="nothing of Subscription/default/web"):
+            await backed_up(world)
+
+
+async def test_the_newest_version_wins_once_partitions_were_added():
+    async with World(partitions=2) as world:
+
+        def write(partition, *messages):
+            topics, partitions = world.log.topics, world.log.topics[Topic.EVENTS]
+            topics[Topic.EVENTS] = [partitions[partition]]
+            world.log.append(Topic.EVENTS, messages)
+            topics[Topic.EVENTS] = partitions
+
+        write(1, cluster("a", 1), cluster("gone", 1))
+        await asyncio.sleep(1)
+        write(0, cluster("a", 2), deletion(cluster("gone", 1)))
+        assert (await backed_up(world)).sections[Section.OBJECTS] == {"ManagedCluster/fleet/a": cluster("a", 2).value}
 
 
 def scripted(ends, written):

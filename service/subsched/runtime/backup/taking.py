@@ -20,22 +20,33 @@ from subsched.model.objects import Event, KnownCapacity, Rebalance, Rejection
 from subsched.runtime import checkpoint_tools
 from subsched.runtime.backup.file import Backup, BackupError, Section
 from subsched.runtime.backup.reading import OpenLog, read_to, settled_ends
+from subsched.runtime.context import FleetContext
+from subsched.runtime.losses import (
+    EventsLost,
+    check_rebuild,
+    own_offsets,
+    resume_offsets,
+    stop_for_lost_topic,
+    stop_unless_accepted,
+    vouches_for_events,
+)
 from subsched.runtime.ports import (
     CheckpointConflict,
     CheckpointDamaged,
     CheckpointStore,
-    Head,
-    LogInfo,
     Offsets,
     Record,
     StoreError,
     Topic,
     covers,
 )
-from subsched.runtime.recovery import NOTES, STATE_SECTIONS, Owed, check_usable, find_gaps, restore_entries
+from subsched.runtime.recovery import check_usable
+from subsched.runtime.replica import NOTES, STATE_SECTIONS, Owed, Replica, make_replica, restore_entries
 
 MIN_ROUNDS = 2  # what compaction removes during the long first one has a successor, which the next finds
 MAX_ROUNDS = 10
+
+Warn = Callable[[str], None]
 
 
 async def take_backup(
@@ -43,83 +54,79 @@ async def take_backup(
     log: OpenLog,
     store: CheckpointStore | None,
     config: Config,
-    warn: Callable[[str], None],
+    warn: Warn,
     *,
     accept_gap: bool = False,
     clock: Callable[[], float] = time.time,
 ) -> Backup:
-    info = await log.describe()
-    copy = Copy(log, config, clock, warn)
-    if store:
-        try:
-            await copy.load(store, info)
-        except (InvalidInput, StoreError, CheckpointDamaged, CheckpointConflict) as error:
-            warn(f"the checkpoint is not used, so the topics are read from their start: {error}")
-            copy = Copy(log, config, clock, warn, copy.had_decisions)
-    (copy.events, copy.decisions), gaps = await find_gaps(log, copy.head)
-    if gaps and not accept_gap:
-        raise BackupError(
-            f"{', '.join(gaps)} were deleted; give --redis for a checkpoint that covers them, "
-            "or pass --accept-gap to back up what is left"
-        )
-    if gaps:
-        warn(f"the backup lacks {', '.join(gaps)}")
-    answered = await copy.catch_up()
-    if (await log.describe()).identity != info.identity:
-        raise BackupError("the topics were replaced while they were being read")
-    # A backup that is taken on a schedule must not replace the one from before the loss.
-    if copy.had_decisions and not copy.engine.decisions:
-        raise BackupError("the topics hold no decision, and a checkpoint of other topics does: they have been lost")
-    backup = Backup(fleet, clock(), copy.finish(answered))
-    if not any(backup.sections.values()):
+    context = FleetContext(fleet, log, store, config, clock, accept_gap)
+    try:
+        sections = await _copy_fleet(context, log, warn)
+    except EventsLost as error:
+        raise BackupError(str(error)) from None
+    if not any(sections.values()):
         raise BackupError(f"the fleet {fleet} is empty, so there is nothing to back up")
-    return backup
+    return Backup(fleet, clock(), sections)
+
+
+async def _copy_fleet(context: FleetContext, log: OpenLog, warn: Warn) -> dict[Section, dict[str, bytes]]:
+    """It stops where the service would: a backup on a schedule must not replace the one from before a loss."""
+    info, committed = await log.describe(), await log.committed()
+    copy, had_decisions = None, False
+    try:
+        if context.store:
+            head, sections = await checkpoint_tools.load(context.store)
+            had_decisions = head.log != info.identity and DECISIONS in sections
+            await check_usable(head, log, info, context.clock())
+            engine, owed = _engine(context), Owed()
+            for section in STATE_SECTIONS:
+                restore_entries(engine, owed, section, sections.pop(section, {}))
+            replica = make_replica(context, engine, info, await resume_offsets(context, head), head.time, owed)
+            copy = Copy(log, replica, sections.get(NOTES, {}), warn)
+    except (InvalidInput, StoreError, CheckpointDamaged, CheckpointConflict) as error:
+        warn(f"the checkpoint is not used, so the topics are read from their start: {error}")
+    may_lack_events = copy is None and not vouches_for_events(committed, info)
+    if copy is None:
+        await check_rebuild(context, info, committed)
+        offsets = await resume_offsets(context, None)
+        copy = Copy(log, make_replica(context, _engine(context), info, offsets, context.clock(), Owed()), {}, warn)
+    copied = copy.finish(await copy.catch_up())
+    if await log.identity() != info.identity:
+        raise BackupError("the topics were replaced while they were being read")
+    if had_decisions and not copied[Section.DECISIONS]:
+        stop_unless_accepted(context, "the decisions topic is empty, and a checkpoint of other topics has placements")
+    if may_lack_events and (orphans := copy.engine.orphans()):
+        stop_for_lost_topic(context, Topic.EVENTS, f"has no committed offsets and nothing of {orphans[0]}")
+    return copied
+
+
+def _engine(context: FleetContext) -> Engine:
+    return Engine(context.config, context.clock, following=True, keeps=Keeps.SNAPSHOT)
 
 
 class Copy:
-    """A fleet's state, and how far into the topics that goes."""
+    """Brings a replica to a point at which its decisions and its events agree."""
 
-    def __init__(
-        self,
-        log: OpenLog,
-        config: Config,
-        clock: Callable[[], float],
-        warn: Callable[[str], None],
-        had_decisions: bool = False,
-    ) -> None:
-        self.engine = Engine(config, clock, following=True, keeps=Keeps.SNAPSHOT)
-        self.events: Offsets = {}
-        self.decisions: Offsets = {}
-        self.head: Head | None = None
-        self.had_decisions = had_decisions  # on earlier topics, says their checkpoint
-        self._log, self._clock, self._warn = log, clock, warn
-        self._notes: dict[str, bytes] = {}
-        self._requests: dict[str, tuple[Offsets, Event]] = {}  # the last of each key, after the offsets that pass it
-
-    async def load(self, store: CheckpointStore, info: LogInfo) -> None:
-        head, sections = await checkpoint_tools.load(store)
-        self.had_decisions = head.log != info.identity and bool(sections.get(DECISIONS))
-        await check_usable(head, self._log, info, self._clock())
-        owed = Owed()
-        for section in STATE_SECTIONS:
-            restore_entries(self.engine, owed, section, sections.get(section, {}))
-        for request in sorted(owed.rebalances.values(), key=lambda request: request.offset):
-            self._requests[request.key.decode()] = {request.partition: request.offset + 1}, request.event()
-        self.head, self._notes = head, sections.get(NOTES, {})
+    def __init__(self, log: OpenLog, replica: Replica, notes: dict[str, bytes], warn: Warn) -> None:
+        self.engine = replica.engine
+        self._log, self._replica, self._notes, self._warn = log, replica, notes, warn
+        self._requests: dict[str, tuple[Offsets, Event]] = {  # the last of each key, after the offsets that pass it
+            owed.key.decode(): ({owed.partition: owed.offset + 1}, owed.event())
+            for owed in sorted(replica.owed.rebalances.values(), key=lambda owed: owed.offset)
+        }
 
     async def catch_up(self) -> Offsets:
         """Returns the offsets below which the decisions that were read answer every request."""
-        log = self._log
+        log, events, decisions = self._log, self._replica.events, self._replica.decisions
         for rounds in range(1, MAX_ROUNDS + 1):
-            before = await log.committed_offsets()
-            await self._read(Topic.DECISIONS, self.decisions, await settled_ends(log, Topic.DECISIONS), self._learn)
-            await self._read(Topic.EVENTS, self.events, await log.end_offsets(Topic.EVENTS), self._apply)
-            after = await log.committed_offsets()
+            before = await self._answered()
+            await self._read(Topic.DECISIONS, decisions.offsets, await settled_ends(log, Topic.DECISIONS), self._learn)
+            await self._read(Topic.EVENTS, events.offsets, await events.find_ends(), self._apply)
+            after = await self._answered()
             # A request that was answered meanwhile may or may not have its answer among those decisions.
             if rounds >= MIN_ROUNDS and self._owed(before).keys() == self._owed(after).keys():
                 break
-        # Offsets past the end were committed on an earlier topic of this name.
-        return after if covers(await log.end_offsets(Topic.EVENTS), after) else {}
+        return after
 
     def finish(self, answered: Offsets) -> dict[Section, dict[str, bytes]]:
         """Leading shows which deletes are still owed, and records capacities. Its decisions go nowhere."""
@@ -140,6 +147,11 @@ class Copy:
             Section.OBJECTS: {key: _undated(key, value) for key, value in engine.snapshot()[OBJECTS].items()},
             Section.REQUESTS: {key: event.source for key, event in requests.items()},
         }
+
+    async def _answered(self) -> Offsets:
+        """Offsets past the end were committed on an earlier topic of this name."""
+        offsets = own_offsets(await self._log.committed(), self._replica.info)
+        return offsets if covers(await self._log.end_offsets(Topic.EVENTS), offsets) else {}
 
     def _owed(self, answered: Offsets) -> dict[str, Event]:
         return {key: event for key, (passed, event) in self._requests.items() if not covers(answered, passed)}
@@ -169,7 +181,7 @@ class Copy:
                 self._requests[event.key] = {partition: record.offset + 1}, event
                 continue
             try:
-                self.engine.apply(event)
+                self._replica.versions.apply(partition, record, event)
             except InvalidInput:
                 continue
 
