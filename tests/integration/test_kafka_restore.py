@@ -90,7 +90,7 @@ def test_a_fleet_with_data_is_refused_and_its_leader_is_not_fenced(on_log, tmp_p
     async def lead(log):
         await log.prepare()
         async with log.writer() as writer:
-            await writer.commit([("Subscription/default/web", sections_of(SAMPLE)[Section.DECISIONS][web])], [], None)
+            await writer.commit([(web, sections_of(SAMPLE)[Section.DECISIONS][web])], [], {0: 0})
             await anyio.to_thread.run_sync(subsched, "backup", tmp_path / "backup")
             refused = await anyio.to_thread.run_sync(lambda: subsched("restore", tmp_path / "backup", status=1))
             await writer.commit([(web, None)], [], None)
