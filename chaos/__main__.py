@@ -2,6 +2,7 @@
 
 import argparse
 import random
+import re
 import shutil
 import signal
 import sys
@@ -10,11 +11,13 @@ from pathlib import Path
 
 from rich.console import Console
 
-from chaos.faults import FAULTS
+from chaos.faults import choose_faults, kinds_for
 from chaos.run import run
 from chaos.waiting import Failure
-from chaos.world import open_world
-from infra import KafkaServer, RedisServer, Unobtainable
+from chaos.world import make_kafka, open_world
+from infra import RedisServer, Unobtainable
+from infra.kafka import archive_classes
+from infra.kafka_cluster import SIZES
 
 
 def positive(text: str) -> int:
@@ -23,25 +26,39 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
 def main() -> int:
     parser = argparse.ArgumentParser("python -m chaos", description=__doc__)
-    parser.add_argument("--faults", type=positive, default=2 * len(FAULTS), help="how many (%(default)s)")
+    parser.add_argument("--faults", type=positive, help="how many (two of each kind)")
+    parser.add_argument("--only", type=pattern, default="", metavar="REGEX", help="the faults whose names match (all)")
+    parser.add_argument("--brokers", type=int, choices=SIZES, default=1, help="how many (%(default)s)")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="of faults and traffic (random)")
     parser.add_argument("--instances", type=int, choices=(2, 3), default=3, help="how many (%(default)s)")
     parser.add_argument("--rate", type=positive, default=100, help="events a second (%(default)s)")
     options = parser.parse_args()
+    kinds = [kind for kind in kinds_for(options.brokers) if options.only.search(kind)]
+    if not kinds:
+        parser.error(f"--only matches none of: {'; '.join(kinds_for(options.brokers))}")
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are ended too
     console = Console(markup=False, highlight=False, soft_wrap=True, width=132)
     folder = Path(tempfile.mkdtemp(prefix="subsched-chaos-"))
     console.print(f"Seed {options.seed}. Logs and data are in {folder}, which is kept unless the run passes.")
     try:
+        archive_classes()
         with (
-            KafkaServer(folder / "kafka") as kafka,
+            make_kafka(folder / "kafka", options.brokers, options.instances) as kafka,
             RedisServer(folder / "redis") as redis,
-            open_world(folder, kafka, redis, options.instances, options.seed) as world,
+            open_world(folder, kafka, redis, options.seed) as world,
         ):
-            report = run(world, options.faults, options.rate, console.print)
+            faults = choose_faults(kinds, options.faults or 2 * len(kinds), world.random)
+            report = run(world, faults, options.rate, console.print)
     except (Failure, Unobtainable) as error:
         sys.exit(f"chaos: {error}")
     except KeyboardInterrupt:

@@ -11,6 +11,7 @@ from enum import StrEnum
 
 from chaos.events import Events, read_wish
 from chaos.history import History, Json, Place, Record, promised, running
+from chaos.mending import check_mending
 from chaos.rules.change import Change
 from chaos.rules.decision import Decision
 from chaos.rules.facts import Settings, Wish
@@ -44,6 +45,7 @@ def check(history: History, *, settled: bool = True) -> list[Violation]:
     checker = _Checker(history.events)
     for transaction in history.transactions():
         checker.commit(transaction)
+    checker.check_mending(history, settled=settled)
     if settled:
         checker.check_answers()
         checker.check_quiet(history)
@@ -152,6 +154,10 @@ class _Checker:
         capacities = nodes or {(cluster, ""): self._events.facts.reports[cluster].latest.cpu}
         return sum(max(0, cpu - self._promised_millis[place]) // wish.cpu for place, cpu in capacities.items())
 
+    def check_mending(self, history: History, *, settled: bool) -> None:
+        for record, problem in check_mending(history, settled=settled and False):
+            self._report(Kind.LOST, record, problem)
+
     def check_quiet(self, history: History) -> None:
         """Reports of readiness answer decisions, and so do not count as news."""
         news = [event.time for event in history.events if "aggregatedStatuses" not in event.body.get("status", {})]
@@ -161,7 +167,7 @@ class _Checker:
 
     def check_dead_letters(self, history: History) -> None:
         letters_by_offset = Counter(letter.body["offset"] for letter in history.dead_letters)
-        for event in history.events:
+        for event in (*history.events, *history.own_events):
             letters = letters_by_offset[event.offset]
             if letters != event.is_unreadable:
                 kind = Kind.REVISION if letters > 1 else Kind.LOST

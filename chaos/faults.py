@@ -1,20 +1,24 @@
 """The faults. Each is a context: while it is open the service must go on deciding, and leaving it repairs the rest."""
 
+import json
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from random import Random
 
 from redis import Redis
 
-from chaos.waiting import Failure
-from chaos.world import World
+from chaos.waiting import Failure, wait_for
+from chaos.world import FLEETS, GROUP, World
+from infra import KafkaServer
+from infra.process import start_together
 
 Fault = Callable[[World], AbstractContextManager[None]]
 
 SESSION_SECONDS = 6  # of the group that hands out fleets
+ODD_HEADERS = [("café".encode("latin-1"), b"1"), (b"", None), (b"\xff\x00", b"\xff"), (b"\xed\xa0\x80", b"")]
 
 
 @contextmanager
@@ -63,21 +67,85 @@ def kill_all(world: World, *, flush: bool = False) -> Iterator[None]:
     first, *others = world.instances
     first.start()
     yield
-    for instance in others:
-        instance.start()
+    start_together(others)
 
 
 @contextmanager
-def kill_broker(world: World) -> Iterator[None]:
-    world.kafka.restart()
+def cut_leader_from_kafka(world: World) -> Iterator[None]:
+    """It goes on writing to Redis beside its successor, and what it had sent to Kafka may yet arrive."""
+    with world.proxies[world.leader(), "Kafka"].cut(silently=world.random.random() < 0.7):
+        yield
+
+
+@contextmanager
+def cut_leader_from_redis(world: World) -> Iterator[None]:
+    """It must go on deciding, also after it has given up on a checkpoint."""
+    fleet = world.random.choice(FLEETS)
+    leader = world.leader(fleet)
+    with world.proxies[leader, "Redis"].cut(silently=world.random.random() < 0.7):
+        yield
+        failing = f'subsched_checkpoint_failing{{fleet="{fleet}"}} 1'
+        wait_for("the leader to miss Redis", lambda: failing in leader.get("/metrics").text)
+        world.await_decisions()
+
+
+@contextmanager
+def send_odd_bytes(world: World) -> Iterator[None]:
+    """Headers that are not text on a good record, which is scheduled; then a key and value that are not text."""
+    topics = world.some_topics()
+    probe = world.traffic_by_topics[topics].new_probe()
+    topics.send_raw(probe.key.encode(), json.dumps(probe.render()).encode(), ODD_HEADERS)
+    topics.send_raw("Subscription/load/café".encode("latin-1"), '{"kind": "café"}'.encode("latin-1"), ODD_HEADERS)
     yield
 
 
 @contextmanager
-def stop_broker(world: World) -> Iterator[None]:
-    world.kafka.stop()
-    world.kafka.start()
+def kill_brokers(world: World) -> Iterator[None]:
+    world.kafka.await_whole()
+    for broker in world.kafka.all:
+        broker.kill()
+    start_together(world.kafka.all)
     yield
+
+
+@contextmanager
+def restart_brokers_in_turn(world: World) -> Iterator[None]:
+    for broker in world.random.sample(world.kafka.all, len(world.kafka.all)):
+        world.kafka.await_whole()
+        broker.stop()
+        broker.launch()
+    yield
+
+
+@contextmanager
+def kill_broker(world: World, find: Callable[[World], KafkaServer]) -> Iterator[None]:
+    """The others must do without it. It catches up while the next faults come, unless they strike a broker."""
+    broker = find(world)
+    broker.kill()
+    yield
+    broker.launch()
+
+
+@contextmanager
+def pause_broker(world: World) -> Iterator[None]:
+    """As when its machine is lost, no connection is closed."""
+    broker = world.random.choice((partition_leader, transaction_coordinator, group_coordinator))(world)
+    broker.send_signal(signal.SIGSTOP)
+    yield
+    broker.send_signal(signal.SIGCONT)
+
+
+def partition_leader(world: World) -> KafkaServer:
+    return world.kafka.leader(world.some_topics().name(world.random.choice(("events", "decisions"))))
+
+
+def transaction_coordinator(world: World) -> KafkaServer:
+    return world.kafka.transaction_coordinator(world.some_topics().name("decisions"))
+
+
+def group_coordinator(world: World) -> KafkaServer:
+    """Of the group that hands out fleets, or of one that holds a fleet's offsets."""
+    return world.kafka.group_coordinator(world.random.choice((GROUP, world.some_topics().group)))
 
 
 @contextmanager
@@ -102,24 +170,38 @@ def _tell_redis(world: World, command: str) -> None:
 
 
 # A short run takes these from the top.
-FAULTS: dict[str, Fault] = {
+ON_ANY_KAFKA: dict[str, Fault] = {
     "kill -9 as a step starts": partial(kill_leader, at="starts"),
     "SIGSTOP a leader until replaced": pause_leader,
-    "kill -9 the broker": kill_broker,
+    "kill -9 all brokers": kill_brokers,
     "kill -9 Redis, older data back": roll_redis_back,
     "FLUSHALL": flush_redis,
     "kill -9 a leader": kill_leader,
     "kill -9 as a step ends": partial(kill_leader, at="ends"),
     "SIGTERM a leader": stop_leader,
     "SIGSTOP a leader for a session": pause_leader_for_a_session,
-    "SIGTERM the broker": stop_broker,
+    "SIGTERM each broker in turn": restart_brokers_in_turn,
     "kill -9 all instances": kill_all,
     "kill -9 all, and FLUSHALL": partial(kill_all, flush=True),
+    "cut a leader off from Kafka": cut_leader_from_kafka,
+    "cut a leader off from Redis": cut_leader_from_redis,
+    "records with odd bytes": send_odd_bytes,
 }
+ON_SEVERAL_BROKERS: dict[str, Fault] = {
+    "kill -9 a partition leader": partial(kill_broker, find=partition_leader),
+    "kill -9 transaction coordinator": partial(kill_broker, find=transaction_coordinator),
+    "kill -9 group coordinator": partial(kill_broker, find=group_coordinator),
+    "SIGSTOP a broker until replaced": pause_broker,
+}
+FAULTS = ON_ANY_KAFKA | ON_SEVERAL_BROKERS
 
 
-def choose_faults(count: int, random: Random) -> list[str]:
+def kinds_for(broker_count: int) -> list[str]:
+    return list(FAULTS if broker_count > 1 else ON_ANY_KAFKA)
+
+
+def choose_faults(kinds: Sequence[str], count: int, random: Random) -> list[str]:
     """Each kind equally often, in a random order."""
-    names = (list(FAULTS) * count)[:count]
+    names = (list(kinds) * count)[:count]
     random.shuffle(names)
     return names

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,6 +17,7 @@ class Record:
     time: float
     key: str
     value: bytes | None
+    has_headers: bool = False
 
     @cached_property
     def body(self) -> Json:
@@ -35,9 +36,10 @@ class Record:
 class History:
     """The committed records of topics that have one partition each, and have not been compacted."""
 
-    events: list[Record]
+    events: list[Record]  # that the traffic sent
     decisions: list[Record]
     dead_letters: list[Record]
+    own_events: Sequence[Record] = ()  # that leaders wrote to the events topic
 
     def transactions(self) -> Iterator[list[Record]]:
         """A transaction's marker takes an offset that no reader sees, so each gap ends one."""

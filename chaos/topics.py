@@ -2,13 +2,25 @@
 
 import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from chaos.history import History, Json, Record
+from chaos.raw_records import Header, append
 from chaos.waiting import PATIENCE_SECONDS, POLL_SECONDS, Failure, wait_for
+
+# Outages are expected here, so the clients neither log them, nor back off or wait for a silent broker for long.
+THROUGH_OUTAGES = {
+    "log_level": 0,
+    "reconnect.backoff.max.ms": 200,
+    "retry.backoff.max.ms": 200,
+    "socket.timeout.ms": 3000,
+    "socket.connection.setup.timeout.ms": 2000,
+    "topic.metadata.refresh.interval.ms": 2000,
+}
+SENDER = {"sender": b"chaos"}  # leaders write to the events topic too, and set no header
 
 
 class Topics:
@@ -16,9 +28,8 @@ class Topics:
 
     def __init__(self, address: str, fleet: str, group: str) -> None:
         self.fleet = fleet
-        self._group = f"{group}.{fleet}"
-        # Outages are expected here, so the clients neither log them nor back off for long.
-        self._settings = {"bootstrap.servers": address, "log_level": 0, "reconnect.backoff.max.ms": 200}
+        self.group = f"{group}.{fleet}"
+        self._settings = {"bootstrap.servers": address, **THROUGH_OUTAGES}
         self._producer = Producer({**self._settings, "enable.idempotence": True, "message.timeout.ms": 0})
         self._send_errors: list[KafkaError] = []
         self._sent_end = 0
@@ -35,8 +46,21 @@ class Topics:
         return f"subsched.{self.fleet}.{role}"
 
     def send(self, key: str, value: bytes | None) -> None:
-        self._producer.produce(self.name("events"), key=key, value=value, on_delivery=self._delivered)
+        self._producer.produce(
+            self.name("events"), key=key, value=value, headers=dict(SENDER), on_delivery=self._delivered
+        )
         self._producer.poll(0)
+
+    def send_raw(self, key: bytes, value: bytes, headers: Sequence[Header]) -> None:
+        """For bytes that a client library would refuse. It needs a header. It may arrive twice, or out of turn."""
+
+        def attempt() -> bool:
+            cluster = self._producer.list_topics(topic, PATIENCE_SECONDS)
+            leader = cluster.brokers.get(cluster.topics[topic].partitions[0].leader)
+            return leader is not None and append((leader.host, leader.port), topic, key, value, headers)
+
+        topic = self.name("events")
+        wait_for(f"{self.fleet}: the broker to take a raw record", attempt)
 
     def _delivered(self, error: KafkaError | None, message: Message) -> None:
         if error:
@@ -83,24 +107,27 @@ class Topics:
 
     def history(self) -> History:
         decisions, dead_letters = self.read("decisions"), self.read("dead-letters")
-        return History(self.read("events"), decisions, dead_letters)  # last, to hold the cause of each decision
+        events = self.read("events")  # last, to hold the cause of each decision
+        sent, own = ([record for record in events if record.has_headers == wanted] for wanted in (True, False))
+        return History(sent, decisions, dead_letters, own)
 
     def _open(self, role: str) -> Consumer:
         reading = {"isolation.level": "read_committed", "enable.partition.eof": True, "enable.auto.commit": False}
-        consumer = Consumer({**self._settings, **reading, "group.id": self._group, "auto.offset.reset": "earliest"})
+        consumer = Consumer({**self._settings, **reading, "group.id": self.group, "auto.offset.reset": "earliest"})
         consumer.assign([TopicPartition(self.name(role), 0, 0)])
         return consumer
 
 
 def _until_end(consumer: Consumer) -> Iterator[Record]:
     while True:
-        message = wait_for("the end of a topic", lambda: consumer.consume(1, POLL_SECONDS))[0]
-        if (error := message.error()) is None:
-            yield _record(message)
-        elif error.code() == KafkaError._PARTITION_EOF:
-            return
-        else:
-            raise KafkaException(error)
+        at_hand = consumer.consume(10_000, 0)
+        for message in at_hand or wait_for("the end of a topic", lambda: consumer.consume(1, POLL_SECONDS)):
+            if (error := message.error()) is None:
+                yield _record(message)
+            elif error.code() == KafkaError._PARTITION_EOF:
+                return
+            else:
+                raise KafkaException(error)
 
 
 def _step_since(decision: Json) -> float | None:
@@ -109,5 +136,12 @@ def _step_since(decision: Json) -> float | None:
 
 
 def _record(message: Message) -> Record:
-    key = (message.key() or b"").decode()
-    return Record(message.offset() or 0, message.timestamp()[1] / 1000, key, message.value())
+    key = (message.key() or b"").decode(errors="backslashreplace")
+    return Record(message.offset() or 0, message.timestamp()[1] / 1000, key, message.value(), _has_headers(message))
+
+
+def _has_headers(message: Message) -> bool:
+    try:
+        return bool(message.headers())
+    except (UnicodeDecodeError, SystemError):  # a name that is not UTF-8
+        return True

@@ -88,10 +88,13 @@ class Traffic:
 
     def probe(self) -> str:
         """Send a subscription that always fits and is never sent again, so that no later event can hide its loss."""
-        name = f"probe-{next(self._numbers)}"
-        probe = Subscription(name, name, regions=(UNLIMITED,))
+        probe = self.new_probe()
         self._send_object(probe.key, probe.render())
         return probe.key
+
+    def new_probe(self) -> Subscription:
+        name = f"probe-{next(self._numbers)}"
+        return Subscription(name, name, regions=(UNLIMITED,))
 
     def report_readiness(self) -> None:
         for index, (subscription, placed) in enumerate(self._placements()):

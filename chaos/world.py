@@ -1,4 +1,4 @@
-"""A broker, a Redis and several instances of a run's own, under load."""
+"""Brokers, a Redis and several instances of a run's own, under load."""
 
 import json
 import os
@@ -7,16 +7,19 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 
+from chaos.brokers import Brokers
 from chaos.checker import MAX_BUSY_SECONDS, SETTINGS
+from chaos.proxy import Proxy
 from chaos.topics import Topics
 from chaos.traffic import Traffic
 from chaos.waiting import POLL_SECONDS, Failure, wait_for
-from infra import KafkaServer, RedisServer
+from infra import KafkaCluster, RedisServer
 from infra.instance import Instance
+from infra.process import HOST, free_port, start_together
 
 FLEETS = ("north", "south")  # two, so that an instance that comes back can be handed one by a working leader
 GROUP = "chaos"
@@ -36,10 +39,14 @@ STEP_POLL_SECONDS = 0.005
 @dataclass
 class World:
     random: Random
-    kafka: KafkaServer
+    kafka: Brokers
     redis: RedisServer
-    instances: list[Instance]
-    traffic_by_topics: dict[Topics, Traffic]
+    instances: list[Instance] = field(default_factory=list)
+    proxies: dict[tuple[Instance, str], Proxy] = field(default_factory=dict)  # to "Kafka" and to "Redis"
+    traffic_by_topics: dict[Topics, Traffic] = field(default_factory=dict)
+
+    def some_topics(self) -> Topics:
+        return self.random.choice(list(self.traffic_by_topics))
 
     def leader(self, fleet: str | None = None) -> Instance:
         fleet = fleet or self.random.choice(FLEETS)
@@ -107,19 +114,28 @@ class World:
             yield
 
 
+def make_kafka(folder: Path, broker_count: int, instance_count: int) -> KafkaCluster:
+    """With a listener for each instance, so that one alone can be cut off."""
+    return KafkaCluster(folder, broker_count, proxied=[f"INSTANCE{number}" for number in range(instance_count)])
+
+
 @contextmanager
-def open_world(folder: Path, kafka: KafkaServer, redis: RedisServer, instance_count: int, seed: int) -> Iterator[World]:
+def open_world(folder: Path, kafka: KafkaCluster, redis: RedisServer, seed: int) -> Iterator[World]:
+    """It has an instance for each of Kafka's proxied listeners."""
     with ExitStack() as stack:
         config = folder.resolve() / "config.yaml"
         config.write_text(json.dumps(CONFIG))
         flags = ["--config", str(config)]
-        instances = [
-            stack.enter_context(
-                Instance(folder / f"instance-{number}", kafka.address, redis.url, FLEETS, group=GROUP, flags=flags)
-            )
-            for number in range(instance_count)
-        ]
-        world = World(Random(seed), kafka, redis, instances, {})
+        world = World(Random(seed), Brokers(kafka), redis)
+        for number, target_by_address in enumerate(kafka.routes.values()):
+            redis_address = f"{HOST}:{free_port()}"
+            addresses = ",".join(target_by_address), f"redis://{redis_address}"
+            instance = Instance(folder / f"instance-{number}", *addresses, FLEETS, group=GROUP, flags=flags)
+            world.proxies[instance, "Kafka"] = stack.enter_context(Proxy(target_by_address))
+            world.proxies[instance, "Redis"] = stack.enter_context(Proxy({redis_address: f"{HOST}:{redis.port}"}))
+            world.instances.append(instance)
+            stack.callback(instance.kill)
+        start_together(world.instances)
         world.await_health()
         for fleet in FLEETS:
             topics = stack.enter_context(closing(Topics(kafka.address, fleet, GROUP)))

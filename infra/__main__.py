@@ -7,7 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from infra.kafka import KafkaServer, fetch_jars
+from infra.kafka import fetch_jars
+from infra.kafka_cluster import SIZES, KafkaCluster
 from infra.process import Unobtainable, is_running, kill_detached
 from infra.redis import RedisServer
 
@@ -29,11 +30,15 @@ def install() -> None:
     fetch_jars()
 
 
-def up() -> None:
-    """Start both servers, unless they run, and write their addresses to .infra/env."""
-    if not (ENV.exists() and is_running(KAFKA) and is_running(REDIS)):
+def up(brokers: int | None) -> None:
+    """Start Kafka and Redis, unless they run, and write their addresses to .infra/env."""
+    folders = _broker_folders()
+    if ENV.exists() and any(map(is_running, folders)) and is_running(REDIS):
+        if brokers not in (None, running := sum(map(is_running, folders))):
+            sys.exit(f"infra: the number of running brokers is {running}: `down` ends them, and deletes their data")
+    else:
         down()
-        kafka, redis = KafkaServer(KAFKA), RedisServer(REDIS, ["appendonly yes"])
+        kafka, redis = KafkaCluster(KAFKA, brokers or 1), RedisServer(REDIS, ["appendonly yes"])
         try:
             redis.start(detached=True)
             kafka.start(detached=True)
@@ -45,11 +50,16 @@ def up() -> None:
 
 
 def down() -> None:
-    """End both servers, and delete their data."""
-    for folder in (KAFKA, REDIS):
+    """End the servers, and delete their data."""
+    for folder in (*_broker_folders(), REDIS):
         kill_detached(folder)
+    for folder in (KAFKA, REDIS):
         shutil.rmtree(folder, ignore_errors=True)
     ENV.unlink(missing_ok=True)
+
+
+def _broker_folders() -> list[Path]:
+    return [pid_file.parent for pid_file in KAFKA.rglob("pid")]
 
 
 def main() -> None:
@@ -57,8 +67,10 @@ def main() -> None:
     commands = parser.add_subparsers(required=True)
     for command in (install, up, down):
         commands.add_parser(command.__name__, help=command.__doc__).set_defaults(run=command)
+    commands.choices["up"].add_argument("--brokers", type=int, choices=SIZES, help="how many (1)")
+    options = vars(parser.parse_args())
     try:
-        parser.parse_args().run()
+        options.pop("run")(**options)
     except Unobtainable as error:
         sys.exit(f"infra: {error}")
 

@@ -34,10 +34,6 @@ class Instance(Server):
         self._program = program
         self._flags = ["--kafka", kafka, "--redis", redis, "--fleet", ",".join(fleets), "--http", self._http, *flags]
 
-    @property
-    def exit_status(self) -> int | None:
-        return self._process.poll() if self._process else None
-
     def get(self, path: str) -> httpx.Response:
         return httpx.get(f"http://{self._http}{path}", timeout=30, trust_env=False, verify=False)
 

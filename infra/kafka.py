@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import os
+import signal
 import subprocess
 import tempfile
 import uuid
@@ -58,6 +59,27 @@ def fetch_jars() -> Path:
     return jars
 
 
+def _class_archive() -> Path:
+    """It suits only the jars and the Java that it was made with."""
+    jars, java = fetch_jars(), Path(find_program("java")).stat()
+    return jars.with_name(f"{jars.name}-{int(java.st_mtime)}.jsa")
+
+
+def archive_classes() -> None:
+    """Run a broker once, and cache the classes that it loads. Every later one then starts with a third less work."""
+    if not (archive := _class_archive()).exists():
+        with tempfile.TemporaryDirectory(dir=archive.parent) as scratch:
+            made = Path(scratch, archive.name)
+            with KafkaServer(Path(scratch), jvm_options=[*QUICK_JVM, f"-XX:ArchiveClassesAtExit={made}"]) as server:
+                server.stop()
+            if server.exit_status != -signal.SIGKILL and made.exists():
+                made.rename(archive)
+
+
+def new_cluster_id() -> str:
+    return base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+
+
 class KafkaServer(Server):
     """`address` is a plain-text listener. `listeners` adds others, as name to security protocol: see `addresses`."""
 
@@ -71,6 +93,7 @@ class KafkaServer(Server):
         listeners: Mapping[str, str] = {},
         format_options: Sequence[str] = (),
         jvm_options: Sequence[str] = QUICK_JVM,
+        cluster_id: str | None = None,
     ) -> None:
         super().__init__(folder)
         protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **listeners}
@@ -84,16 +107,17 @@ class KafkaServer(Server):
             "listener.security.protocol.map": ",".join(f"{name}:{kind}" for name, kind in protocols.items()),
             **settings,
         }
-        self._format_options = format_options
+        self._format_options = [f"--cluster-id={cluster_id or new_cluster_id()}", *format_options]
         self._jvm_options = jvm_options
 
     def _command(self) -> list[str]:
         java = [find_program("java"), "-cp", f"{fetch_jars()}/*", *LOGGING]
+        if (archive := _class_archive()).exists():
+            java.append(f"-XX:SharedArchiveFile={archive}")
         properties = self.folder / "server.properties"
         properties.write_text("".join(f"{name}={value}\n" for name, value in self.settings.items()))
         if not (self.folder / "data").exists():
-            cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-            options = [f"--cluster-id={cluster_id}", f"--config={properties}", *self._format_options]
+            options = [f"--config={properties}", *self._format_options]
             formatter = subprocess.run(
                 [*java, *QUICK_JVM, "kafka.tools.StorageTool", "format", *options], capture_output=True, text=True
             )

@@ -11,6 +11,7 @@ import socket
 import subprocess
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
@@ -53,6 +54,7 @@ class Server(ABC):
         self.folder.mkdir(parents=True, exist_ok=True)
         self.log = self.folder / "log"
         self._process: subprocess.Popen[bytes] | None = None
+        self._log_start = 0
 
     @abstractmethod
     def _command(self) -> list[str]:
@@ -60,10 +62,14 @@ class Server(ABC):
 
     def start(self, *, detached: bool = False) -> None:
         """Returns once the server is ready. A detached one outlives this program, until `kill_detached`."""
+        start_together([self], detached=detached)
+
+    def launch(self, *, detached: bool = False) -> None:
+        """Like `start`, but returns at once: see `await_ready`."""
         command = self._command()
         with self.log.open("ab") as log, (self.folder / "pid").open("a") as pid_file:
             fcntl.flock(pid_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            log_start = log.tell()
+            self._log_start = log.tell()
             self._process = subprocess.Popen(
                 command,
                 cwd=self.folder,
@@ -75,18 +81,22 @@ class Server(ABC):
             )
             pid_file.truncate(0)
             pid_file.write(str(self._process.pid))
-        try:
-            self._await_ready(self._process, log_start)
-        except BaseException:
-            self.kill()
-            raise
 
-    def _await_ready(self, process: subprocess.Popen[bytes], log_start: int) -> None:
+    def await_ready(self) -> None:
         deadline = time.monotonic() + START_SECONDS
-        while self.ready_line not in (output := self.log.read_bytes()[log_start:].decode(errors="replace")):
-            if process.poll() is not None or time.monotonic() > deadline:
+        while self.ready_line not in (output := self._output()):
+            if self.exit_status is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"{type(self).__name__} did not start. The end of {self.log}:\n{output[-3000:]}")
             time.sleep(POLL_SECONDS)
+
+    def _output(self) -> str:
+        with self.log.open("rb") as log:
+            log.seek(self._log_start)
+            return log.read().decode(errors="replace")
+
+    @property
+    def exit_status(self) -> int | None:
+        return self._process.poll() if self._process else None
 
     def send_signal(self, number: signal.Signals) -> None:
         if self._process is not None:
@@ -118,6 +128,19 @@ class Server(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.kill()
+
+
+def start_together(servers: Sequence[Server], *, detached: bool = False) -> None:
+    """Returns once all are ready. If one fails, none is left running."""
+    try:
+        for server in servers:
+            server.launch(detached=detached)
+        for server in servers:
+            server.await_ready()
+    except BaseException:
+        for server in servers:
+            server.kill()
+        raise
 
 
 def is_running(folder: Path) -> bool:
