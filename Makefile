@@ -34,7 +34,7 @@ lint: .venv/.dev ## check style, types and layers
 	$(BIN)/lint-imports
 
 infra-up: .venv/.runtime servers ## start Kafka and Redis on loopback; then: . .infra/env
-	$(BIN)/python -m infra up
+	$(BIN)/python -m infra up $(ARGS)
 
 infra-down: .venv/.runtime ## stop them, and delete their data
 	$(BIN)/python -m infra down

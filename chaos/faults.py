@@ -73,8 +73,11 @@ def kill_all(world: World, *, flush: bool = False) -> Iterator[None]:
 @contextmanager
 def cut_leader_from_kafka(world: World) -> Iterator[None]:
     """It goes on writing to Redis beside its successor, and what it had sent to Kafka may yet arrive."""
-    with world.proxies[world.leader(), "Kafka"].cut(silently=world.random.random() < 0.7):
+    fleet = world.random.choice(FLEETS)
+    leader = world.leader(fleet)
+    with world.proxies[leader, "Kafka"].cut(silently=world.random.random() < 0.7):
         yield
+        wait_for("a successor", lambda: any(fleet in other.leads() for other in world.instances if other is not leader))
 
 
 @contextmanager

@@ -49,12 +49,14 @@ def records(*transactions):
     return found
 
 
-def violations(events, *transactions, letters=(), settled=True):
-    """`letters` are indices into the events."""
+def violations(events, *transactions, letters=(), own=(), settled=True):
+    """`letters` are indices into the events. After those, a leader writes `own` and each Rebalance's tombstone."""
     fleet = list(fleet_objects())
     sent = [(each.key, each.render()) if isinstance(each, Subscription) else each for each in events]
     dead_letters = records([("", {"offset": len(fleet) + index}) for index in letters])
-    return check(History(records([*fleet, *sent]), records(*transactions), dead_letters), settled=settled)
+    tombstones = [(key, None) for key, _ in sent if key.startswith("Rebalance/")]
+    topic, end = records([*fleet, *sent, *own, *tombstones]), len(fleet) + len(sent)
+    return check(History(topic[:end], records(*transactions), dead_letters, topic[end:]), settled=settled)
 
 
 def faults(*history, **options):

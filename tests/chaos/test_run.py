@@ -2,14 +2,16 @@
 
 from random import Random
 
+import pytest
+from confluent_kafka.admin import AdminClient, ConfigResource
 from rich.console import Console
 
 from chaos.checker import Kind, Violation
-from chaos.faults import FAULTS, choose_faults
+from chaos.faults import FAULTS, choose_faults, kinds_for
 from chaos.report import Blow, Report
 from chaos.run import run
-from chaos.world import open_world
-from infra import KafkaServer, RedisServer
+from chaos.world import FLEETS, GROUP, make_kafka, open_world
+from infra import RedisServer
 
 
 def shown(report):
@@ -19,15 +21,46 @@ def shown(report):
     return [" ".join(line.split()) for line in capture.get().splitlines()]
 
 
-def test_five_kinds_of_fault_under_load_break_no_promise(running, tmp_path):
+@pytest.fixture(scope="module")
+def world(running, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("chaos")
     with (
-        running(KafkaServer(tmp_path / "kafka")) as kafka,
-        running(RedisServer(tmp_path / "redis")) as redis,
-        open_world(tmp_path, kafka, redis, instance_count=2, seed=1) as world,
+        running(make_kafka(folder / "kafka", broker_count=3, instance_count=2)) as kafka,
+        running(RedisServer(folder / "redis")) as redis,
+        open_world(folder, kafka, redis, seed=1) as world,
     ):
-        report = run(world, fault_count=5, events_per_second=60, say=print)
+        yield world
+
+
+def test_three_brokers_hold_every_topic_and_two_must_acknowledge(world):
+    partitions = world.kafka.await_whole()
+    assert partitions.keys() >= {"__consumer_offsets", "__transaction_state", "subsched.north.decisions"}
+    assert {len(one.isrs) for each in partitions.values() for one in each.values()} == {3}
+    admin = AdminClient({"bootstrap.servers": world.kafka.address})
+    configs = admin.describe_configs([ConfigResource("topic", name) for name in partitions]).values()
+    assert {config.result()["min.insync.replicas"].value for config in configs} == {"2"}
+
+
+def test_a_fault_aims_at_the_coordinator_that_kafka_names(world):
+    groups = [GROUP, *(f"{GROUP}.{fleet}" for fleet in FLEETS), *"abc", "hashes-to-a-negative-number"]
+    admin = AdminClient({"bootstrap.servers": world.kafka.address})
+    for group, described in admin.describe_consumer_groups(groups).items():
+        assert world.kafka.group_coordinator(group).settings["node.id"] == described.result().coordinator.id
+
+
+def test_seven_kinds_of_fault_under_load_break_no_promise(world):
+    faults = [
+        "kill -9 transaction coordinator",
+        "cut a leader off from Kafka",
+        "kill -9 Redis, older data back",
+        "records with odd bytes",
+        "cut a leader off from Redis",
+        "FLUSHALL",
+        "kill -9 as a step starts",
+    ]
+    report = run(world, faults, events_per_second=40, say=print)
     assert report.passed, "\n".join(shown(report))
-    assert len({blow.fault for blow in report.blows}) == 5
+    assert [blow.fault for blow in report.blows] == faults
     assert report.causes().keys() >= {"Drain", "Rebalance"}
     for history in report.histories:
         reasons = {record.body.get("reason") for record in history.decisions}
@@ -49,6 +82,11 @@ def test_a_stall_fails_the_run():
 
 
 def test_a_seed_decides_the_order_of_faults_and_each_kind_has_its_share():
-    chosen = choose_faults(2 * len(FAULTS), Random(7))
-    assert chosen == choose_faults(2 * len(FAULTS), Random(7)) != choose_faults(2 * len(FAULTS), Random(8))
+    chosen, again, other = (choose_faults(kinds_for(3), 2 * len(FAULTS), Random(seed)) for seed in (7, 7, 8))
+    assert chosen == again != other
     assert sorted(chosen) == sorted(2 * list(FAULTS))
+
+
+def test_one_broker_is_never_left_to_a_replacement():
+    assert {"kill -9 all brokers", "cut a leader off from Kafka"} <= set(kinds_for(1))
+    assert not {"kill -9 a partition leader", "SIGSTOP a broker until replaced"} & set(kinds_for(1))
