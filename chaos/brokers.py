@@ -5,11 +5,9 @@ from functools import reduce
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient, PartitionMetadata
 
-from chaos.topics import THROUGH_OUTAGES
+from chaos.topics import ASK_SECONDS, THROUGH_OUTAGES
 from chaos.waiting import Failure, wait_for
 from infra import KafkaCluster, KafkaServer
-
-ASK_SECONDS = 2
 
 Partitions = dict[str, dict[int, PartitionMetadata]]  # by topic and number
 

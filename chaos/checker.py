@@ -155,7 +155,7 @@ class _Checker:
         return sum(max(0, cpu - self._promised_millis[place]) // wish.cpu for place, cpu in capacities.items())
 
     def check_mending(self, history: History, *, settled: bool) -> None:
-        for record, problem in check_mending(history, settled=settled and False):
+        for record, problem in check_mending(history, settled=settled):
             self._report(Kind.LOST, record, problem)
 
     def check_quiet(self, history: History) -> None:

@@ -20,6 +20,7 @@ THROUGH_OUTAGES = {
     "socket.connection.setup.timeout.ms": 2000,
     "topic.metadata.refresh.interval.ms": 2000,
 }
+ASK_SECONDS = 3
 SENDER = {"sender": b"chaos"}  # leaders write to the events topic too, and set no header
 
 
@@ -55,7 +56,10 @@ class Topics:
         """For bytes that a client library would refuse. It needs a header. It may arrive twice, or out of turn."""
 
         def attempt() -> bool:
-            cluster = self._producer.list_topics(topic, PATIENCE_SECONDS)
+            try:
+                cluster = self._producer.list_topics(topic, ASK_SECONDS)
+            except KafkaException:
+                return False
             leader = cluster.brokers.get(cluster.topics[topic].partitions[0].leader)
             return leader is not None and append((leader.host, leader.port), topic, key, value, headers)
 
@@ -75,8 +79,14 @@ class Topics:
 
     def answered(self) -> int:
         """The offset in the events topic below which the service says that all is decided."""
-        [position] = self._follower.committed([TopicPartition(self.name("events"), 0)], PATIENCE_SECONDS)
-        return position.offset
+
+        def ask() -> list[TopicPartition] | None:
+            try:
+                return self._follower.committed([TopicPartition(self.name("events"), 0)], ASK_SECONDS)
+            except KafkaException:  # as while the coordinator moves
+                return None
+
+        return wait_for(f"the offsets of {self.group}", ask)[0].offset
 
     def await_answers(self) -> None:
         end = self.flush()
