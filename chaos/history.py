@@ -17,7 +17,6 @@ class Record:
     time: float
     key: str
     value: bytes | None
-    has_headers: bool = False
 
     @cached_property
     def body(self) -> Json:

@@ -34,6 +34,7 @@ class Topics:
         self._producer = Producer({**self._settings, "enable.idempotence": True, "message.timeout.ms": 0})
         self._send_errors: list[KafkaError] = []
         self._sent_end = 0
+        self._raw_keys: set[bytes] = set()
         self._follower = self._open("decisions")
         self._following = threading.Lock()  # the traffic has a thread of its own
         self._decision_by_key: dict[str, Json] = {}
@@ -53,7 +54,7 @@ class Topics:
         self._producer.poll(0)
 
     def send_raw(self, key: bytes, value: bytes, headers: Sequence[Header]) -> None:
-        """For bytes that a client library would refuse. It needs a header. It may arrive twice, or out of turn."""
+        """For bytes that a client library would refuse. It may arrive twice, or out of turn."""
 
         def attempt() -> bool:
             try:
@@ -64,6 +65,7 @@ class Topics:
             return leader is not None and append((leader.host, leader.port), topic, key, value, headers)
 
         topic = self.name("events")
+        self._raw_keys.add(key)
         wait_for(f"{self.fleet}: the broker to take a raw record", attempt)
 
     def _delivered(self, error: KafkaError | None, message: Message) -> None:
@@ -113,12 +115,15 @@ class Topics:
 
     def read(self, role: str) -> list[Record]:
         with closing(self._open(role)) as consumer:
-            return list(_until_end(consumer))
+            return list(map(_record, _until_end(consumer)))
 
     def history(self) -> History:
         decisions, dead_letters = self.read("decisions"), self.read("dead-letters")
-        events = self.read("events")  # last, to hold the cause of each decision
-        sent, own = ([record for record in events if record.has_headers == wanted] for wanted in (True, False))
+        sent, own = list[Record](), list[Record]()
+        with closing(self._open("events")) as consumer:  # last, to hold the cause of each decision
+            for message in _until_end(consumer):
+                # The client breaks if it is asked for a header whose name is not UTF-8.
+                (sent if message.key() in self._raw_keys or message.headers() else own).append(_record(message))
         return History(sent, decisions, dead_letters, own)
 
     def _open(self, role: str) -> Consumer:
@@ -128,12 +133,12 @@ class Topics:
         return consumer
 
 
-def _until_end(consumer: Consumer) -> Iterator[Record]:
+def _until_end(consumer: Consumer) -> Iterator[Message]:
     while True:
         at_hand = consumer.consume(10_000, 0)
         for message in at_hand or wait_for("the end of a topic", lambda: consumer.consume(1, POLL_SECONDS)):
             if (error := message.error()) is None:
-                yield _record(message)
+                yield message
             elif error.code() == KafkaError._PARTITION_EOF:
                 return
             else:
@@ -147,11 +152,4 @@ def _step_since(decision: Json) -> float | None:
 
 def _record(message: Message) -> Record:
     key = (message.key() or b"").decode(errors="backslashreplace")
-    return Record(message.offset() or 0, message.timestamp()[1] / 1000, key, message.value(), _has_headers(message))
-
-
-def _has_headers(message: Message) -> bool:
-    try:
-        return bool(message.headers())
-    except (UnicodeDecodeError, SystemError):  # a name that is not UTF-8
-        return True
+    return Record(message.offset() or 0, message.timestamp()[1] / 1000, key, message.value())

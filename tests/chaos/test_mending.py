@@ -12,8 +12,9 @@ SENT, OWN = True, False
 
 
 def misleading(key, *writes, settled=True):
-    records = [Record(offset, 0, key, value, is_sent) for offset, (is_sent, value) in enumerate(writes)]
-    sent, own = ([record for record in records if record.has_headers == wanted] for wanted in (SENT, OWN))
+    sent, own = [], []
+    for offset, (is_sent, value) in enumerate(writes):
+        (sent if is_sent else own).append(Record(offset, 0, key, value))
     return [record.offset for record, _ in check_mending(History(sent, [], [], own), settled=settled)]
 
 
