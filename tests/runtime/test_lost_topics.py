@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from subsched.model.config import Config
-from subsched.runtime.ports import Topic
+from subsched.model.config import Config, ProfileConfig
+from subsched.runtime.ports import Topic, UnreadableBatch
 from tests.runtime.records import cluster, cordon, deletion, subscription
 from tests.runtime.topics import decided, logged, send, stop, stored
 from tests.runtime.world import SESSION_SECONDS, World
@@ -187,3 +187,24 @@ async def test_a_standby_with_another_configuration_says_so(logs):
         await asyncio.sleep(5)
         assert [process.fleet.status().config_differs for process in (leader, twin, odd)] == [False, False, True]
         assert len(logged(logs, "the leader has another configuration")) == 1
+
+
+async def test_a_leader_that_lacks_a_profile_in_use_says_so(logs):
+    async with World() as world:
+        first = world.start()
+        await fill(world)
+        await stop(first)
+        world.config = Config(profiles=[ProfileConfig("other")])
+        world.start()
+        await asyncio.sleep(3)
+        [warning] = logged(logs, "the configuration lacks profiles in use; their placements are frozen")
+        assert (warning["count"], placed(world)) == ({"default": 2}, PLACED)
+
+
+async def test_decisions_that_cannot_be_read_stop_a_rebuild():
+    async with World() as world:
+        [partition] = world.log.topics[DECISIONS]
+        partition.records, partition.end = [UnreadableBatch(0, 0, "its checksum is wrong")], 1
+        refusing = world.start()
+        await asyncio.sleep(5)
+        assert "offset 0 of partition 0 of the decisions topic cannot be read (its checksum" in str(refusing.error)

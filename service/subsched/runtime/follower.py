@@ -82,6 +82,8 @@ class Follower:
         orphans = replica.engine.orphans()
         if replica.may_lack_events:
             self._check_events_are_there(orphans)
+        if frozen := replica.engine.frozen():
+            context.logger.warning("the configuration lacks profiles in use; their placements are frozen", count=frozen)
         if orphans:
             context.logger.warning(
                 "orphaned decisions keep their placement", count=len(orphans), first=orphans[:MAX_LOGGED_ORPHANS]

@@ -46,11 +46,15 @@ class Cluster:
             "sasl_plain_password": settings.login.password,
             "sasl_oauth_token_provider": settings.oauth and Tokens(settings.oauth),
         }
-        self.client = self.make(AIOKafkaClient, request_timeout_ms=REQUEST_SECONDS * 1000)
+        self.client = AIOKafkaClient(
+            bootstrap_servers=settings.address, request_timeout_ms=REQUEST_SECONDS * 1000, **self._security
+        )
 
     def make(self, kind: Any, **options: object) -> Any:
-        """An aiokafka client, producer or consumer for this cluster."""
-        return kind(bootstrap_servers=self.settings.address, **self._security, **options)
+        """An aiokafka producer or consumer. It starts from the live brokers: a silent one would use up its deadline."""
+        brokers = self.client.cluster.brokers()
+        live = [f"[{one.host}]:{one.port}" if ":" in one.host else f"{one.host}:{one.port}" for one in brokers]
+        return kind(bootstrap_servers=live or self.settings.address, **self._security, **options)
 
     @asynccontextmanager
     async def started(self, user: Any, doing: str, seconds: float = QUERY_SECONDS) -> AsyncIterator[None]:
