@@ -79,7 +79,7 @@ def test_a_backup_of_a_restored_fleet_is_the_same(
 
 
 def test_no_topic_is_created_by_a_backup_or_for_a_bad_file(on_log, topic_names, tmp_path):
-    assert "does not exist" in subsched("backup", tmp_path / "none", status=1).err
+    assert "Check its name" in subsched("backup", tmp_path / "none", status=1).err
     assert "no folder" in subsched("backup", tmp_path / "no/such", status=2).err
     (tmp_path / "short").write_bytes(SAMPLE.read_bytes()[:-80])
     assert "cut short" in subsched("restore", tmp_path / "short", status=2).err

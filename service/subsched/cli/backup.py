@@ -44,10 +44,11 @@ def backup(
 
     async def take() -> "Backup":
         async with AsyncExitStack() as stack:
-            log = (await stack.enter_async_context(connect_kafka(settings))).log(name)
+            broker = await stack.enter_async_context(connect_kafka(settings))
+            await stack.enter_async_context(broker.naming_absence(name))
             stores = await stack.enter_async_context(connect_redis(RedisSettings.load(redis))) if redis else None
             store = stores.store(name) if stores else None
-            return await take_backup(name, log, store, configuration, _warn, accept_gap=accept_gap)
+            return await take_backup(name, broker.log(name), store, configuration, _warn, accept_gap=accept_gap)
 
     try:
         with sparing_old_objects():

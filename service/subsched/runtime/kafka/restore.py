@@ -44,6 +44,7 @@ async def restore(settings: KafkaSettings, fleet: str, backup: Backup, checksum:
     cluster = Cluster(settings)
     try:
         await cluster.connect()
+        await cluster.check_version()
         return await Restore(cluster, fleet, backup, checksum).run()
     finally:
         await shut_down(cluster.client)
