@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from statistics import median
 
-from benchmarks.checkpoint import _restart_seconds
+from benchmarks.checkpoint import restart_seconds
 from benchmarks.figure import Figure
 from benchmarks.lab import Lab
 from benchmarks.rig import clients
@@ -29,7 +29,7 @@ def _turn(lab: Lab, new_fleet: str) -> dict[str, float]:
     fleet = deployment.events_topic.split(".")[1]
     seconds = {
         "backup": _seconds(lab, "backup", fleet),
-        "rebuild": _restart_seconds(deployment, rebuild=True),
+        "rebuild": restart_seconds(deployment, rebuild=True),
         "restore": _seconds(lab, "restore", new_fleet),
     }
     keys = (key for key, _ in lab.workload.subscriptions)

@@ -37,7 +37,7 @@ def checkpoint(lab: Lab) -> Iterator[Figure]:
 
 def restart(lab: Lab) -> Iterator[Figure]:
     """from starting the process to the next decision: from Redis, and from the topics"""
-    turns = [[_restart_seconds(lab.placed, rebuild=rebuild) for rebuild in (False, True)] for _ in range(lab.rounds)]
+    turns = [[restart_seconds(lab.placed, rebuild=rebuild) for rebuild in (False, True)] for _ in range(lab.rounds)]
     loading, rebuilding = map(median, zip(*turns, strict=True))
     detail = f"{loading:.1f} s; {rebuilding:.1f} s from topics that hold no superseded record"
     yield Figure("restart from Redis", median(load / build for load, build in turns), "x a rebuild", "under", 1, detail)
@@ -54,7 +54,7 @@ def _cost(deployment: Deployment, changes: int) -> Cost:
     return Cost(received, (user + system) * 1e6)
 
 
-def _restart_seconds(deployment: Deployment, *, rebuild: bool) -> float:
+def restart_seconds(deployment: Deployment, *, rebuild: bool) -> float:
     leader = deployment.leader
     leader.stop()
     if rebuild:
