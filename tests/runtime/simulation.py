@@ -225,7 +225,7 @@ class Run:
         steps = checker.step_edges
         with self._noting_violations():
             checker.see(topic, messages)
-        if messages and topic is Topic.DECISIONS:
+        if messages and (topic is Topic.DECISIONS or isinstance(messages[0], Mend)):
             self.decided_at = self.world.loop.now
         if checker.step_edges > steps and self.step_crashes_left and self.random.random() < self.step_crash_share:
             logger.info("FAULT", kind="crash_writer")
