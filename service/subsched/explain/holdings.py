@@ -10,7 +10,7 @@ import numpy as np
 
 from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
-from subsched.fleet.accounts import CAPACITY, CARRY, PODS_ID, RESERVED
+from subsched.fleet.accounts import PODS_ID, RESERVED
 from subsched.fleet.clusters import UP
 from subsched.fleet.compiled import Mask
 from subsched.fleet.placements import CLUSTER, COUNT
@@ -44,9 +44,11 @@ def replicas_on(state: State, clusters: Mask) -> int:
 
 
 def overcommitted_clusters(state: State) -> int:
-    table = state.fleet.ledger.table[:, :, np.flatnonzero(state.fleet.clusters.present)]
-    is_over = (table[RESERVED] > table[CAPACITY]) | (table[CARRY] > 0)
-    return int(np.count_nonzero((is_over & (table[CAPACITY] >= 0)).any(axis=0)))
+    """Those with a node that is, too."""
+    ledger, nodes, present = state.fleet.ledger, state.fleet.nodes, state.fleet.clusters.present
+    is_over = ledger.overdrawn(np.arange(len(present)))
+    is_over[nodes.cluster[nodes.members[ledger.overdrawn(ledger.first_node + nodes.members)]]] = True
+    return int(np.count_nonzero(is_over & present))
 
 
 def drains_by_state(state: State) -> dict[str, int]:

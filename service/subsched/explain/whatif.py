@@ -26,6 +26,7 @@ from subsched.model.reports import Change, Difference, WhatIf
 from subsched.model.selection import named_or_matching
 
 LARGE_FLEET = 5000  # subscriptions; below this, a collection takes longer than the what-if
+AFTER_PENDING = "compared with where it will be after the moves that are due anyway"
 
 Stranded = dict[str, dict[str, int]]  # by key, then by cluster
 
@@ -40,6 +41,7 @@ def what_if(
     changes += [cordon_event(Cordon(name, drain=True)) for name in sorted(drained)]
     for _ in simulation.run_until(now):
         pass
+    present = dict(simulation.engine.decisions)
     is_at_rest = _is_at_rest(simulation.engine)
     for _ in () if is_at_rest else simulation.run_until(math.inf):
         pass
@@ -69,6 +71,8 @@ def what_if(
         if key in stranded:
             _strand(engine, key, difference, stranded[key])
             is_changed |= stranded[key] != stranded_before.get(key) or not stranded[key].keys().isdisjoint(drained)
+        if not is_at_rest and key in present and decode_decision(present[key]).by_cluster() != difference.before:
+            difference.message = "; ".join(filter(None, (difference.message, AFTER_PENDING)))
         if is_changed:
             outcome.differences.append(difference)
         elif key in stranded:

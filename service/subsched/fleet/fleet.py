@@ -47,7 +47,7 @@ class Fleet:
         self.clusters = Clusters()
         self.nodes = Nodes()
         self.requests = Requests()
-        self.ledger = Ledger(self.requests, config.startup_seconds, now)
+        self.ledger = Ledger(self.requests, self.nodes, config.startup_seconds, now)
         self.limits = Limits(self.ledger, self.requests, config)
         self.openings = Openings(config.stable_seconds)
         self.reported_at: dict[int, float] = {}  # by row; kept only under `staleSeconds`
@@ -204,7 +204,8 @@ class Fleet:
         return self.clusters.down_since + self.config.failover_seconds <= self.now
 
     def has_known_excess(self, row: int) -> bool:
-        return self.limits.capacities.known(row) is not None and bool(self.ledger.excess(row))
+        is_known = self.limits.capacities.known(row) is not None or bool(self.nodes.reported[row])
+        return is_known and bool(self.ledger.excess(row))
 
     def hear(self, row: int) -> None:
         if self.config.stale_seconds and not self.is_replaying:
@@ -326,6 +327,8 @@ class Fleet:
         self.limits.by_nodes(row, self.ledger.first_node + self.nodes.of_cluster(row), self.now)
         if is_first:
             self._judge_first_size(row)
+        elif row not in self.limits.shrunk_since and self.ledger.excess_on_nodes(row):  # another may have grown as much
+            self.limits.set_shrunk(row, self.now)
 
     def _judge_first_size(self, row: int) -> None:
         """What was adopted beyond a cluster's first report was never promised here. A replay cannot tell."""

@@ -10,15 +10,18 @@ from subsched.fleet import reservations
 from subsched.fleet.accounts import (
     BIND_IF_LISTED,
     CAPACITY,
+    CARRY,
     FREE,
     GAINED,
+    RESERVED,
     UNLIMITED,
     reserved_amount,
     set_limits,
     unlimited_table,
 )
 from subsched.fleet.compiled import Ints, Mask, Rows
-from subsched.fleet.placements import CELL_BYTES, CLUSTER, COUNT, Placement
+from subsched.fleet.nodes import Nodes
+from subsched.fleet.placements import CELL_BYTES, CLUSTER, COUNT, NODE, Placement
 from subsched.fleet.quotas import Quotas
 from subsched.fleet.requests import Requests
 from subsched.fleet.reservations import (
@@ -49,7 +52,7 @@ Charge = tuple[str, Placement, int, int]  # a namespace, and how often a placeme
 class Ledger:
     """`tables[0]` has all reservations. Each further *view* leaves out those below a priority, its floor."""
 
-    def __init__(self, requests: Requests, startup_seconds: float, now: float) -> None:
+    def __init__(self, requests: Requests, nodes: Nodes, startup_seconds: float, now: float) -> None:
         self.first_node = 8  # the place of node row 0
         self.youth = Youth(startup_seconds, now, self.first_node)
         self._lay_out(unlimited_table(BIND_IF_LISTED, 16))
@@ -60,7 +63,7 @@ class Ledger:
         self.version = 1  # grows with every change that could alter a plan
         self.freed_at: Ints = np.zeros((1, self.first_node), np.int64)  # by view and cluster: when it last gained room
         self.last_freed_at = 0
-        self._requests = requests
+        self._requests, self._nodes = requests, nodes
         self._request_ids: Ints = np.zeros(4 * MAX_FEEDS + 2, np.int64)  # new and old; a nomination has two for a feed
         self._id_items = self._request_ids.data  # far quicker to write to
         self._holders: dict[int, int] = {}  # by priority
@@ -140,8 +143,23 @@ class Ledger:
         ordered: list[int] = owners[np.lexsort((self.owners[owners, SEED], self.owners[owners, PRIORITY]))].tolist()
         return ordered
 
-    def excess(self, place: int) -> dict[str, int]:
-        """By resource, how much more is reserved on a cluster than it has."""
+    def excess(self, cluster: int) -> dict[str, int]:
+        """By resource, how much more is reserved than a cluster has, or than its nodes have one by one."""
+        return dict(Counter(self.excess_at(cluster)) | self.excess_on_nodes(cluster))
+
+    def excess_on_nodes(self, cluster: int) -> Counter[str]:
+        places, total = self.first_node + self._nodes.of_cluster(cluster), Counter[str]()
+        for place in places[self.overdrawn(places)].tolist() if len(places) else ():
+            total.update(self.excess_at(place))
+        return total
+
+    def overdrawn(self, places: Ints) -> Mask:
+        """For each, whether more is reserved there than it has."""
+        table = self.table[:, :, places]
+        is_over = ((table[RESERVED] > table[CAPACITY]) | (table[CARRY] > 0)) & (table[CAPACITY] >= 0)
+        return np.asarray(is_over.any(axis=0))
+
+    def excess_at(self, place: int) -> dict[str, int]:
         capacities = zip(self._requests.resource_ids, self.table[CAPACITY, :, place].tolist(), strict=True)
         over = {
             name: reserved_amount(self.table, at, place) - has for at, (name, has) in enumerate(capacities) if has >= 0
@@ -205,10 +223,11 @@ class Ledger:
             charge(*tables, self.first_node, self._ids(placement), placement.packed, sign * placed, sign * paid)
             self.quotas.maybe_overdrawn.add(namespace)
 
-    def _shared_on(self, cluster: int) -> dict[str, int]:
+    def _shared_on(self, place: int) -> dict[str, int]:
         """What is reserved there of each resource that has no column."""
         slots, reserved = self.slots, Counter[str]()
-        there = slots[(slots[:, OWNER] != VACANT) & (slots[:, CLUSTER] == cluster)]
+        field, row = (CLUSTER, place) if place < self.first_node else (NODE, place - self.first_node)
+        there = slots[(slots[:, OWNER] != VACANT) & (slots[:, field] == row)]
         for request, count in there[:, [REQUEST, COUNT]].tolist():
             reserved.update({name: count * each for name, each in self._requests.shared.get(request, {}).items()})
         return dict(sorted(reserved.items()))

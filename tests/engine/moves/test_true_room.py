@@ -3,6 +3,7 @@
 import pytest
 
 from subsched.engine import Engine
+from subsched.explain.holdings import overcommitted_clusters
 from subsched.explain.listings import cluster_report
 from tests.engine.moves.scene import cause, rebuild, restart, shown, story
 from tests.scenario import (
@@ -357,3 +358,26 @@ def test_a_sub_group_that_gives_up_its_member_preempts_on_another():
     fleet.send(copy(3))
     fleet.until(100)
     assert fleet.placed() == {"b": 3}
+
+
+@pytest.mark.parametrize("recover", [Scenario.send, restart])
+@pytest.mark.parametrize("joins_first", [True, False])
+def test_a_node_that_shrinks_is_relieved_although_its_cluster_has_enough(joins_first, recover):
+    fleet = Scenario(unlisted("a"), node("n0", 8), spread(8))
+    fleet.send(*[node("n1", 4)] * joins_first)
+    fleet.send(node("n1", 4), node("n0", 4))
+    assert cluster_report(fleet.engine, "fleet/a").excess == {"cpu": 4000}
+    assert overcommitted_clusters(fleet.engine.state) == 1
+    fleet.until(299)
+    assert recover(fleet) == []
+    fleet.until(300)
+    assert (fleet.nodes(), cause(fleet["web"])) == ({"n0": 4, "n1": 4}, "Shrunk a")
+    assert overcommitted_clusters(fleet.engine.state) == 0
+
+
+def test_only_the_replicas_on_the_node_that_shrank_are_shed():
+    fleet = Scenario(unlisted("a"), node("n0"), spread(4, "low"))
+    fleet.send(node("n1"), spread(4, priority=1))
+    fleet.send(cluster("b"), node("n0", used=2), node("n1", 3))
+    fleet.until(1000)
+    assert (fleet.placed("low"), fleet.placed()) == ({"a": 4}, {"a": 3, "b": 1})

@@ -24,7 +24,7 @@ def check_shed(view, cluster, after):
         )
     if _is_plain(view) and all(view.standing[name] >= STAY for name in view.held.bound):
         [(feed, want)], excess = view.wants.items(), world.excess(cluster)
-        lost = (view.held.counts()[feed] - after.counts()[feed])[cluster]
+        lost = by_cluster(view.held.places(feed) - after.places(feed))[cluster]
         assert any(0 <= (lost - 1) * want.takes.get(name, 0) < over for name, over in excess.items()), (
             "it shed too many"
         )
@@ -45,7 +45,8 @@ def _has_room_elsewhere(view, cluster):
     if not _is_plain(view) or view.moves == "Never":
         return False
     [(feed, want)] = view.wants.items()
-    helps = view.held.counts()[feed][cluster] and view.world.excess(cluster).keys() & want.takes.keys()
+    places = [place for place in view.held.places(feed) if place[0] == cluster]
+    helps = any(view.world.excess_at(place).keys() & want.takes.keys() for place in places)
     elsewhere = set(view.eligible) - view.recovering - view.world.excess_since.keys() - {cluster}
     return helps and any(view.room(name, want) for name in elsewhere)
 

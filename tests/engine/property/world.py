@@ -162,8 +162,12 @@ class World:
         return self.capacities.of(cluster, resource), self.foreign[cluster][resource]
 
     def excess(self, cluster):
-        reserved = self.ledger.on(cluster)
-        return +Counter({name: amount - self.limits((cluster, None), name)[0] for name, amount in reserved.items()})
+        on_nodes = sum((self.excess_at((cluster, name)) for name in self.nodes[cluster]), Counter())
+        return self.excess_at((cluster, None)) | on_nodes
+
+    def excess_at(self, place):
+        names = self.ledger.on(place[0])
+        return +Counter({name: self.ledger[place, name] - self.limits(place, name)[0] for name in names})
 
     def recovering(self):
         """The clusters that no failover may go to yet."""
@@ -219,7 +223,8 @@ class World:
                 self.shrunk_since.pop(name, None)
                 continue
             self.excess_since.setdefault(name, self.now)
-            if any(size[resource] < before[resource] for resource in size):
+            is_node_over = any(self.excess_at((name, node)) for node in self.nodes[name])
+            if is_node_over or any(size[resource] < before[resource] for resource in size):
                 self.shrunk_since.setdefault(name, self.now)
 
     def _object(self, key):

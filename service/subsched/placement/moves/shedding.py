@@ -3,9 +3,8 @@
 import numpy as np
 from msgspec.structs import replace
 
-from subsched.fleet.accounts import FREE, UNLIMITED
 from subsched.fleet.compiled import Ints
-from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, NODE, POD_SET, Placement, first_replicas, lost_rows
+from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, POD_SET, Placement, first_replicas, lost_rows
 from subsched.placement.filters.candidates import Refusal
 from subsched.placement.moves.failover import RECOVERING, with_members_replaced
 from subsched.placement.moves.steps import joined
@@ -18,8 +17,9 @@ SHRUNK = Refusal("ResourcesFit", "has shrunk", "have shrunk")
 
 def shed(problem: Problem, row: int) -> Placement:
     """Raises PluginFailed."""
-    placement = _with_excess_elsewhere(problem, row)
-    return placement if row in lost_rows(problem.held, placement) else problem.held
+    held, placement = problem.held, _with_excess_elsewhere(problem, row)
+    has_left = (held.counts_in(placement) < held.cells[COUNT]) & (held.cells[CLUSTER] == row)
+    return placement if has_left.any() else held
 
 
 def _with_excess_elsewhere(problem: Problem, row: int) -> Placement:
@@ -30,7 +30,9 @@ def _with_excess_elsewhere(problem: Problem, row: int) -> Placement:
         return held
     others = fleet.clusters.mask([*(fleet.limits.shrunk_since.keys() - {row})])  # a node there may still have room
     elsewhere = candidates.without(candidates.recovering, RECOVERING).without(others, SHRUNK)
-    if not any(one.required for one in candidates.policy.topology):  # else its domain counts, as any that is full
+    # Its other nodes may have room. Under a constraint its domain counts, as any that is full.
+    may_stay = fleet.nodes.reported[row] and not candidates.replicates
+    if not (may_stay or any(one.required for one in candidates.policy.topology)):
         elsewhere = elsewhere.without(there, SHRUNK)
     problem = replace(problem.as_held(), candidates=replace(elsewhere, overdue=None))
     if candidates.replicates:
@@ -52,15 +54,14 @@ def _with_excess_elsewhere(problem: Problem, row: int) -> Placement:
 
 
 def _excess_part(problem: Problem, row: int) -> Ints:
-    """By cell, the fewest of its replicas that cover the excess. Those on a node that has room for them stay."""
+    """By cell, the fewest of its replicas that cover the excess of their place."""
     ledger, cells = problem.profile.fleet.ledger, problem.held.cells
-    excess, part = ledger.excess(row), np.zeros(cells.shape[1], np.int64)
-    own = np.flatnonzero((cells[CLUSTER] == row) & (cells[COUNT] > 0))
-    free = ledger.table[FREE][:, ledger.first_node + cells[NODE, own]]
-    has_room = (cells[NODE, own] != NO_NODE) & ((free >= 0) | (free == UNLIMITED)).all(axis=0)
-    for at in own[~has_room].tolist():
-        amounts = problem.held.pod_sets[cells[POD_SET, at]].request.amounts
+    part, left = np.zeros(cells.shape[1], np.int64), dict[int, dict[str, int]]()
+    for at in np.flatnonzero((cells[CLUSTER] == row) & (cells[COUNT] > 0)).tolist():
+        number, _, node, replicas = cells[:, at].tolist()
+        place = row if node == NO_NODE else ledger.first_node + node
+        excess, amounts = left.get(place) or ledger.excess_at(place), problem.held.pod_sets[number].request.amounts
         needed = max((-(-over // amounts[name]) for name, over in excess.items() if name in amounts), default=0)
-        part[at] = count = max(0, min(needed, int(cells[COUNT, at])))
-        excess = {name: over - count * amounts.get(name, 0) for name, over in excess.items()}
+        part[at] = count = max(0, min(needed, replicas))
+        left[place] = {name: over - count * amounts.get(name, 0) for name, over in excess.items()}
     return part
