@@ -35,6 +35,14 @@ def test_a_drain_shows_what_moves_and_what_is_stranded_and_changes_nothing():
     assert (fleet.engine.snapshot(), fleet.until(1000)) == (before, [])
 
 
+def test_it_says_when_it_counts_from_a_failover_that_has_yet_to_happen():
+    fleet = Scenario(cluster("a"), cluster("b"), spread(4))
+    fleet.send(cluster("b", ready=False))
+    [difference] = what_if(fleet.config, fleet.engine.snapshot(), 0, events(spread(6))).differences
+    assert (difference.before, difference.after) == ({"fleet/a": 4}, {"fleet/a": 6})
+    assert difference.message == "compared with where it will be after the moves that are due anyway"
+
+
 def test_it_looks_past_the_grace_period():
     fleet = Scenario(cluster("a", 4), spread(4, "low"))
     assert tried(fleet, spread(3, priority=1)) == {

@@ -176,6 +176,8 @@ class Fleet:
             return
         self.changed = True
         self._changes.altered.add(cluster)
+        if cluster in self.limits.shrunk_since and cluster not in self._recount and not self.ledger.excess(cluster):
+            self.limits.set_shrunk(cluster, None)  # an excess that this node brings is a new one
         self._recount.add(cluster)
         if self.nodes.put(row, node):
             self._changes.nodes.add(cluster)

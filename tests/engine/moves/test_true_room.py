@@ -381,3 +381,13 @@ def test_only_the_replicas_on_the_node_that_shrank_are_shed():
     fleet.send(cluster("b"), node("n0", used=2), node("n1", 3))
     fleet.until(1000)
     assert (fleet.placed("low"), fleet.placed()) == ({"a": 4}, {"a": 3, "b": 1})
+
+
+def test_a_node_that_shrinks_again_after_its_excess_had_gone_starts_a_new_wait():
+    fleet = Scenario(unlisted("a"), node("n0", 8), spread(8))
+    fleet.send(cluster("b"), node("n0", 6))
+    fleet.send(spread(6))
+    fleet.until(200)
+    fleet.send(node("n0", 4))
+    fleet.until(1000)
+    assert (fleet["web"].time, fleet.placed()) == (500, {"a": 4, "b": 2})

@@ -62,15 +62,28 @@ class Outlook:
         self.standing |= {name: min(self.standing[name], STAY) for name in self.unavoided if name in avoided}
         self.eligible = [name for name in self.unavoided if self.standing[name] == ELIGIBLE]
 
-    def basis(self):
+    def basis(self, also=()):
         """What may move replicas when it changes."""
         terms, static = self.policy, self.policy.strategy is Strategy.STATIC
         groups = [(s.keep_clusters, self.members(s) if static else None) for s in terms.subscribers if self.grouped]
-        weights = {name: self.weight(name) for name in self.admitted} if static else None
+        weights = {name: self.weight(name) for name in [*self.admitted, *also]} if static else None
         limits = terms.min_clusters, terms.max_clusters, terms.min_per_cluster, terms.max_per_cluster
         return weights, limits, {c for c in terms.topology if c.required}, groups
 
+    def waits_for_return(self):
+        """Static that is whole is left as it is while a holder has been out for less than `failoverSeconds`."""
+        world = self.world
+        out = [name for name in world.down_since if name in world.clusters and not world.has_failed(name)]
+        out = [name for name in out if self._standing(name, if_ready=True) == ELIGIBLE]
+        if self.policy.strategy is not Strategy.STATIC or self.held.bound.isdisjoint(out):
+            return False
+        asked = {feed: (want.replicas, want.takes) for feed, want in self.wants.items() if want.replicas}
+        is_whole = asked == {feed: (self.survivors(feed).total(), takes) for feed, takes in self.held.takes.items()}
+        return is_whole and world.divided_by.get(self.key) == self.basis(out)
+
     def afresh(self):
+        if self.waits_for_return():
+            return False
         return self.moves != "Never" and self.world.divided_by.get(self.key) not in (AS_ADOPTED, self.basis())
 
     def fellows(self, group, moves=None):
@@ -208,7 +221,7 @@ class Outlook:
             allowed = together | world.holding(self.key).clusters()
             self.standing |= {name: min(self.standing[name], STAY) for name in self.admitted if name not in allowed}
 
-    def _standing(self, name):
+    def _standing(self, name, if_ready=False):
         world, terms, cluster = self.world, self.policy, self.world.clusters.get(name)
         if name in world.seen and not (cluster and any(selects(s.selector, cluster.labels) for s in terms.subscribers)):
             return LEAVE
@@ -218,7 +231,7 @@ class Outlook:
             if taint.effect == "NoExecute" and since + (seconds or 0) <= world.now:
                 return LEAVE
             barred |= taint.effect == "NoSchedule" and seconds is None
-        if name in world.down_since:
+        if name in world.down_since and not if_ready:
             return OVERDUE if world.has_failed(name) and self.divides and self.moves != "Never" else STAY
         barred |= world.is_cordoned(name)
         if barred or any(rule.required and rule.label not in cluster.labels for rule in terms.topology):

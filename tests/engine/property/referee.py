@@ -187,7 +187,7 @@ class Referee:
         world = self.world
         half_known = world.divided_by.get(view.key) == AS_ADOPTED and not after.bound <= world.seen
         old_requests = any(takes != view.wants[feed].takes for feed, takes in after.takes.items() if feed in view.wants)
-        if not (half_known or old_requests or (view.uncounted and view.divides)):
+        if not (half_known or old_requests or (view.uncounted and view.divides) or view.waits_for_return()):
             world.divided_by[view.key] = view.basis()
 
     def _published(self):
