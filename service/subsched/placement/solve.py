@@ -11,6 +11,7 @@ from subsched.placement.exact.search import place_exactly
 from subsched.placement.filters.subgroups import has_spare_holders, subgroup_choices
 from subsched.placement.moves.failover import fail_over, fail_over_exactly
 from subsched.placement.moves.relocation import make_whole, may_be_whole_elsewhere, moves_replicas
+from subsched.placement.moves.steps import on_clusters
 from subsched.placement.problem import (
     ADOPTED,
     GAVE_UP,
@@ -104,6 +105,10 @@ def give_up_only(problem: Problem) -> Outcome:
     except (OutOfWork, TooManyCells):
         return _out_of_work(problem)
     outcome.divided_by = problem.divided_by
+    if problem.candidates.groups and problem.candidates.replicates:  # a copy of no replicas fits every cluster
+        held = problem.profile.fleet.clusters.mask(problem.held.cells[CLUSTER])
+        if not held[outcome.placement.cells[CLUSTER]].all():
+            outcome.placement = on_clusters(outcome.placement, held)
     return outcome
 
 

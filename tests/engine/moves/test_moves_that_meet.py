@@ -171,3 +171,11 @@ def test_what_cannot_leave_is_not_said_to_lack_replicas():
     fleet = Scenario(cluster("a", 4), cluster("b", 1), spread(5))
     fleet.send(drain("a"))
     assert "holds" not in explain(fleet.engine, KEY).waits[0].message
+
+
+def test_a_victim_that_was_just_scaled_to_nothing_keeps_to_its_sub_group():
+    one_copy = {"on": [where(keep=1)], "schedulingBySubGroup": True}
+    fleet = Scenario(cluster("a", 4), replicated(4, **one_copy))
+    fleet.send(cluster("b", 0))
+    fleet.send(replicated(0, **one_copy), spread(4, "urgent", priority=1))
+    assert (story(fleet), fleet.placed("urgent")) == ([(0, "a=0")], {"a": 4})
