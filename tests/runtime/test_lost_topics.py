@@ -84,6 +84,19 @@ async def test_a_leader_mends_a_topic_from_what_it_holds_and_loses_no_later_even
         await assert_whole(world, {"web": PLACED["web"]} | {f"s{number}": (1, {"fleet/b": 0}) for number in range(20)})
 
 
+async def test_a_leader_outlives_one_loss_after_another():
+    async with World() as world:
+        world.redis_up = False
+        world.start()
+        await asyncio.sleep(10)
+        await fill(world)
+        for topic in (EVENTS, DECISIONS, DECISIONS, EVENTS, EVENTS):
+            lose(world, [topic])
+            await asyncio.sleep(WATCH_SECONDS)
+        world.redis_up = True
+        await assert_whole(world, PLACED)
+
+
 @pytest.mark.parametrize("topic", [EVENTS, DECISIONS])
 async def test_with_no_copy_left_the_fleet_stops_and_names_the_way_on(topic):
     async with World() as world:

@@ -84,6 +84,30 @@ async def test_a_cluster_that_sends_only_bad_reports_falls_silent():
         assert stored(world, Topic.DECISIONS)[-1]["bindingClusters"] == ["fleet/b"]
 
 
+async def test_reports_still_count_beside_a_debt_that_is_never_paid():
+    async with World(partitions=2, config=Config(stale_seconds=5, failover_seconds=1)) as world:
+        world.may_write_events = False
+        world.start()
+        await send(world, Mend(A.key, A.value, 0), WEB)
+        await send(world, Mend(A.key, None, 1), Mend(A.key, A.value, 1))
+        for _ in range(10):
+            await send(world, Mend(A.key, A.value, 1), cluster("b", 4), wait_seconds=1)
+        assert decided(world) == ["web 1 Scheduled"]
+
+
+async def test_an_older_report_in_another_partition_still_gives_the_capacity():
+    async with World(partitions=2) as world:
+        now = int(clock() * 1000)
+        reports = [(cluster("a", None), 0, now), (cluster("a", 2), 1, now - 1000)]
+        world.start()
+        await asyncio.sleep(1)
+        for report, partition, timestamp in reports:
+            await send(world, Mend(report.key, report.value, partition, timestamp))
+        await send(world, WEB)
+        await rebuilt(world)
+        assert decided(world) == ["web 1 Unschedulable"]
+
+
 async def test_deletes_with_a_value_and_answered_requests_leave_nothing_behind():
     async with World() as world:
         world.start()

@@ -21,7 +21,7 @@ from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
 from subsched.fleet.placements import bound_rows
 from subsched.model.config import Config
-from subsched.model.objects import Event
+from subsched.model.objects import Cluster, Event, KnownCapacity
 from subsched.placement.filters.cache import policies_concerned
 from subsched.placement.problem import Outcome
 
@@ -59,6 +59,14 @@ class Engine:
         """A leader raises InvalidInput, and changes nothing, past a limit of the whole fleet. A follower never does."""
         self._unsettled = True
         self._intake.apply(event)
+
+    def recall(self, event: Event) -> None:
+        """Take what still holds of an older version that is read late: the capacity that later reports leave out."""
+        if type(cluster := event.object) is Cluster and cluster.allocatable:
+            self._unsettled = True
+            self.state.fleet.put_known_capacity(
+                cluster.name, KnownCapacity(cluster.name, cluster.allocatable, event.time)
+            )
 
     def settle(self) -> None:
         """Fire due timers, and queue what the events since the last call concern. Call it again at `next_timer`."""

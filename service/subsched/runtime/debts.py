@@ -29,6 +29,9 @@ class Debts:
     def partitions(self, key: str) -> set[int]:
         return _decode(self.keys.get(key, b"[]"))
 
+    def has(self, key: str, partition: int) -> bool:
+        return not self.partitions(key).isdisjoint((partition, ANY_PARTITION))
+
     def owe(self, key: str, partitions: Iterable[int]) -> None:
         is_held = key in self._objects
         if is_held or key in self.keys or len(self.keys) < MAX_TOMBSTONES:

@@ -76,11 +76,11 @@ def remains_of(replica: Replica, unsent: Decisions) -> Saved:
 async def lost_topics(saved: Saved, log: Log, info: LogInfo, committed: Committed) -> set[Topic]:
     """The topics that this state can fill again. None, if another instance has done it."""
     replaced = replaced_topics(saved.head.log, info.identity)
-    lost = set()
-    if Topic.EVENTS in replaced or saved.lacks_events:
-        if vouches_for_events(committed, info):
-            return set()
-        lost.add(Topic.EVENTS)
+    lost: set[Topic] = set()
+    if not vouches_for_events(committed, info):
+        lost |= {Topic.EVENTS} if Topic.EVENTS in replaced or saved.lacks_events else set()
+    elif Topic.EVENTS in replaced:
+        return lost
     if Topic.DECISIONS in replaced and not await has_decisions(log):
         lost.add(Topic.DECISIONS)
     return lost

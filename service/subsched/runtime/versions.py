@@ -35,8 +35,10 @@ class Versions:
         origin = self.origins.find(key) if is_tracked else None
         is_superseded = is_tracked and self.origins.is_superseded(origin, event, partition, record.timestamp)
         # The good version that was written again is no new report: a silent cluster stays silent.
-        is_echo = key in self.debts.keys and objects.get(key) == event.source
-        if not is_superseded and not is_echo:
+        is_echo = key in self.debts.keys and objects.get(key) == event.source and self.debts.has(key, partition)
+        if is_superseded and key in objects:
+            self._engine.recall(event)
+        elif not is_superseded and not is_echo:
             self._engine.apply(event)
         held = objects.get(key)
         is_in_force = not is_superseded and held == (None if event.object is None else event.source)

@@ -391,3 +391,28 @@ def test_a_node_that_shrinks_again_after_its_excess_had_gone_starts_a_new_wait()
     fleet.send(node("n0", 4))
     fleet.until(1000)
     assert (fleet["web"].time, fleet.placed()) == (500, {"a": 4, "b": 2})
+
+
+def test_shedding_waits_for_a_division_that_is_due_and_swaps_no_nodes():
+    small, late = cluster("s", 1), cluster("l", 1, ready=False)
+    fleet = Scenario(cluster("a", 8), cluster("n", 99), node("n3", 2, of="n"), small, late, static(5))
+    fleet.send(node("n2", 8, of="n"))
+    fleet.until(10)
+    fleet.send(cluster("a", 1))
+    fleet.until(309)
+    fleet.simulation.now = 311
+    fleet.send(cluster("l", 1))
+    fleet.until(2000)
+    assert fleet.nodes() == {"n3": 2}
+
+
+def test_a_divided_sub_group_that_is_stranded_keeps_its_phase():
+    member = binpack(2)
+    member["spec"]["schedulingBySubGroup"] = True
+    member["spec"]["subscribers"][0]["subGroupStrategy"] = {"minClusters": 1}
+    fleet = Scenario(cluster("a", 8), member)
+    fleet.send(cluster("a", 8, ready=False))
+    assert fleet.until(1000) == []
+    fleet.send(cluster("b", 8))
+    fleet.until(2000)
+    assert fleet.placed() == {"b": 2}

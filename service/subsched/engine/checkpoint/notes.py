@@ -76,7 +76,9 @@ class Notes:
         # A cluster that is absent and holds nothing has no row yet, and its arrival must still wake the subscription.
         self._commit.avoid(subscription, frozenset(map(state.fleet.cluster_row, note.avoided)))
         self._commit.found_slow(subscription, frozenset(map(state.fleet.cluster_row, note.slow)), note.slow_since)
-        if note.rebalance is not None:
+        # A later decision may have begun that move, and another ended it.
+        has_begun = subscription.move is not None and subscription.move.cause == note.rebalance
+        if note.rebalance is not None and subscription.revision - note.revision <= (not has_begun):
             self._commit.ask_to_rebalance(subscription, note.rebalance)
         if note.revision != subscription.revision:
             return False

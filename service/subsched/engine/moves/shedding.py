@@ -85,6 +85,9 @@ class Shedding:
             self._tried.add(row)
             self._forget_relieved({row})
             problem = state.describe(subscription)
+            if queued and queued.place == "active" and problem.is_afresh:  # dividing twice would swap its nodes
+                self._freed_at = 0
+                break
             try:
                 placement = shed(problem, row) if row in self._due else problem.held
             except PluginFailed:

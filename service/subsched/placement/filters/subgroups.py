@@ -41,8 +41,10 @@ def subgroup_choices(problem: Problem) -> Iterator[tuple[CandidateSet, str]]:
             staying = int((members & (held > 0) & (candidates.standing == STAY)).sum())
             best = order[members[order]]
             chosen[best[: max(0, keep - staying)] if keep else best] = True
-            if len(best) + staying < keep and not too_few:
-                too_few = f"subscribers[{index}] asks for {keep} eligible clusters, and has {len(best) + staying}"
+            # A member that has nowhere to fail over to is stranded, and that alone changes no phase.
+            count = len(best) + staying + int((members & (held > 0) & (candidates.standing == OVERDUE)).sum())
+            if count < keep and not too_few:
+                too_few = f"subscribers[{index}] asks for {keep} eligible clusters, and has {count}"
         if chosen.tobytes() not in seen or order is by_room:
             seen.add(chosen.tobytes())
             narrow = candidates.narrowed(chosen[rows], NOT_CHOSEN, LEAVE if candidates.replicates else OVERDUE)
