@@ -3,7 +3,7 @@
 from functools import reduce
 
 from confluent_kafka import KafkaException
-from confluent_kafka.admin import AdminClient, PartitionMetadata
+from confluent_kafka.admin import AdminClient, PartitionMetadata  # type: ignore[attr-defined]
 
 from chaos.topics import ASK_SECONDS, THROUGH_OUTAGES
 from chaos.waiting import Failure, wait_for

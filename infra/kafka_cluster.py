@@ -22,6 +22,7 @@ REPLICATED = {
     "broker.session.timeout.ms": 3000,
     "replica.lag.time.max.ms": 4000,
     "replica.socket.timeout.ms": 3000,
+    "request.timeout.ms": 8000,  # a transaction's marker that went to a silent broker is sent again only then
     "replica.fetch.backoff.ms": 200,
     "controller.quorum.fetch.timeout.ms": 1500,
     "controller.quorum.election.backoff.max.ms": 300,
