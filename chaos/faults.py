@@ -88,7 +88,10 @@ def cut_leader_from_redis(world: World) -> Iterator[None]:
     with world.proxies[leader, "Redis"].cut(silently=world.random.random() < 0.7):
         yield
         failing = f'subsched_checkpoint_failing{{fleet="{fleet}"}} 1'
-        wait_for("the leader to miss Redis", lambda: failing in leader.get("/metrics").text)
+        # It may have been about to hand the fleet to an instance that has come back.
+        wait_for(
+            "the leader to miss Redis", lambda: failing in leader.get("/metrics").text or fleet not in leader.leads()
+        )
         world.await_decisions()
 
 
