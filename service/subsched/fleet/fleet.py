@@ -91,7 +91,7 @@ class Fleet:
         names = by_claim(self.listed.counts.keys(), self._capped.counts.keys(), requested)
         lacked, self.lacks_columns = self.lacks_columns, len(names) > MAX_COLUMNS
         # A cluster that is just losing a name must be seen to have had it, or it would not count as shrunk.
-        names = [*dict.fromkeys([*names, *compress(ids, (capacities > 0).any(axis=1))])][:MAX_COLUMNS]
+        names = [*dict.fromkeys([*names, *compress(ids, capacities.max(axis=1) > 0)])][:MAX_COLUMNS]
         if ids.keys() != set(names):
             self.ledger.renumber(names, self.charges())
             if lacked:
