@@ -21,6 +21,7 @@ class Clusters:
         self._reports, self._cordons, self._load = judge.facts.reports, judge.facts.cordons, judge.load
         self.foreign_cpu = {name: random.randint(0, 3) for name in NAMES if random.random() < 0.4}  # these report usage
         self._is_calm = False
+        self._listed_among = {}  # how many partitions there were when each last listed its cpu
         for name in NAMES[: random.randint(2, 4)]:
             self._report(name, state="ready")
 
@@ -114,6 +115,11 @@ class Clusters:
                 )
             return
         new = replace(Report("ready", self._random.randint(4, 14)) if old is GONE else old, **changes)
-        new = replace(new, usage=self._usage(name), lists_cpu=new.cpu != old.cpu or self._random.random() < 0.8)
+        # Once its key has moved, a report may be read before the one that it leaves its capacity to.
+        is_unread = any(fact.value.lists_cpu and fact.read_by == math.inf for fact in self._reports[name])
+        must_list = new.cpu != old.cpu or (is_unread and self._listed_among.get(name) != self._outbox.partitions)
+        new = replace(new, usage=self._usage(name), lists_cpu=must_list or self._random.random() < 0.8)
+        if new.lists_cpu:
+            self._listed_among[name] = self._outbox.partitions
         fields = {"ready": new.state != "not ready", "taints": TAINT_BY_STATE.get(new.state, ()), "usage": new.usage}
         self._outbox.send(cluster(name, new.cpu if new.lists_cpu else None, **fields), self._reports[name], new)

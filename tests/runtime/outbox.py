@@ -14,6 +14,10 @@ class Outbox:
         self._unread = []  # partition, offset and fact
         self._epoch = 0
 
+    @property
+    def partitions(self):
+        return len(self._log.topics[Topic.EVENTS])
+
     def send(self, message, series=None, value=None):
         """Gives its partition and offset."""
         [(partition, end)] = self._log.append(Topic.EVENTS, [message]).items()

@@ -97,13 +97,15 @@ async def test_a_leader_outlives_one_loss_after_another():
         await assert_whole(world, PLACED)
 
 
+@pytest.mark.parametrize("is_marked", [True, False])
 @pytest.mark.parametrize("topic", [EVENTS, DECISIONS])
-async def test_with_no_copy_left_the_fleet_stops_and_names_the_way_on(topic):
+async def test_with_no_copy_left_the_fleet_stops_and_names_the_way_on(topic, is_marked):
     async with World() as world:
         first = world.start()
         await fill(world)
         await stop(first)
         lose(world, [topic])
+        world.log.mark *= is_marked
         world.set_store()
         before = decided(world)
         for _ in range(2):  # stopping leaves no trace that would let the next start go on
@@ -121,8 +123,9 @@ async def test_with_no_copy_left_the_fleet_stops_and_names_the_way_on(topic):
         assert world.leaders() == [last]
 
 
+@pytest.mark.parametrize("is_marked", [True, False])
 @pytest.mark.parametrize("topic", [EVENTS, DECISIONS])
-async def test_a_checkpoint_that_is_behind_the_lost_topic_stops_the_fleet(topic):
+async def test_a_checkpoint_that_is_behind_the_lost_topic_stops_the_fleet(topic, is_marked):
     async with World() as world:
         first = world.start()
         await fill(world)
@@ -130,6 +133,7 @@ async def test_a_checkpoint_that_is_behind_the_lost_topic_stops_the_fleet(topic)
         await send(world, subscription("web", 5), wait_seconds=2)
         await stop(first)
         world.set_store(older)
+        world.log.mark *= is_marked
         lose(world, [topic])
         refusing = world.start()
         await asyncio.sleep(5)

@@ -15,6 +15,7 @@ from subsched.cli.table import Row, print_table
 from subsched.model.errors import InvalidInput
 from subsched.model.history import ClusterChange, HistoryEntry, HistoryPage
 from subsched.model.names import qualified_name, quoted
+from subsched.model.selection import named
 
 HEADERS = ("TIME", "SUBSCRIPTION", "REV", "PHASE", "CAUSE", "DIFF")
 MAX_LIMIT = 100_000
@@ -47,11 +48,15 @@ def history(
         keys = candidate_keys(f"{namespace}/{name}" if namespace and "/" not in name else name)
         kind, _, name = keys[0].partition("/")
         kind, namespace = kind if len(keys) == 1 else None, None
+    bare = cluster if cluster and "/" not in cluster else None
     cluster = None if cluster is None else qualified_name(cluster, "--cluster")
     earliest = None if since is None else parse_since(since, time.time())
 
     async def read() -> HistoryPage:
+        nonlocal cluster
         async with open_client(kafka, server, fleet) as client:
+            if bare:
+                cluster = named({one.name: one.labels for one in await client.clusters()}, bare)
             return await client.history(
                 name, kind=kind, cluster=cluster, namespace=namespace, since=earliest, limit=limit, after=after
             )

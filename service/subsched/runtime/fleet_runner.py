@@ -237,9 +237,10 @@ class FleetRunner:
         if vouches_for_events(committed, term.replica.info):
             term.replica.may_lack_events = False
         mark, own = read_mark(committed.mark), self._context.config_digest
-        if mark and mark.config != own and not term.config_differs:
-            self._context.logger.warning("the leader has another configuration", leaders=mark.config, own=own)
-        term.config_differs = mark is not None and mark.config != own
+        leaders = mark.config if mark and mark.config else own
+        if leaders != own and not term.config_differs:
+            self._context.logger.warning("the leader has another configuration", leaders=leaders, own=own)
+        term.config_differs = leaders != own
 
     def _become(self, role: Role, reason: str) -> None:
         if role != self._role:

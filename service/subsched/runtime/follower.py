@@ -76,6 +76,8 @@ class Follower:
             if replica.salvaged_from and replica.versions.debts.absent:  # it holds objects that the other did not
                 raise StateOutdated(FILLED_BY_ANOTHER)
             replica.may_lack_events = False
+        if replica.may_lack_decisions:
+            self._check_decisions_are_there()
         self._checkpointer.forget_notes(notes, version)
         replica.engine.lead(notes)
         ingest.lead()
@@ -96,10 +98,21 @@ class Follower:
         clusters, rows = fleet.clusters, sorted(fleet.ledger.bound_clusters())
         unknown = [clusters.names[row] for row in rows if clusters.objects[row] is None and not clusters.deleted[row]]
         if missing := orphans or unknown:
-            if replica.store_error and not self._context.accept_gap:  # the checkpoint may well have them
-                raise replica.store_error
-            stop_for_lost_topic(self._context, Topic.EVENTS, f"has no committed offsets and nothing of {missing[0]}")
+            self._stop(Topic.EVENTS, f"has no committed offsets and nothing of {missing[0]}")
         replica.may_lack_events = False
+
+    def _check_decisions_are_there(self) -> None:
+        """Offsets that have passed a subscription say that it was decided."""
+        engine, answered = self._replica.engine, self._ingest.answered_keys
+        if not engine.decisions and (missing := answered & engine.state.subscriptions.keys()):
+            self._stop(Topic.DECISIONS, f"is empty though {min(missing)} was answered")
+        self._replica.may_lack_decisions = False
+        answered.clear()
+
+    def _stop(self, lost: Topic, evidence: str) -> None:
+        if self._replica.store_error and not self._context.accept_gap:  # the checkpoint may well have them
+            raise self._replica.store_error
+        stop_for_lost_topic(self._context, lost, evidence)
 
     def wants_events(self) -> bool:
         return True

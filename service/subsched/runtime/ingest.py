@@ -40,6 +40,7 @@ class Ingest:
     def __init__(self, context: FleetContext, replica: Replica, committed: Offsets) -> None:
         self.committed = committed
         self.produced_millis: dict[str, int] | None = None  # by event key, while latency is measured
+        self.answered_keys: set[str] = set()  # below the committed offsets, while decisions may be missing
         self._context = context
         self._replica = replica
         self._letters: list[DeadLetter] = []
@@ -139,6 +140,8 @@ class Ingest:
                     cause = cause or f"{event.key}: {error}"
                     continue
                 applied += 1
+                if self._replica.may_lack_decisions and not self._is_owed(partition, record.offset):
+                    self.answered_keys.add(event.key)
                 if produced_millis is not None and record.timestamp:
                     produced_millis[event.key] = record.timestamp
             if cause:

@@ -11,7 +11,7 @@ class Mark(Struct, rename="camel"):
     log: str  # LogInfo.identity
     decided: int  # the decisions topic's end offsets add up to at least this
     lacks_events: bool  # the events topic was made anew, and has not got every object back yet
-    config: str  # its digest
+    config: str  # its digest; empty after a restore
 
 
 def encode_mark(mark: Mark) -> str:
@@ -19,7 +19,7 @@ def encode_mark(mark: Mark) -> str:
 
 
 def read_mark(text: str) -> Mark | None:
-    """None where something else committed the offsets: an earlier release, a restore, or an operator's tool."""
+    """None where something else committed the offsets: an earlier release, or an operator's tool."""
     try:
         mark = msgspec.json.decode(text, type=Mark)
     except (msgspec.DecodeError, RecursionError):

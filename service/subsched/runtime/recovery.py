@@ -22,6 +22,7 @@ from subsched.runtime.losses import (
     stop_unless_accepted,
     vouches_for_events,
 )
+from subsched.runtime.mark import read_mark
 from subsched.runtime.ports import (
     CheckpointConflict,
     CheckpointDamaged,
@@ -86,6 +87,8 @@ class Recovery:
         (context.logger.warning if cause else context.logger.info)("rebuilding from the topics", cause=cause or lacking)
         replica = make_replica(context, following_engine(context, info), info, offsets, context.clock(), Owed())
         replica.may_lack_events = not vouches_for_events(committed, info)
+        if committed.offsets and read_mark(committed.mark) is None:
+            replica.may_lack_decisions = not any((await context.log.end_offsets(Topic.DECISIONS)).values())
         replica.store_error = store_error
         return replica
 

@@ -50,6 +50,7 @@ class Replica:
     salvaged_from: str = ""  # the identity of the topics that it outlived
     refill: Decisions | None = None  # what a new decisions topic is to begin with
     may_lack_events: bool = False  # it is rebuilt, and no committed offsets vouch for the events topic
+    may_lack_decisions: bool = False  # the decisions topic was never written, and offsets with no mark are there
     store_error: StoreError | None = None  # why it was rebuilt, where a checkpoint may yet turn up
 
 

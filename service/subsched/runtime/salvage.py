@@ -26,7 +26,7 @@ from subsched.runtime.losses import (
     vouches_for_events,
 )
 from subsched.runtime.mark import read_mark
-from subsched.runtime.ports import Committed, Entries, Head, Log, LogInfo, Topic
+from subsched.runtime.ports import Committed, Entries, Head, Log, LogInfo, Topic, covers
 from subsched.runtime.replica import (
     CHECKPOINT_FORMAT,
     LETTERS,
@@ -128,10 +128,10 @@ async def _check_not_behind(
     context: FleetContext, info: LogInfo, committed: Committed, saved: Saved, lost: set[Topic]
 ) -> None:
     head, mark = saved.head, read_mark(committed.mark)
-    if Topic.DECISIONS in lost:
-        is_behind = mark is not None and mark.decided > (
-            0 if Topic.DECISIONS in replaced_topics(mark.log, head.log) else saved.progress[0]
-        )
+    if Topic.DECISIONS in lost and mark:
+        is_behind = mark.decided > (0 if Topic.DECISIONS in replaced_topics(mark.log, head.log) else saved.progress[0])
+    elif Topic.DECISIONS in lost:
+        is_behind = Topic.EVENTS not in lost and not covers(head.events, committed.offsets)
     else:
         after, known = head.decisions, {value for _, value in saved.unsent}
         if Topic.DECISIONS in replaced_topics(head.log, info.identity):  # and filled again, perhaps from this state

@@ -56,8 +56,8 @@ def read_secret(name: str, environment: Environment = os.environ) -> str | None:
 
 
 def read_token(given: str | None = None) -> str | None:
-    """The HTTP API's bearer token, read in one way by the service and its clients."""
-    token = (given or read_secret("SUBSCHED_TOKEN") or "").strip()
+    """The HTTP API's bearer token. Of several in a file, the first is the newest."""
+    token = (given or (read_secret("SUBSCHED_TOKEN") or "").strip().partition("\n")[0]).strip()
     if not re.fullmatch(r"[!-~]*", token):
         raise InvalidInput(f"{'token' if given else 'SUBSCHED_TOKEN'}: may hold only visible ASCII characters")
     return token or None

@@ -27,6 +27,7 @@ FAMILIES = {
     "dead_letters_total": ("Records sent to the dead-letter topic.",),
     "decisions_total": ("Decisions committed.",),
     "commits_total": ("Transactions committed.",),
+    "mended_events_total": ("Records written to the events topic, so that compaction keeps what is in force.",),
     "checkpoint_age_seconds": ("Time since the checkpoint was last written.",),
     "checkpoint_failing": ("1 while the checkpoint cannot be written.",),
     "checkpoint_shared": ("1 while another deployment writes under the same Redis keys.",),
@@ -101,6 +102,7 @@ def _readings(fleet: FleetRunner) -> Iterator[tuple[str, float | dict[str, int] 
     yield "config_differs", status.config_differs
     yield "checkpoint_shared", status.checkpoint_shared
     yield "lag_events", status.lag
+    yield "mended_events_total", counters.mended_events
     yield "events_total", counters.events
     yield "skipped_events_total", counters.skipped
     yield "dead_letters_total", counters.dead_letters

@@ -56,7 +56,7 @@ class KafkaLog:
         for name in names:
             if name not in found:
                 raise TopicMissing(f"the topic {name} does not exist")
-        return _identity(*(found[name] for name in names))
+        return identity_of(*(found[name] for name in names))
 
     async def start_offsets(self, topic: Topic) -> Offsets:
         return await self._list_offsets(self.name_by_role[topic], OffsetResetStrategy.EARLIEST)
@@ -140,13 +140,13 @@ class KafkaLog:
         return await ranges.list_offsets(self._cluster, name, which_end, isolation)
 
 
-def _identity(*states: TopicState) -> str:
+def identity_of(*states: TopicState) -> str:
     return " ".join(f"{state.name}@{state.id}" for state in states)  # ids are random: no two clusters agree
 
 
 def _summarise(events: TopicState, decisions: TopicState, dead_letters: TopicState) -> LogInfo:
     return LogInfo(
-        identity=_identity(events, decisions),
+        identity=identity_of(events, decisions),
         events_topic=events.name,
         tombstone_retention_seconds=min(events.tombstone_retention_seconds, decisions.tombstone_retention_seconds),
         max_decision_bytes=min(MIB, decisions.max_record_bytes),

@@ -23,8 +23,10 @@ from subsched.runtime.kafka import topics
 from subsched.runtime.kafka.appends import STEP_SECONDS, Appends, Fields, make_producer
 from subsched.runtime.kafka.broker import KafkaBroker
 from subsched.runtime.kafka.cluster import Cluster
+from subsched.runtime.kafka.log import identity_of
 from subsched.runtime.kafka.topics import MIB, TopicState
 from subsched.runtime.kafka.workarounds import shut_down
+from subsched.runtime.mark import MARK_FORMAT, Mark, encode_mark
 from subsched.runtime.ports import Denied, Fenced, LogError, Offsets, Topic
 from subsched.runtime.settings import KafkaSettings
 
@@ -109,7 +111,7 @@ class Restore:
     async def _write(self, producer: Any, events: TopicState, decisions: TopicState, starts: Offsets) -> None:
         backup, receipt = self._backup, self._receipt((events, decisions))
         stated = chain([(RECEIPT_KEY, receipt)], backup.records(*STATED))
-        await self._send(producer, decisions, backup.records(*DECIDED))
+        decided = sum((await self._send(producer, decisions, backup.records(*DECIDED))).values())
         answered = starts | await self._send(producer, events, stated)
         await self._send(producer, events, backup.records(Section.REQUESTS))
         written = Counter(await self._log.written_offsets(Topic.EVENTS)) - Counter(starts)
@@ -118,7 +120,8 @@ class Restore:
                 f"something else wrote to {events.name} meanwhile, so nothing was restored: "
                 "stop the producers, delete the topic, and run the restore again"
             )
-        offsets = {TopicPartition(events.name, partition): offset for partition, offset in answered.items()}
+        mark = encode_mark(Mark(MARK_FORMAT, identity_of(events, decisions), decided, False, ""))
+        offsets = {TopicPartition(events.name, partition): (offset, mark) for partition, offset in answered.items()}
         with self._cluster.deadline(f"set the offsets of the group {self._offsets_group}", STEP_SECONDS):
             await producer.send_offsets_to_transaction(offsets, self._offsets_group)
 
