@@ -54,6 +54,8 @@ def test_clusters_are_found_by_label_or_bare_name_and_a_cordon_keeps_a_drain(app
     assert (listed("pick/north")["cordon"]["drain"], listed("pick/north")["drainingSince"]) == (False, None)
 
     assert "no cluster matches 'site=none'" in subsched("drain", "-l", "site=none", status=1).err
+    assert "no cluster nowhere" in subsched("history", "--cluster", "nowhere", status=1).err
+    assert subsched("history", "--cluster", "north").err == "No changes.\n"
     assert "no cluster nowhere" in subsched("uncordon", "north", "nowhere", status=1).err
     assert "no decision for pick/none" in subsched("rebalance", "none", "-n", "pick", status=1).err
     assert "no decision in namespace pick" in subsched("rebalance", "-n", "pick", status=1).err
