@@ -53,6 +53,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} has another configuration than the leader of fleet {{ $labels.fleet }}."
+      - alert: SubschedEventsTopicIncomplete
+        expr: max by (fleet) (subsched_owed_objects) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The events topic of fleet {{ $labels.fleet }} lacks the last good version of {{ $value }} objects.
       - alert: SubschedDeadLetters
         expr: sum by (fleet) (increase(subsched_dead_letters_total[10m])) > 0
         labels: {severity: warning}

@@ -10,7 +10,7 @@ from structlog.testing import capture_logs
 from subsched.model.errors import InvalidInput
 from subsched.runtime.kafka import batches
 from subsched.runtime.kafka.topics import TopicState, harmful_settings
-from subsched.runtime.ports import LogError, Message, Topic
+from subsched.runtime.ports import LogError, Mend, Message, Topic
 from subsched.runtime.settings import CODECS
 from tests.integration.helpers import PATIENCE_SECONDS, eventually, kafka_at, read_all
 
@@ -183,3 +183,11 @@ async def test_a_compacted_topic_is_read_past_its_emptied_markers(own_kafka, cre
 
             records = await eventually(read_once_compacted)
     assert set(records) == {(b"kept", b"new"), (b"busy", b"1")}
+
+
+async def test_a_mend_that_is_too_old_for_its_topic_bears_the_present_time(kafka, fleet_name, create_topic):
+    create_topic("events", config={"cleanup.policy": "compact", "message.timestamp.before.max.ms": 60_000})
+    log = kafka.log(fleet_name)
+    await log.prepare()
+    async with log.writer() as writer:
+        assert await writer.mend([Mend(b"a", b"good", 0, 1234)], {0: 0}, bool)

@@ -150,15 +150,20 @@ async def test_a_mend_is_written_only_if_its_keys_have_no_unread_record(broker, 
         read = await log.end_offsets(Topic.EVENTS)
         await producer.send([Message(b"b", b"newer")])
         for partition in range(3):
-            assert not await writer.mend([Mend(b"a", b"lost"), Mend(b"b", None, partition)], read)
+            assert not await writer.mend([Mend(b"a", b"lost"), Mend(b"b", None, partition)], read, bool)
 
         async def mend_from_the_end():  # the end passes an aborted write a moment later
             mends = [Mend(b"a", b"good"), Mend(b"c", None, (home + 1) % 3, 1234)]
-            return await writer.mend(mends, await log.end_offsets(Topic.EVENTS))
+            return await writer.mend(mends, await log.end_offsets(Topic.EVENTS), bool)
 
         await eventually(mend_from_the_end)
+        assert await writer.mend([Mend(b"b", b"last")], read, lambda record: False)
         await writer.commit([("a", b"1")], [], None)
     async with log.writer():
         records = await read_all(log, Topic.EVENTS)
     assert [value for key, value in records if key == b"a"] == [b"bad", b"good"]
-    assert sorted(record for record in records if record[0] != b"a") == [(b"b", b"newer"), (b"c", None)]
+    assert sorted(record for record in records if record[0] != b"a") == [
+        (b"b", b"last"),
+        (b"b", b"newer"),
+        (b"c", None),
+    ]

@@ -80,3 +80,12 @@ def test_an_adopted_decision_is_booked_even_if_it_does_not_fit():
     assert (agent.check(fleet["old"]), agent.check(fleet["web"]).message) == (None, "node n1 lacks cpu")
     agent.forget(fleet["old"].key)
     assert agent.check(fleet["web"]) is None
+
+
+def test_what_was_booked_under_a_name_without_a_column_counts_once_a_node_lists_it():
+    gpus = node("n1", more={GPU: 4})
+    fleet = Scenario(cluster("a"), gpus, task("first", more={GPU: 2}), task("second", more={GPU: 2}))
+    agent = NodeChecker("fleet/a", parsed(node("n1", more={f"example.com/r{n}": 1 for n in range(124)})))
+    agent.adopt(fleet["first"])
+    agent.set_nodes(parsed(node("n1", more={GPU: 3})))
+    assert agent.check(fleet["second"]).message == f"node n1 lacks {GPU}"

@@ -84,6 +84,22 @@ async def test_a_leader_mends_a_topic_from_what_it_holds_and_loses_no_later_even
         await assert_whole(world, {"web": PLACED["web"]} | {f"s{number}": (1, {"fleet/b": 0}) for number in range(20)})
 
 
+async def test_a_standby_that_saw_one_loss_mended_stands_in_at_the_next():
+    async with World() as world:
+        world.redis_up = False
+        world.start(), world.start()
+        await asyncio.sleep(10)
+        await fill(world)
+        lose(world, [EVENTS])
+        await asyncio.sleep(WATCH_SECONDS)
+        await send(world, subscription("db", 1), wait_seconds=2)
+        world.leaders()[0].kill()
+        lose(world, [DECISIONS])
+        await asyncio.sleep(WATCH_SECONDS)
+        world.redis_up = True
+        await assert_whole(world, PLACED | {"db": (2, {"fleet/a": 1})})
+
+
 async def test_a_leader_outlives_one_loss_after_another():
     async with World() as world:
         world.redis_up = False

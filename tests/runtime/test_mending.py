@@ -5,11 +5,23 @@ import asyncio
 import pytest
 
 from subsched.model.config import Config
+from subsched.model.limits import MAX_RESOURCE_NAMES
+from subsched.runtime.debts import Debts
 from subsched.runtime.memory.log import TOMBSTONE_RETENTION_SECONDS, MemoryWriter, Partition
 from subsched.runtime.mender import Mender
 from subsched.runtime.ports import LogError, Mend, Message, Topic
-from tests.runtime.records import cluster, cordon, deleted_event, deletion, garbled, rebalance, rejection, subscription
-from tests.runtime.topics import decided, logged, send, stored
+from tests.runtime.records import (
+    cluster,
+    cordon,
+    deleted_event,
+    deletion,
+    garbled,
+    message,
+    rebalance,
+    rejection,
+    subscription,
+)
+from tests.runtime.topics import decided, logged, send, stop, stored
 from tests.runtime.virtual_time import clock
 from tests.runtime.world import SESSION_SECONDS, World
 
@@ -120,6 +132,18 @@ async def test_deletes_with_a_value_and_answered_requests_leave_nothing_behind()
         assert stored(world, Topic.DEAD_LETTERS) == []
 
 
+async def test_a_cluster_that_the_leader_refused_is_not_found_by_a_rebuild():
+    def listing(name, resources):
+        return message("ManagedCluster", "fleet", name, {}, status={"allocatable": dict.fromkeys(resources, 1)})
+
+    async with World() as world:
+        world.start()
+        full = listing("full", (f"a.io/r{number}" for number in range(MAX_RESOURCE_NAMES - 4)))
+        await send(world, full)
+        await send(world, listing("late", (f"b.io/r{number}" for number in range(9))), wait_seconds=SETTLE_SECONDS)
+        assert (compacted(world), len(stored(world, Topic.DEAD_LETTERS))) == (as_stored(full), 1)
+
+
 async def test_a_name_that_is_used_again_is_not_tombstoned():
     async with World() as world:
         world.start()
@@ -143,13 +167,42 @@ async def test_what_is_owed_survives_in_the_checkpoint(monkeypatch):
         assert world.store.sections["debts"] == {}
 
 
+async def test_what_an_earlier_release_left_is_found_below_its_checkpoint(monkeypatch):
+    moved = subscription("moved", 1)
+    async with World(partitions=2) as world:
+        with monkeypatch.context() as earlier:
+            earlier.setattr(Debts, "owe", lambda *_: None)
+            first = world.start()
+            await send(world, A, WEB, Mend(moved.key, moved.value, 0))
+            await send(world, garbled(A), deleted_event(WEB), Mend(moved.key, None, 1), wait_seconds=2)
+            await stop(first)
+        world.log.mark = ""
+        world.start()
+        await asyncio.sleep(SETTLE_SECONDS)
+        assert compacted(world) == as_stored(A)
+
+
+async def test_a_bad_record_that_is_repeated_without_a_pause_does_not_keep_the_good_one_out(monkeypatch):
+    mend = MemoryWriter.mend
+
+    def after_another(writer, *arguments):
+        world.log.append(Topic.EVENTS, [garbled(A)])
+        return mend(writer, *arguments)
+
+    monkeypatch.setattr(MemoryWriter, "mend", after_another)
+    async with World() as world:
+        world.start()
+        await send(world, A, garbled(A), wait_seconds=SETTLE_SECONDS)
+        assert compacted(world) == as_stored(A)
+
+
 async def test_without_the_right_it_warns_once_and_schedules(logs):
     async with World() as world:
         world.may_write_events = False
-        world.start()
+        process = world.start()
         await send(world, A, garbled(A), wait_seconds=SETTLE_SECONDS)
         await send(world, WEB, garbled(WEB), wait_seconds=SETTLE_SECONDS)
-        assert decided(world) == ["web 1 Scheduled"]
+        assert (decided(world), process.fleet.owed_objects) == (["web 1 Scheduled"], 2)
         assert len(logged(logs, "no right to Write the events topic, so it is not mended")) == 1
 
 
@@ -188,6 +241,17 @@ async def test_the_newest_version_wins_after_partitions_are_added(seed, restarts
         assert {key: value for key, value in engine.snapshot()["objects"].items() if "Sub" in key} == {
             message.key.decode(): message.value for message in kept
         }
+
+
+async def test_a_delete_that_is_read_before_its_object_still_deletes_it():
+    async with World(partitions=2) as world:
+        world.may_write_events = False
+        world.start()
+        await send(world, A, Mend(WEB.key, WEB.value, 0))
+        successor, now = subscription("web", 1, uid="next"), int(clock() * 1000)
+        await send(world, Mend(WEB.key, deleted_event(successor).value, 1, now))
+        await send(world, Mend(WEB.key, successor.value, 0, now - 1))
+        assert decided(world) == ["web 1 Scheduled", "web 2 Deleted", None]
 
 
 async def test_a_higher_generation_wins_over_a_clock_that_is_behind():

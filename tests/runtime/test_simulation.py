@@ -13,6 +13,7 @@ from subsched.runtime.debts import Debts
 from subsched.runtime.ingest import Ingest
 from subsched.runtime.memory.log import MemoryWriter
 from subsched.runtime.memory.store import MemoryStore
+from subsched.runtime.mender import Mender
 from subsched.runtime.origins import Origins
 from subsched.runtime.ports import Fenced, LogError
 from tests.runtime import world
@@ -88,10 +89,7 @@ def checkpoint_trusted_after_tombstones_expire(monkeypatch):
 
 
 def mends_that_look_at_no_later_record(monkeypatch):
-    mend = MemoryWriter.mend
-    monkeypatch.setattr(
-        MemoryWriter, "mend", lambda writer, mends, _: mend(writer, mends, dict.fromkeys(range(9), 1e9))
-    )
+    monkeypatch.setattr(Mender, "_is_newer", lambda *_: False)
 
 
 def nothing_owed_to_the_events_topic(monkeypatch):

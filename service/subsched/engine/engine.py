@@ -11,7 +11,7 @@ from subsched.engine.checkpoint.store import SECTIONS, Changes, Keeps, Snapshot
 from subsched.engine.commit import Commit
 from subsched.engine.intake.adoption import adopt
 from subsched.engine.intake.capacity import record_capacities
-from subsched.engine.intake.events import Intake
+from subsched.engine.intake.events import Intake, is_stale
 from subsched.engine.intake.rejections import apply_rejections
 from subsched.engine.lookahead import Lookahead, Start, at_once
 from subsched.engine.moves.readiness import still_slow
@@ -59,6 +59,11 @@ class Engine:
         """A leader raises InvalidInput, and changes nothing, past a limit of the whole fleet. A follower never does."""
         self._unsettled = True
         self._intake.apply(event)
+
+    def is_stale(self, event: Event) -> bool:
+        """Whether it is an older generation of what is held, or the delete of another object of that name."""
+        known = self.state.version_of(event.key)
+        return known is not None and is_stale(event, known.uid, known.generation)
 
     def recall(self, event: Event) -> None:
         """Take what still holds of an older version that is read late: the capacity that later reports leave out."""

@@ -9,7 +9,7 @@ from subsched.model.decision import Reason
 from subsched.model.objects import Strategy
 from subsched.placement.exact.search import place_exactly
 from subsched.placement.filters.subgroups import has_spare_holders, subgroup_choices
-from subsched.placement.moves.failover import fail_over, fail_over_exactly
+from subsched.placement.moves.failover import back_on_their_nodes, fail_over, fail_over_exactly
 from subsched.placement.moves.relocation import make_whole, may_be_whole_elsewhere, moves_replicas
 from subsched.placement.moves.steps import on_clusters
 from subsched.placement.problem import (
@@ -49,6 +49,8 @@ def solve(problem: Problem, options: int = EXACTLY) -> Outcome:
     outcome = settle(problem, options)
     if problem.candidates.overdue is not None:
         outcome = fail_over(problem, outcome, partial(settle, options=options))
+        if problem.is_afresh:
+            outcome = back_on_their_nodes(problem, outcome, partial(settle, options=options))
     if outcome.shortfall is not None and options & EXACTLY and outcome.shortfall.detail == STUCK_DETAIL:
         outcome = fail_over_exactly(problem, outcome, settle)
     if outcome.shortfall is not None and outcome.shortfall.pod_set and outcome.shortfall.detail == STUCK_DETAIL:

@@ -14,7 +14,7 @@ from subsched.runtime.checkpointer import Checkpointer
 from subsched.runtime.committer import Committer
 from subsched.runtime.context import FleetContext
 from subsched.runtime.cursor import StateOutdated
-from subsched.runtime.follower import REPLACED, Follower
+from subsched.runtime.follower import FILLED_BY_ANOTHER, REPLACED, Follower
 from subsched.runtime.ingest import Ingest
 from subsched.runtime.leader import Leader
 from subsched.runtime.losses import EventsLost, own_offsets, vouches_for_events
@@ -68,6 +68,12 @@ class FleetRunner:
     def history_problem(self) -> str:
         """Why this leader writes no history, else empty."""
         return self._context.history_problem if self._role == "leader" else ""
+
+    @property
+    def owed_objects(self) -> int:
+        """How many objects the events topic lacks the last good version of."""
+        versions = self._term.replica.versions if self._term else None
+        return len(versions.debts.keys.keys() & versions.objects.keys()) if versions else 0
 
     def status(self) -> FleetStatus:
         term = self._term
@@ -236,6 +242,8 @@ class FleetRunner:
             term.ingest.note_committed(own_offsets(committed, term.replica.info))
         if vouches_for_events(committed, term.replica.info):
             term.replica.may_lack_events = False
+            if term.replica.salvaged_from and term.replica.refill is None:
+                raise StateOutdated(FILLED_BY_ANOTHER)
         mark, own = read_mark(committed.mark), self._context.config_digest
         leaders = mark.config if mark and mark.config else own
         if leaders != own and not term.config_differs:

@@ -1,16 +1,16 @@
 """Telling what has been lost from the log, and whether going on without it needs an operator's word."""
 
 from collections.abc import Collection
+from contextlib import aclosing
 
 import anyio
 
 from subsched.runtime.context import FleetContext
 from subsched.runtime.mark import read_mark
-from subsched.runtime.ports import CheckpointStore, Committed, Head, Log, LogInfo, Offsets, Topic, covers
+from subsched.runtime.ports import CheckpointStore, Committed, Head, Log, LogInfo, Offsets, Topic
 from subsched.runtime.replica import STATE_TOPICS
+from subsched.runtime.scan import scan
 
-READ_RECORDS = 500
-READ_WAIT_SECONDS = 1.0
 WATCH_POLL_SECONDS = 0.5
 WATCH_POLLS = 24  # over twice as long as an idle leader goes without writing
 
@@ -50,18 +50,10 @@ def vouches_for_events(committed: Committed, info: LogInfo) -> bool:
 
 async def has_decisions(log: Log, after: Offsets | None = None, but: Collection[bytes | None] = ()) -> bool:
     """Offsets alone do not tell: markers and aborted records take them too."""
-    starts, ends = await log.start_offsets(Topic.DECISIONS), await log.end_offsets(Topic.DECISIONS)
-    offsets = {partition: max(start, (after or {}).get(partition, 0)) for partition, start in starts.items()}
-    if covers(offsets, ends):
-        return False
-    async with log.reader(Topic.DECISIONS, dict(offsets)) as reader:
-        while not covers(offsets, ends):
-            if not (batches := await reader.read(READ_RECORDS, READ_WAIT_SECONDS)):
-                ends = await log.end_offsets(Topic.DECISIONS)  # raises in an outage, which looks like an idle topic
-            for fetched in batches:
-                if any(record.value not in but for record in fetched.records):
-                    return True
-                offsets[fetched.partition] = fetched.next_offset
+    async with aclosing(scan(log, Topic.DECISIONS, after or {}, await log.end_offsets(Topic.DECISIONS))) as batches:
+        async for _, records in batches:
+            if any(record.value not in but for record in records):
+                return True
     return False
 
 

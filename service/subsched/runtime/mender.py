@@ -12,7 +12,7 @@ from subsched.runtime.committer import Committer
 from subsched.runtime.context import FleetContext
 from subsched.runtime.debts import ANY_PARTITION
 from subsched.runtime.ingest import Ingest
-from subsched.runtime.ports import Mend, Offsets, Writer, covers
+from subsched.runtime.ports import Mend, Offsets, Record, Writer, covers
 from subsched.runtime.replica import Replica
 
 MIN_PAUSE_SECONDS = 0.25
@@ -75,7 +75,7 @@ class Mender:
             async with self._committer.turn:
                 if mends := self._take_mends(keys):
                     context.failed_mends += 1
-                    is_written = await self._writer.mend(mends, dict(events.offsets))
+                    is_written = await self._writer.mend(mends, dict(events.offsets), self._is_newer)
                     context.failed_mends = 0
                     context.counters.mended_events += is_written * len(mends)
                     self._debts.is_urgent |= not is_written and any(mend.value for mend in mends)
@@ -84,6 +84,14 @@ class Mender:
                     )
             self._is_paying = False
             context.conditions.notify()
+
+    def _is_newer(self, record: Record) -> bool:
+        """A producer that repeats a bad or stale record without a pause must not keep the good one out."""
+        try:
+            events = decode_record(record.key, record.value)
+        except InvalidInput:
+            return False
+        return not all(map(self._replica.engine.is_stale, events))
 
     def _take_mends(self, keys: list[str]) -> list[Mend]:
         mends, size = list[Mend](), 0

@@ -15,12 +15,20 @@ from subsched.engine.subscription import is_older, same_identity
 from subsched.model.objects import Event
 
 
-class Origin(Struct, array_like=True, gc=False):
+class Origin(Struct, array_like=True, omit_defaults=True, gc=False):
     """Of the record that is in force. A checkpoint has it as JSON."""
 
     partition: int
     timestamp: int
     holders: list[int] | None  # the partitions whose last record of the key is no tombstone; None if any may be
+    early_delete: tuple[str, int, int] | None = None  # uid, partition and timestamp: its object is not read yet
+
+    def yields_to_early_delete(self, event: Event, timestamp: int) -> bool:
+        """If this version's delete was read first, and passed over as another object's, that is now in force."""
+        if not self.early_delete or event.uid != self.early_delete[0] or timestamp > self.early_delete[2]:
+            return False
+        (_, self.partition, self.timestamp), self.early_delete = self.early_delete, None
+        return True
 
 
 _decode = msgspec.json.Decoder(Origin).decode

@@ -173,8 +173,8 @@ class Writer(Protocol):
         It fails rather than write to a decisions topic that was made after the writer was opened.
         """
 
-    async def mend(self, mends: Sequence[Mend], read: Offsets) -> bool:
-        """Append all of these to the events topic, or none if any of their keys has a record at or after `read`.
+    async def mend(self, mends: Sequence[Mend], read: Offsets, counts: Callable[[Record], bool]) -> bool:
+        """Append all of these to the events topic, or none if a record that `counts` has such a key, from `read` on.
 
         Says which. Errors are as for `commit`, and the two must not overlap.
         """

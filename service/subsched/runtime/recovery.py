@@ -12,6 +12,7 @@ from anyio.lowlevel import checkpoint
 from subsched.engine.checkpoint.store import DECISIONS
 from subsched.model.errors import InvalidInput
 from subsched.runtime import collector
+from subsched.runtime.audit import audit_events
 from subsched.runtime.context import FleetContext
 from subsched.runtime.losses import (
     EventsLost,
@@ -108,11 +109,11 @@ class Recovery:
             check_format(head)
             with suppress(CheckpointConflict):  # the leader wrote before the load could hold it off
                 if head.log == info.identity:
-                    return await self._load(store, head, info)
+                    return await self._load(store, head, info, committed)
                 return await self._salvage(store, head, info, committed)
         raise CheckpointConflict("the checkpoint changed whenever it was being loaded")
 
-    async def _load(self, store: CheckpointStore, head: Head, info: LogInfo) -> Replica:
+    async def _load(self, store: CheckpointStore, head: Head, info: LogInfo, committed: Committed) -> Replica:
         context = self._context
         engine, owed = following_engine(context, info), Owed()
         with collector.releasing_on_error(engine):
@@ -123,6 +124,8 @@ class Recovery:
             # Only now: a busy leader replaces the version sooner than the log can answer these.
             await check_usable(head, context.log, info, context.clock())
             replica = make_replica(context, engine, info, await resume_offsets(context, head), head.time, owed)
+            if read_mark(committed.mark) is None:
+                await audit_events(context.log, replica)
         replica.version = head.version
         context.logger.info("loaded the checkpoint", version=head.version)
         return replica

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from subsched.engine import Engine
+from subsched.model.errors import InvalidInput
 from subsched.model.objects import Event
 from subsched.runtime.cursor import Cursor
 from subsched.runtime.debts import Debts
@@ -38,8 +39,14 @@ class Versions:
         is_echo = key in self.debts.keys and objects.get(key) == event.source and self.debts.has(key, partition)
         if is_superseded and key in objects:
             self._engine.recall(event)
+        elif origin and not is_superseded and origin.yields_to_early_delete(event, record.timestamp):
+            self._engine.apply(Event(key, None))
         elif not is_superseded and not is_echo:
-            self._engine.apply(event)
+            try:
+                self._engine.apply(event)
+            except InvalidInput:  # past a limit that only a leader holds to, so a rebuild must not find this record
+                self.debts.owe(key, [partition] if record.key else [])
+                raise
         held = objects.get(key)
         is_in_force = not is_superseded and held == (None if event.object is None else event.source)
         if record.key:
@@ -52,6 +59,8 @@ class Versions:
             origin = origin or Origin(partition, record.timestamp, [])
             if is_in_force:
                 origin.partition, origin.timestamp = partition, record.timestamp
+            elif event.object is None and event.uid and not is_superseded:
+                origin.early_delete = event.uid, partition, record.timestamp
             self._track(partition, record, key, origin)
         elif is_in_force:
             self.origins.recent[key] = record.timestamp

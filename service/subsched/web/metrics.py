@@ -37,6 +37,7 @@ FAMILIES = {
     "queue_depth": ("Subscriptions in each queue.", "queue"),
     "subscriptions": ("Subscriptions by the phase of their last decision.", "phase"),
     "orphaned_subscriptions": ("Placements whose subscription cannot be found.",),
+    "owed_objects": ("Objects whose last good version is yet to be written to the events topic again.",),
     "frozen_subscriptions": ("Subscriptions that keep their decision because their profile is not configured.",),
     "clusters": ("Clusters by readiness.", "ready"),
     "stranded_replicas": ("Replicas on clusters that are not ready.",),
@@ -120,6 +121,7 @@ def _readings(fleet: FleetRunner) -> Iterator[tuple[str, float | dict[str, int] 
     yield "queue_depth", {str(queue): depth for queue, depth in queue_depths(engine).items()}
     yield "subscriptions", engine.phase_counts()
     yield "orphaned_subscriptions", len(engine.orphans())
+    yield "owed_objects", fleet.owed_objects
     yield "frozen_subscriptions", sum(engine.frozen().values())
     yield "clusters", {"true": sum(ready), "false": len(ready) - sum(ready)}
     state, turns = engine.state, engine.state.turns

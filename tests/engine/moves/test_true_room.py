@@ -416,3 +416,18 @@ def test_a_divided_sub_group_that_is_stranded_keeps_its_phase():
     fleet.send(cluster("b", 8))
     fleet.until(2000)
     assert fleet.placed() == {"b": 2}
+
+
+@pytest.mark.parametrize("replicas", [5, 7, 11])
+def test_a_failover_beside_a_new_division_swaps_no_nodes(replicas):
+    others = cluster("s", 2), cluster("l", 8, ready=False)
+    fleet = Scenario(cluster("a", 8), cluster("n", 99), node("n3", 8, of="n"), *others, static(replicas))
+    fleet.send(node("n2", 16, of="n"))
+    before = fleet.nodes()["n3"]
+    fleet.until(10)
+    fleet.send(cluster("a", 8, ready=False))
+    fleet.until(11)
+    fleet.simulation.now = 1000
+    fleet.send(cluster("l", 8))
+    fleet.until(3000)
+    assert fleet.nodes()["n3"] == min(before, fleet.placed()["n"])

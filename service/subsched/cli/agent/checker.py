@@ -1,11 +1,12 @@
 """The agent's accounts of its own cluster, against which it checks each decision with the scheduler's rules."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
 from subsched.fleet.fleet import Fleet
+from subsched.fleet.ledger import Charge
 from subsched.fleet.placements import COUNT, NO_NODE, NODE, NOWHERE, Placement, PodSet, gathered, make_cells
 from subsched.fleet.requests import Request, needs_shown
 from subsched.model.config import ProfileConfig
@@ -30,11 +31,11 @@ class NodeChecker:
         self._fleet.put_cluster(cluster, Cluster(cluster))
         self._profile = Profile(self._fleet, ProfileConfig())
         self._booked: dict[str, dict[str, tuple[Request, ByNode]]] = {}  # by decision key, then by feed
+        self._fleet.charges = self._charges
         self.set_nodes(nodes)
 
     def set_nodes(self, nodes: Iterable[Node]) -> None:
         by_name = {node.name: replace(node, cluster=self._name) for node in nodes}
-        self._fleet.admit(name for node in by_name.values() for name, _ in node.allocatable + node.requested)
         for name in sorted({name for _, name in self._fleet.nodes.rows} | by_name.keys()):
             self._fleet.put_node(self._name, name, by_name.get(name))
         self._fleet.refresh()
@@ -118,6 +119,9 @@ class NodeChecker:
         self._charge(request, replicas, 1)
         booked = self._booked.setdefault(key, {})
         booked[feed] = request, replicas + booked.get(feed, (request, ByNode()))[1]
+
+    def _charges(self) -> Iterator[Charge]:
+        return (("", self._placement(*one), 1, 0) for feeds in self._booked.values() for one in feeds.values())
 
     def _charge(self, request: Request, replicas: ByNode, sign: int) -> None:
         ledger = self._fleet.ledger

@@ -67,7 +67,7 @@ class Intake:
         """Returns whether the event is now its object's last good one."""
         state, key, new = self._state, event.key, event.object
         known = state.version_of(key)
-        if known is not None and _is_stale(event, known.uid, known.generation):
+        if known is not None and is_stale(event, known.uid, known.generation):
             state.stats.stale_events += 1
             return False
         if type(new) is objects.Subscription:
@@ -140,7 +140,7 @@ class Intake:
         ours = spec.policy.scheduler_name in state.profiles
         feeds = self._sources.resolve(key, spec) if ours else ((), ())
         if subscription is not None and not state.following:
-            if key in state.orphans and _is_stale(event, subscription.decided_uid, subscription.decided_generation):
+            if key in state.orphans and is_stale(event, subscription.decided_uid, subscription.decided_generation):
                 return False
             state.orphans.discard(key)
             if not same_identity(event.uid, subscription.uid if subscription.spec else subscription.decided_uid):
@@ -207,7 +207,7 @@ def _asks_alike(spec: objects.Subscription, subscription: Subscription) -> bool:
     )
 
 
-def _is_stale(event: Event, uid: str | None, generation: int | None) -> bool:
+def is_stale(event: Event, uid: str | None, generation: int | None) -> bool:
     if event.object is None:
         return not same_identity(event.uid, uid)
     return same_identity(event.uid, uid) and is_older(event.generation, generation)

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 
+import numpy as np
 from msgspec.structs import replace
 
 from subsched.fleet.compiled import Mask
 from subsched.fleet.placements import Placement, bound_rows
 from subsched.placement.filters.candidates import Refusal
+from subsched.placement.moves.steps import joined, part_of, without
 from subsched.placement.problem import SCHEDULED, STUCK_DETAIL, Outcome, Problem, Shortfall
 from subsched.placement.tables.standing import LEAVE, OVERDUE
 
@@ -37,6 +39,24 @@ def fail_over(problem: Problem, staying: Outcome, settle: Settle) -> Outcome:
         after = problem.holding(outcome.placement, outcome.divided_by)
         outcome.shortfall = Shortfall(after, SCHEDULED, None, STUCK_DETAIL, rearranges=not problem.held.pod_sets)
     return outcome
+
+
+def back_on_their_nodes(problem: Problem, outcome: Outcome, settle: Settle) -> Outcome:
+    """Dividing afresh may take a replica off a node, and the failover then put one on another node of that cluster."""
+    fleet, held, placed = problem.profile.fleet, problem.held, outcome.placement
+    if len(held.pod_sets) != 1 or [one.request for one in held.pod_sets] != [one.request for one in placed.pod_sets]:
+        return outcome
+    lost, gained, rows = without(held, placed), without(placed, held), len(fleet.clusters.name_rank)
+    if not (lost.pod_sets and gained.pod_sets):
+        return outcome
+    swapped = np.minimum(lost.by_cluster(held.pod_sets, rows), gained.by_cluster(held.pod_sets, rows))
+    if not swapped.any():
+        return outcome
+    back = joined(fleet, without(placed, part_of(gained, swapped)), part_of(lost, swapped))
+    if not settle(problem.holding(back, outcome.divided_by)).placement.same_as(back):  # its node is lost
+        return outcome
+    shortfall = outcome.shortfall and replace(outcome.shortfall, problem=problem.holding(back, outcome.divided_by))
+    return replace(outcome, placement=back, shortfall=shortfall)
 
 
 def fail_over_exactly(problem: Problem, stuck: Outcome, settle: Settle) -> Outcome:

@@ -68,10 +68,12 @@ class Appends:
 
     async def send_mends(self, topic: TopicState, mends: Iterable[Mend]) -> None:
         partitions, now_ms = list(topic.leader_by_partition), int(time.time() * 1000)
+        oldest_ms = now_ms - topic.max_age_ms / 2  # a broker would refuse an older time
 
         def place(mend: Mend) -> tuple[int, int, bytes | None, bytes | None]:
             partition = _partition_of(mend.key, partitions, partitions) if mend.partition is None else mend.partition
-            return partition, now_ms if mend.timestamp is None else mend.timestamp, mend.key, mend.value
+            timestamp = now_ms if mend.timestamp is None or mend.timestamp < oldest_ms else mend.timestamp
+            return partition, timestamp, mend.key, mend.value
 
         await self._send_placed(topic, map(place, mends))
 

@@ -80,6 +80,11 @@ class TopicState:
         return self.limit("delete.retention.ms", DAY_MS) / 1000
 
     @property
+    def max_age_ms(self) -> float:
+        """Of a record that is written. Kafka 3.6 renamed the setting."""
+        return min(self.limit(f"message.timestamp.{name}.max.ms", -1) for name in ("before", "difference"))
+
+    @property
     def max_batch_bytes(self) -> int:
         limit = self.limit("max.message.bytes", MIB)
         return int(limit) if 0 < limit < inf else MIB  # every broker has some limit, whatever it reports

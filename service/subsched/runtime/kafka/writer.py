@@ -1,6 +1,6 @@
 """Writing: the leader's transactions, and the clients' events."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, closing
 from typing import Any
 
@@ -12,7 +12,7 @@ from subsched.runtime.kafka import ranges, topics
 from subsched.runtime.kafka.appends import STEP_SECONDS, Appends, fields, make_producer
 from subsched.runtime.kafka.cluster import Cluster
 from subsched.runtime.kafka.topics import TopicState
-from subsched.runtime.ports import HistoryTail, LogError, Mend, Message, Offsets
+from subsched.runtime.ports import HistoryTail, LogError, Mend, Message, Offsets, Record
 
 
 @asynccontextmanager
@@ -92,7 +92,7 @@ class KafkaWriter:
             self.history.next_offset = ends[self._history.name][0] + 1
         return ends.get(self._decisions.name, {})
 
-    async def mend(self, mends: Sequence[Mend], read: Offsets) -> bool:
+    async def mend(self, mends: Sequence[Mend], read: Offsets, counts: Callable[[Record], bool]) -> bool:
         """Once its records have their offsets, nothing can come before them. So look then, and commit or abort."""
         producer = self._producer
         with self._cluster.deadline(f"write to {self._events.name}", STEP_SECONDS) as scope:
@@ -101,13 +101,16 @@ class KafkaWriter:
                 await appends.send_mends(self._events, mends)
                 written = await appends.ranges(self._events)
             await self._check_same(self._events)
-            if await self._is_contested({mend.key for mend in mends}, read, written):
+            keys = {mend.key for mend in mends}
+            if await self._is_contested(lambda record: record.key in keys and counts(record), read, written):
                 await producer.abort_transaction()
                 return False
             await producer.commit_transaction()
         return True
 
-    async def _is_contested(self, keys: set[bytes], read: Offsets, written: list[tuple[int, range]]) -> bool:
+    async def _is_contested(
+        self, contests: Callable[[Record], bool], read: Offsets, written: list[tuple[int, range]]
+    ) -> bool:
         cluster, name = self._cluster, self._events.name
         ends = await ranges.list_offsets(cluster, name, OffsetResetStrategy.LATEST, READ_UNCOMMITTED)
         ends |= {partition: offsets.start for partition, offsets in written}  # what follows its last batch is newer
@@ -115,7 +118,7 @@ class KafkaWriter:
             if (start := read.get(partition, 0)) < end:
                 own = [offsets for other, offsets in written if other == partition]
                 for record in await ranges.read(cluster, name, partition, start, end, READ_UNCOMMITTED):
-                    if record.key in keys and not any(record.offset in offsets for offsets in own):
+                    if not any(record.offset in offsets for offsets in own) and contests(record):
                         return True
         return False
 

@@ -24,6 +24,7 @@ from subsched.runtime.ports import (
     Message,
     OffsetOutOfRange,
     Offsets,
+    Record,
     Topic,
 )
 
@@ -254,14 +255,14 @@ class MemoryWriter:
             Topic.DECISIONS, (Message(key.encode(), value) for key, value in decisions), marker=True
         )
 
-    async def mend(self, mends: Sequence[Mend], read: Offsets) -> bool:
+    async def mend(self, mends: Sequence[Mend], read: Offsets, counts: Callable[[Record], bool]) -> bool:
         await self._begin()
         if self._events is not self._log.topics[Topic.EVENTS]:
             raise LogError("the events topic was made anew")
         keys = {mend.key for mend in mends}
         for number, partition in enumerate(self._events):
             unread = partition.records[bisect_left(partition.records, read.get(number, 0), key=_offset) :]
-            if any(record.key in keys for record in unread):
+            if any(record.key in keys and counts(record) for record in unread):
                 return False
         self._log.append(Topic.EVENTS, mends, marker=True)
         return True
