@@ -52,6 +52,7 @@ QUIET_SECONDS = 6.0  # longer than a take-over and any timer after it
 AVOIDED_SECONDS = 12 * CONFIG.startup_seconds  # a cluster where a step did not start
 MAX_BUSY_SECONDS = 60.0
 MAX_REPORT_ROUNDS = 10
+SWEPT_SECONDS = 3.0
 RESTART_SECONDS = 8.0
 UNMENDED_SHARE = 0.2  # of the runs: no right to write the events topic
 LOSS_SHARE = 0.3  # of the others: a topic is deleted
@@ -191,6 +192,8 @@ class Run:
                 require(mine == theirs, f"the checkpoint has not healed: {section} lacks {lacking} and has {extra}")
 
     async def _check_restart_changes_nothing(self):
+        self.world.loop.now += leader.SWEEP_SECONDS  # a reason may be out of date until then
+        await self._wait(SWEPT_SECONDS)
         logger.info("RESTART")
         seen = len(self.history)
         for process in self.world.running():
