@@ -22,7 +22,7 @@ demo: install ## watch a sample fleet being scheduled, without Kafka or Redis
 	$(BIN)/subsched demo $(or $(ARGS),--seconds 35)
 
 test: .venv/.dev install servers $(ASYNCAPI_PARSER) ## run every test, on real Kafka and Redis too
-	$(BIN)/python -m pytest $(or $(ARGS),--numprocesses 3 --dist loadfile)
+	$(BIN)/python -m pytest $(or $(ARGS),--numprocesses 3 --dist loadfile --no-loadscope-reorder)
 
 test-quick: .venv/.dev install ## run all but the slow tests: under a minute, and no server
 	$(BIN)/python -m pytest -m "not slow" $(ARGS)

@@ -74,3 +74,14 @@ async def test_an_engine_whose_checkpoint_failed_to_load_is_not_left_frozen():
             assert (world.leaders(), frozen[0] > 0, gc.get_freeze_count()) == ([second], True, 0)
         finally:
             gc.enable()
+
+
+async def test_a_large_state_is_freed_before_the_next_is_loaded(monkeypatch):
+    monkeypatch.setattr(collector, "LARGE_STATE_OBJECTS", 2)
+    async with World() as world:
+        process = world.start()
+        await send(world, cluster("a", 4), subscription("web", 1))
+        dropped = weakref.ref(process.fleet.engine.state.fleet)
+        world.log.epoch += 1
+        await send(world, subscription("web", 2), wait_seconds=2)
+        assert (dropped(), process.fleet.counters.takeovers) == (None, 2)

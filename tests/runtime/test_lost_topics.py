@@ -170,6 +170,25 @@ async def test_a_checkpoint_of_a_lost_kafka_is_neither_dropped_nor_used_unasked(
         await assert_whole(world, PLACED)
 
 
+@pytest.mark.parametrize("topic", [EVENTS, DECISIONS])
+async def test_a_topic_that_has_less_than_the_checkpoint_stops_the_fleet(topic):
+    async with World() as world:
+        first = world.start()
+        await fill(world)
+        await stop(first)
+        [partition] = world.log.topics[topic]
+        partition.records, partition.end = partition.records[:1], 1
+        refusing = world.start()
+        await asyncio.sleep(30)
+        assert "waiting for Kafka" in refusing.fleet.status().reason
+        await asyncio.sleep(60)
+        assert f"ahead of the {topic} topic, so Kafka has lost records" in str(refusing.error)
+        lose(world, [EVENTS, DECISIONS])
+        world.start(refill_topics=True)
+        await asyncio.sleep(3)
+        await assert_whole(world, PLACED)
+
+
 async def test_offsets_that_expired_stop_nothing():
     async with World() as world:
         first = world.start()

@@ -48,7 +48,6 @@ def corrupt(store):
         (corrupt, ""),
         (change_head(format=99), "format 99"),
         (change_head(time=0.0), "tombstone retention"),
-        (change_head(events={0: 99}), "ahead of the events topic"),
     ],
 )
 async def test_an_unusable_checkpoint_is_rebuilt_and_nothing_is_published_again(spoil, cause, logs):

@@ -12,6 +12,7 @@ from weakref import WeakSet
 
 SLOW_COLLECTION_SECONDS = 0.03
 OLDEST_GENERATION = 2
+LARGE_STATE_OBJECTS = 5000
 THRESHOLDS = (10_000, 5, 2)  # fewer young collections than by default, and a full one before much has gathered
 
 _dropped: WeakSet[object] = WeakSet()  # while a request still holds one of these, freezing would keep it for good
@@ -43,6 +44,12 @@ def release(engine: object) -> None:
     """Call when an engine is dropped, so that a full collection can free its cycles."""
     _dropped.add(engine)
     gc.unfreeze()
+
+
+def collect_released(objects: int) -> None:
+    """Before the next state is loaded. It has few containers, so loading it would start no full collection."""
+    if objects >= LARGE_STATE_OBJECTS:
+        gc.collect()
 
 
 @contextmanager

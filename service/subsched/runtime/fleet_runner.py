@@ -57,6 +57,7 @@ class FleetRunner:
         self._term: Term | None = None
         self._membership: Membership | None = None
         self._assigned = self._stopping = self._prepared = False
+        self._released_objects = 0
         self._running: anyio.CancelScope | None = None
 
     @property
@@ -147,6 +148,8 @@ class FleetRunner:
                 retry_seconds = MIN_RETRY_SECONDS if lasted else min(2 * retry_seconds, MAX_RETRY_SECONDS)
                 del error  # its traceback holds the dropped engine
                 await self._context.conditions.until(lambda: self._stopping, retry_seconds)
+                collector.collect_released(self._released_objects)  # by now the loop has let go of its tasks
+                self._released_objects = 0
         self._become("stopped", "stopped")
 
     async def _try_term(self) -> BaseException | None:
@@ -160,6 +163,7 @@ class FleetRunner:
         finally:
             if self._term:
                 self._keep_remains(self._term)
+                self._released_objects = len(self._term.replica.versions.objects)
                 collector.release(self._term.replica.engine)
                 self._term = None
         return failure

@@ -31,6 +31,7 @@ from subsched.runtime.ports import (
     Committed,
     Head,
     Log,
+    LogError,
     LogInfo,
     StoreError,
     Topic,
@@ -51,13 +52,19 @@ from subsched.runtime.salvage import Saved, lost_topics, salvage
 
 MAX_LOAD_TRIES = 5
 MARKER_WAIT_SECONDS = 0.5
+AHEAD_PATIENCE_SECONDS = 60.0
 OTHER_TOPICS = "the checkpoint is of another Kafka cluster, or of other topics"
+
+
+class CheckpointAhead(InvalidInput):
+    """Kafka has lost records, or is still finishing a transaction that was under way when a broker died."""
 
 
 class Recovery:
     def __init__(self, context: FleetContext) -> None:
         self.remains: Saved | None = None  # of the last term
         self._context = context
+        self._ahead_since: float | None = None
 
     async def recover(self) -> Replica:
         """Return a following engine that has yet to read on from its cursors."""
@@ -72,7 +79,10 @@ class Recovery:
         cause, store_error = "", None
         try:
             if context.store and (replica := await self._restore(context.store, info, committed)):
+                self._ahead_since = None
                 return replica
+        except CheckpointAhead as error:
+            self._stop_for_rollback(cause := str(error))
         except StoreError as error:
             cause, store_error = str(error), error
         except (CheckpointDamaged, CheckpointConflict, InvalidInput) as error:
@@ -84,6 +94,7 @@ class Recovery:
             if store_error:  # the checkpoint may well bridge the gap, so wait for it
                 raise store_error from None
             raise
+        self._ahead_since = None
         lacking = "there is no checkpoint" if context.store else "there is no checkpoint store"
         (context.logger.warning if cause else context.logger.info)("rebuilding from the topics", cause=cause or lacking)
         replica = make_replica(context, following_engine(context, info), info, offsets, context.clock(), Owed())
@@ -92,6 +103,14 @@ class Recovery:
             replica.may_lack_decisions = not any((await context.log.end_offsets(Topic.DECISIONS)).values())
         replica.store_error = store_error
         return replica
+
+    def _stop_for_rollback(self, cause: str) -> None:
+        context, now = self._context, self._context.clock()
+        self._ahead_since = self._ahead_since or now
+        if now - self._ahead_since < AHEAD_PATIENCE_SECONDS and not context.accept_gap:
+            raise LogError(f"{cause}; waiting for Kafka to catch up")
+        keep = "to keep its state, delete both topics and pass --refill-topics, or "
+        stop_unless_accepted(context, f"{cause}, so Kafka has lost records", keep)
 
     async def _is_checkpoint_newer(self, identity: str, progress: tuple[int, int], info: LogInfo) -> bool:
         store = self._context.store
@@ -179,7 +198,7 @@ async def check_usable(head: Head, log: Log, info: LogInfo, now: float) -> None:
         if not covers(await log.end_offsets(topic), offsets):
             await anyio.sleep(MARKER_WAIT_SECONDS)  # a commit is acknowledged just before it becomes readable
             if not covers(await log.end_offsets(topic), offsets):
-                raise InvalidInput(f"the checkpoint is ahead of the {topic} topic")
+                raise CheckpointAhead(f"the checkpoint is ahead of the {topic} topic")
 
 
 def _saved(store: CheckpointStore, head: Head) -> Saved:
