@@ -3,6 +3,7 @@
 import pytest
 
 from subsched.engine import Engine
+from subsched.engine.simulation import Simulation
 from subsched.explain.holdings import overcommitted_clusters
 from subsched.explain.listings import cluster_report
 from tests.engine.moves.scene import cause, rebuild, restart, shown, story
@@ -431,3 +432,12 @@ def test_a_failover_beside_a_new_division_swaps_no_nodes(replicas):
     fleet.send(cluster("l", 8))
     fleet.until(3000)
     assert fleet.nodes()["n3"] == min(before, fleet.placed()["n"])
+
+
+def test_a_cluster_that_had_shrunk_sheds_after_a_restart_that_finds_no_notes():
+    fleet = Scenario(cluster("a", 8), spread(8))
+    fleet.send(cluster("a", 4), cluster("b", 8))
+    snapshot = fleet.engine.snapshot() | {"notes": {}}
+    fleet.simulation = Simulation(fleet.config, trace=True, snapshot=snapshot, now=10)
+    fleet.until(1000)
+    assert fleet.placed() == {"a": 4, "b": 4}

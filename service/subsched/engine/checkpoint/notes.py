@@ -57,6 +57,10 @@ class Notes:
                 and not fleet.nodes.reported[row]
             ):
                 fleet.read_usage(row, knows_last=False)  # it was read before the reservations that its usage includes
+            # A checkpoint's clusters come before its reservations, so only a note tells that one has not shrunk.
+            is_adopted = note is not None and note.overdrawn and note.shrunk_since is None
+            if not is_adopted and row not in fleet.limits.shrunk_since and fleet.has_known_excess(row):
+                fleet.limits.set_shrunk(row, fleet.now)
             if note and (current or row not in self._intake.clusters_seen_changing):
                 backdate(fleet, row, note)
             if note and current and note.shrunk_since is None and (note.overdrawn or not fleet.nodes.reported[row]):
