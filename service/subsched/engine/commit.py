@@ -89,7 +89,8 @@ class Commit:
         """With no cause, that is seen to."""
         subscription.rebalance = cause
         self.state.to_note.add(subscription.key)
-        if cause is not None and not subscription.is_stepping:
+        # A nominee lines up once its grace period is over.
+        if cause is not None and not subscription.is_stepping and subscription.nominated_until is None:
             self.state.turns.line_up(subscription)
 
     def disown(self, subscription: Subscription) -> None:
@@ -257,7 +258,10 @@ class Commit:
     def enqueue_group_members(self) -> None:
         """Those that wait, or that follow their eligible clusters."""
         for member in sorted(self.state.groups.take_concerned(), key=lambda member: member.key):
-            if member.stage is WAITING or (member.stage is SETTLED and member.policy.strategy is REPLICATION):
+            # A sub-group counts its eligible clusters. Where it shares one, the member that joined is the one to leave.
+            counts = any(one.keep_clusters for one in member.policy.subscribers)
+            follows = member.policy.strategy is REPLICATION or (counts and self.state.groups.is_apart(member))
+            if member.stage is WAITING or (member.stage is SETTLED and follows):
                 self.enqueue(member)
 
     def requeue(self, subscription: Subscription, place: QueueState, updated: bool, edited: bool) -> None:

@@ -58,6 +58,11 @@ class Groups:
         changed, self.changed = self.changed, set()
         return {member for key in changed & self._groups.keys() for member in self._groups[key].members}
 
+    def is_apart(self, subscription: Subscription) -> bool:
+        """Whether it shares no cluster with a member of its `apartGroup`."""
+        groups = (self._groups[key] for key in self.keys[subscription] if key[0] is APART)
+        return all(group.holders[row] == 1 for group in groups for row in group.members[subscription])
+
     def narrow(self, subscription: Subscription, candidates: CandidateSet) -> CandidateSet:
         clusters = self._fleet.clusters
         for key in self.keys[subscription]:

@@ -130,6 +130,15 @@ class Gap:
             allowed &= totals < totals.min(initial=MAX_ROOM) + skew
         return allowed
 
+    def is_skewed_by(self, placement: Placement) -> bool:
+        """Whether it takes a pod set past a required `maxSkew`, and further than what is held does."""
+        for domains, skew in () if self.candidates.groups or not self.candidates.size else self._spreads():
+            for pair in zip(self.held, self.on_candidates(placement), strict=True):
+                before, after = (int(np.ptp(np.bincount(domains, counts)[domains])) for counts in pair)
+                if after > max(skew, before):
+                    return True
+        return False
+
     def _spreads(self) -> list[tuple[Ints, int]]:
         lines = zip(self.candidates.columns[DOMAINS:], self.policy.topology, strict=True)
         return [(domains, constraint.max_skew) for domains, constraint in lines if constraint.required]

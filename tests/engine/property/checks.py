@@ -58,12 +58,14 @@ def check_changes(view, after, *, outgrown=False):
         _check_outgrown(view, after)
     for feed, want in view.wants.items():
         kept, new = view.survivors(feed), after.places(feed)
-        for cluster in by_cluster(new) - by_cluster(kept):
+        waits_for_feeds = view.uncounted and view.divides  # it keeps what it holds, on a lost node too
+        for cluster in by_cluster(new) - by_cluster(view.held.places(feed) if waits_for_feeds else kept):
             assert view.standing[cluster] == ELIGIBLE or _is_resized(view, feed), f"{cluster} is not eligible"
         for cluster, node in new - view.held.places(feed):
             assert node is None or takes_new(view.world.nodes[cluster][node], want.rules), f"{node} does not take it"
             assert node or not view.world.nodes[cluster], "a new replica names no node"
-        if view.uncounted and view.divides:
+        if waits_for_feeds:
+            assert not new - view.held.places(feed), "it took a replica while a count is unknown"
             continue
         if view.moves == "Never" and view.divides:
             assert not (by_cluster(kept) - by_cluster(new) and by_cluster(new) - by_cluster(kept)), "it never moves"

@@ -235,7 +235,7 @@ class Referee:
             assert world.decisions[key].observed_generation == world.events[key].generation
         self._waits_since = waits_since
         since = {pair: self._could_shed_since.get(pair, world.now) for pair in shedding.overdue_shedders(world)}
-        late = [pair for pair in since if since[pair] + world.config.queue.max_backoff_seconds < world.now]
+        late = [pair for pair, time in since.items() if time + shedding.longest_pause(world, time) < world.now]
         assert not late, f"{late} is left alone, and could shed"
         self._could_shed_since = since
 

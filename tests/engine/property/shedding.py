@@ -35,6 +35,13 @@ def overdue_shedders(world):
     return {(cluster, key) for cluster in world.shedding() for key in _could_shed(world, cluster)}
 
 
+def longest_pause(world, time):
+    """Between passes, at some time. It doubles from 10 s, so it is at most that much above all the pauses before."""
+    failover = world.config.failover_seconds
+    began = max(world.shrunk_since[name] + failover for name in world.shedding())
+    return max(10, min(failover, 10 + time - began))
+
+
 def _could_shed(world, cluster, below=None):
     keys = [key for key in world.ours() if cluster in world.holding(key).bound and key in world.decisions]
     lower = [key for key in keys if below is None or world.spec(key).priority < below]

@@ -38,6 +38,8 @@ class Shedding:
         state, fleet = self._state, self._fleet
         newly_due = [row for row, _ in fleet.limits.shrunk_timers.take_due(fleet.now)]
         self._due.update(newly_due)
+        if newly_due:  # a cluster that sheds holds no `togetherGroup` in place
+            state.groups.clusters_changed(set(newly_due))
         if newly_due or (not self._holders and self._next_pass() <= fleet.now):
             self._passed_at, self._freed_at = fleet.now, fleet.ledger.last_freed_at
             self._forget_relieved(set(self._due))
@@ -68,6 +70,7 @@ class Shedding:
                 self._state.clusters_to_note.add(row)
             if row not in limits.shrunk_since or row in limits.shrunk_timers.times:
                 self._due.remove(row)
+                self._state.groups.clusters_changed({row})
 
     def _shed(self, subscription: Subscription, end: float) -> bool:
         """Returns whether the work ran out before it was tried on all its clusters."""

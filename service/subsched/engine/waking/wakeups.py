@@ -98,8 +98,10 @@ class WakeUps:
         return False
 
     def _set_needs(self, group: Group, shortfall: Shortfall) -> None:
-        candidates = shortfall.problem.candidates
-        self.waiting.set_needs(group, needs_of(shortfall), candidates.replicates or candidates.constrained)
+        candidates, needs = shortfall.problem.candidates, needs_of(shortfall)
+        if group.head in self._state.put_off:  # room that lower priorities free is no gain to one that may evict them
+            needs.free = needs.free + needs.by_preempting
+        self.waiting.set_needs(group, needs, candidates.replicates or candidates.constrained)
 
 
 def would_change(state: State, subscription: Subscription, problem: Problem, pace: Pace) -> bool:

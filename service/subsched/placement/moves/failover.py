@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from subsched.fleet.compiled import Mask
 from subsched.fleet.placements import Placement, bound_rows
 from subsched.placement.filters.candidates import Refusal
+from subsched.placement.gap import Gap
 from subsched.placement.moves.steps import joined, part_of, without
 from subsched.placement.problem import SCHEDULED, STUCK_DETAIL, Outcome, Problem, Shortfall
 from subsched.placement.tables.standing import LEAVE, OVERDUE
@@ -31,6 +32,8 @@ def fail_over(problem: Problem, staying: Outcome, settle: Settle) -> Outcome:
         moved = with_members_replaced(replace(problem, candidates=proven), candidates.overdue, settle)
     else:
         moved = settle(replace(problem, candidates=proven.leaving(candidates.overdue, OVERDUE))).placement
+        if proven is not candidates and Gap(problem).is_skewed_by(moved):  # a recovering cluster's domain counts
+            moved = problem.held
     if moved.packed and moved is not problem.held:
         problem = problem.holding(moved, staying.divided_by)
         outcome = settle(problem)
@@ -66,7 +69,7 @@ def fail_over_exactly(problem: Problem, stuck: Outcome, settle: Settle) -> Outco
     overdue = overdue if candidates.overdue is None else overdue | candidates.overdue
     proven = replace(problem, candidates=candidates.without(candidates.recovering, RECOVERING))
     whole = all_elsewhere(proven, stuck, overdue, settle)
-    if whole is None:
+    if whole is None or (proven.candidates is not candidates and Gap(problem).is_skewed_by(whole.placement)):
         return stuck
     outcome = settle(problem.holding(whole.placement, whole.divided_by))
     outcome.shaped_by_load |= stuck.shaped_by_load

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from subsched.fleet.compiled import Ints
 from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, POD_SET, Placement, first_replicas, lost_rows
 from subsched.placement.filters.candidates import Refusal
+from subsched.placement.gap import Gap
 from subsched.placement.moves.failover import RECOVERING, with_members_replaced
 from subsched.placement.moves.steps import joined
 from subsched.placement.moves.targets import breaks_limits
@@ -19,7 +20,8 @@ def shed(problem: Problem, row: int) -> Placement:
     """Raises PluginFailed."""
     held, placement = problem.held, _with_excess_elsewhere(problem, row)
     has_left = (held.counts_in(placement) < held.cells[COUNT]) & (held.cells[CLUSTER] == row)
-    return placement if has_left.any() else held
+    # The clusters that it may not shed to were left out of the plan, and their domains still count.
+    return placement if has_left.any() and not Gap(problem).is_skewed_by(placement) else held
 
 
 def _with_excess_elsewhere(problem: Problem, row: int) -> Placement:
