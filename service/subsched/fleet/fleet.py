@@ -126,7 +126,7 @@ class Fleet:
 
     def put_cluster(self, name: str, cluster: Cluster | None) -> None:
         row = self.cluster_row(name)
-        old = self.clusters.objects[row]
+        old, was_deleted = self.clusters.objects[row], bool(self.clusters.deleted[row])
         self.changed = True
         self._changes.reported.add(row)
         if cluster != old:
@@ -150,7 +150,7 @@ class Fleet:
         if not self.nodes.reported[row]:
             self.read_usage(row, knows_last=old is not None or not self.is_replaying)
         if cluster is None or old is None:
-            self._judge_first_size(row)
+            self._judge_first_size(row, is_back=was_deleted)
 
     def put_cordon(self, name: str, cordon: Cordon | None) -> None:
         clusters, row = self.clusters, self.cluster_row(name)
@@ -332,9 +332,11 @@ class Fleet:
         elif row not in self.limits.shrunk_since and self.ledger.excess_on_nodes(row):  # another may have grown as much
             self.limits.set_shrunk(row, self.now)
 
-    def _judge_first_size(self, row: int) -> None:
+    def _judge_first_size(self, row: int, *, is_back: bool = False) -> None:
         """What was adopted beyond a cluster's first report was never promised here. A replay cannot tell."""
-        may_have_shrunk = self.is_replaying and bool(self.clusters.present[row]) and self.has_known_excess(row)
+        may_have_shrunk = (
+            (self.is_replaying or is_back) and bool(self.clusters.present[row]) and self.has_known_excess(row)
+        )
         self.limits.set_shrunk(row, self.now if may_have_shrunk else None)
 
     def _recycle_nodes(self) -> None:

@@ -441,3 +441,10 @@ def test_a_cluster_that_had_shrunk_sheds_after_a_restart_that_finds_no_notes():
     fleet.simulation = Simulation(fleet.config, trace=True, snapshot=snapshot, now=10)
     fleet.until(1000)
     assert fleet.placed() == {"a": 4, "b": 4}
+
+
+def test_a_cluster_that_is_deleted_and_at_once_back_smaller_has_shrunk():
+    fleet = Scenario(cluster("a", 8), spread(8))
+    fleet.send(deleted(cluster("a")), cluster("a", 4), cluster("b", 8))
+    fleet.until(1000)
+    assert fleet.placed() == {"a": 4, "b": 4}
