@@ -10,6 +10,7 @@ from confluent_kafka.admin import AdminClient
 
 from subsched.runtime.backup.file import Section, read_backup
 from subsched.runtime.kafka import restore
+from subsched.runtime.mark import read_mark
 from subsched.runtime.ports import Topic
 from tests.commands import subsched
 from tests.integration.helpers import kafka_at, read_all
@@ -74,7 +75,7 @@ def test_a_backup_of_a_restored_fleet_is_the_same(
         committed = group.committed([TopicPartition(events, number) for number in range(partitions)])
     unanswered = len(sections_of(SAMPLE)[Section.REQUESTS])
     assert sum(one.offset for one in committed) == len(expected_keys()[0]) - unanswered
-    assert not any(one.metadata for one in committed)
+    assert {read_mark(one.metadata).decided for one in committed} == {len(expected_keys()[1])}
     assert "already" in subsched("restore", SAMPLE).out
 
 

@@ -20,6 +20,7 @@ from tests.runtime import world
 from tests.runtime.simulation import simulate
 
 SEEDS = range(200)
+RARE_SEEDS = (162, 27, 24)  # each shows a planted fault that few others do, so they go first
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -128,5 +129,5 @@ def a_lost_topic_taken_as_empty(monkeypatch):
 def test_a_planted_fault_is_caught(plant, monkeypatch):
     plant(monkeypatch)
     with pytest.raises(BrokenPromise):
-        for seed in SEEDS:
+        for seed in (*RARE_SEEDS, *SEEDS):
             simulate(seed)

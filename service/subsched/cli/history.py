@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
-from subsched.cli.connection import open_client, run
+from subsched.cli.connection import run
 from subsched.cli.decisions import candidate_keys, display_name, some
+from subsched.cli.maintenance import operating
 from subsched.cli.options import Fleet, Kafka, Output, Server, option
 from subsched.cli.output import Format, count, date_time, note, write_objects
 from subsched.cli.table import Row, print_table
@@ -54,7 +55,7 @@ def history(
 
     async def read() -> HistoryPage:
         nonlocal cluster
-        async with open_client(kafka, server, fleet) as client:
+        async with operating(kafka, server, fleet) as client:
             if bare:
                 cluster = named({one.name: one.labels for one in await client.clusters()}, bare)
             return await client.history(

@@ -91,11 +91,11 @@ def drain(
     asked_fleet = _fleet_for_api(kafka, server, fleet)
 
     async def predict() -> list[str]:
-        async with _operating(None, server, asked_fleet) as client:
+        async with operating(None, server, asked_fleet) as client:
             return [cluster.name for cluster in await client.find_clusters(*names or (), selector=selector)]
 
     async def work() -> DrainReport | None:
-        async with _operating(kafka, server, fleet) as client:
+        async with operating(kafka, server, fleet) as client:
             clusters = [one.name for one in await client.drain(*names or (), selector=selector, reason=reason)]
             (note if wait or output is not Format.TABLE else say)(*(f"{name} draining" for name in clusters))
             if not wait:
@@ -104,7 +104,7 @@ def drain(
             deadline = time.monotonic() + timeout
             if server and uses_kafka(kafka, server):
                 try:
-                    async with _operating(None, server, asked_fleet) as leader:  # unlike the topics, it knows why
+                    async with operating(None, server, asked_fleet) as leader:  # unlike the topics, it knows why
                         return await _watch(leader, clusters, deadline)
                 except ClientError as error:
                     note(f"warning: following the decisions instead: {error}")
@@ -162,7 +162,7 @@ def _fleet_for_api(kafka: str | None, server: str | None, fleet: str | None) -> 
 
 
 @asynccontextmanager
-async def _operating(kafka: str | None, server: str | None, fleet: str | None) -> AsyncIterator["Client"]:
+async def operating(kafka: str | None, server: str | None, fleet: str | None) -> AsyncIterator["Client"]:
     from subsched.model.selection import NothingMatches
 
     try:
@@ -181,7 +181,7 @@ def _change(
     fleet: str | None,
 ) -> None:
     async def work() -> None:
-        async with _operating(kafka, server, fleet) as client:
+        async with operating(kafka, server, fleet) as client:
             clusters = await send(client)
             if timeout_seconds is not None:
                 await settled(client, [f"Cordon/{cluster.name}" for cluster in clusters], timeout_seconds)
