@@ -80,10 +80,11 @@ class Requests:
 
     def check(self, change: Change) -> None:
         before, now = ((one.wish.uid, one.move.get("cause", {}).get("request")) for one in (change.old, change.new))
-        if before[1]:
+        if before[1] and change.what not in ("Rejected", "Preempted"):  # these only interrupt it
             self._pausing.add(before)
         self._pausing.discard(now)
-        require(now not in self._finished, "a Rebalance is repeated", change)
+        if now in self._finished:  # one that the committed offsets have not passed goes to the next leader
+            require(change.facts.requests[now[1]][-1].read_by >= change.time, "a Rebalance is repeated", change)
 
     def end_transaction(self) -> None:
         self._finished |= self._pausing

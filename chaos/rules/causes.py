@@ -32,7 +32,7 @@ def _may_leave(change: Change, name: str) -> bool:
         return True
     if (change.what, change.named) == ("Shrunk", name) or (change.what == "Rejected" and change.has_rejected(name)):
         return True
-    if change.what == "Shrunk" and wish.group_size and change.new.is_whole:  # it has outgrown what is left of its group
+    if change.what == "Shrunk" and (wish.group_size or wish.max_clusters) and change.new.is_whole:  # so it is outgrown
         return True
     if name in old.added or (name in old.leaving and change.ends_step):
         return True

@@ -51,6 +51,11 @@ def expected_keys():
     return [["Restored/backup", *(key for section in events for key in section)], [*previous, *decisions]]
 
 
+async def committed_mark(address, fleet):
+    async with kafka_at(address, SUBSCHED_KAFKA_GROUP=fleet) as broker:
+        return (await broker.log(fleet).committed()).mark
+
+
 def after_first_write(monkeypatch, upset):
     """Runs `upset` once, when a restore has written all and has yet to commit."""
     write = restore.Restore._write
@@ -75,7 +80,7 @@ def test_a_backup_of_a_restored_fleet_is_the_same(
         committed = group.committed([TopicPartition(events, number) for number in range(partitions)])
     unanswered = len(sections_of(SAMPLE)[Section.REQUESTS])
     assert sum(one.offset for one in committed) == len(expected_keys()[0]) - unanswered
-    assert {read_mark(one.metadata).decided for one in committed} == {len(expected_keys()[1])}
+    assert read_mark(anyio.run(committed_mark, kafka_address, fleet_name)).decided == len(expected_keys()[1])
     assert "already" in subsched("restore", SAMPLE).out
 
 

@@ -5,13 +5,14 @@ import asyncio
 import pytest
 
 from subsched.engine import Engine
+from subsched.model.config import Config
 from subsched.model.encode import rebalance_event
 from subsched.model.objects import Rebalance
 from subsched.runtime import committer, ingest, rebalances
 from subsched.runtime.ports import Message, Topic
 from subsched.runtime.replica import REBALANCES
-from tests.runtime.records import cluster, garbled
-from tests.runtime.topics import send, stored
+from tests.runtime.records import cluster, garbled, subscription
+from tests.runtime.topics import decided, send, stored
 from tests.runtime.world import SESSION_SECONDS, World
 
 TAKE_OVER_SECONDS = SESSION_SECONDS + 2
@@ -106,3 +107,19 @@ async def test_past_the_bound_they_are_dead_letters_and_early_offsets_drop_none(
         letters = stored(world, Topic.DEAD_LETTERS)
         assert (asked, letters[0]["offset"]) == (["a", "b"], 2)
         assert "send it again" in letters[0]["cause"]
+
+
+async def test_a_successor_skips_those_that_were_answered_before_the_offsets_were(monkeypatch):
+    async with World(config=Config(settle_seconds=0.1)) as world:
+        first = world.start()
+        await send(world, cluster("a", 8), subscription("web", 4))
+        await send(world, cluster("b", 8), wait_seconds=1)
+        with monkeypatch.context() as busy:
+            busy.setattr(committer.Committer, "mark_answered", lambda _: None)
+            await send(world, rebalance("one"), wait_seconds=2)
+            first.kill()
+        before = decided(world)
+        await send(world, cluster("c", 8))
+        world.start()
+        await asyncio.sleep(TAKE_OVER_SECONDS)
+        assert (decided(world), len(before)) == (before, 5)

@@ -186,6 +186,7 @@ class Engine:
         self._recovery.take_over(notes or {})
         fleet = self.state.fleet
         fleet.end_replay()
+        self._triggers.led_since = fleet.now
         if self.state.keeps:
             record_capacities(self.state, fleet.clusters.rows.values())
         self.settle()

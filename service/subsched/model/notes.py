@@ -34,6 +34,7 @@ class SubscriptionNote(Note):
     edited: bool = False
     slow: list[str] = []
     slow_since: float = 0.0
+    uid: str | None = None
 
 
 class OpeningNote(Struct, rename="camel", omit_defaults=True, gc=False):

@@ -144,10 +144,10 @@ class Checkpointer:
 
     async def _check_not_shared(self, store: CheckpointStore, version: str | None) -> None:
         """A checkpoint of other topics is replaced only once nobody writes it."""
-        head, replica = None, self._replica
+        head, identity = None, self._replica.info.identity
         with suppress(CheckpointDamaged):
             head = await store.head() if version else None
-        if head is None or head.log == replica.salvaged_from or is_related(head.log, replica.info.identity):
+        if head is None or head.log in self._context.outlived_logs or is_related(head.log, identity):
             return
         if await is_being_written(store, version):
             raise StoreShared(

@@ -33,6 +33,7 @@ class FleetContext:
     latency_listeners: list[Callable[[list[float]], None]] = field(default_factory=list)
     history_problem: str = ""  # why this instance could write no history when it last led
     failed_mends: int = 0  # in a row, over all terms
+    outlived_logs: set[str] = field(default_factory=set)  # the identities that its state has had before
     _warned: set[str] = field(default_factory=set)
 
     @cached_property

@@ -173,7 +173,7 @@ class FleetRunner:
         replica = term.replica
         if term.committer:
             self._recovery.remains = remains_of(replica, [*term.committer.unsent, *replica.engine.take_decisions()])
-        elif term.is_warm and not self._recovery.remains and not replica.salvaged_from and not replica.may_lack_events:
+        elif term.is_warm and not self._recovery.remains and not replica.is_salvaged and not replica.may_lack_events:
             self._recovery.remains = remains_of(replica, ())
 
     async def _run_term(self) -> None:
@@ -246,7 +246,7 @@ class FleetRunner:
             term.ingest.note_committed(own_offsets(committed, term.replica.info))
         if vouches_for_events(committed, term.replica.info):
             term.replica.may_lack_events = False
-            if term.replica.salvaged_from and term.replica.refill is None:
+            if term.replica.is_salvaged and term.replica.refill is None:
                 raise StateOutdated(FILLED_BY_ANOTHER)
         mark, own = read_mark(committed.mark), self._context.config_digest
         leaders = mark.config if mark and mark.config else own

@@ -73,7 +73,7 @@ class Follower:
                 await commit(context, replica, writer, [], ingest.take_letters(), ingest.committed)
                 context.conditions.notify()
         if vouches_for_events(last, replica.info):
-            if replica.salvaged_from and replica.versions.debts.absent:  # it holds objects that the other did not
+            if replica.is_salvaged and replica.versions.debts.absent:  # it holds objects that the other did not
                 raise StateOutdated(FILLED_BY_ANOTHER)
             replica.may_lack_events = False
         if replica.may_lack_decisions:

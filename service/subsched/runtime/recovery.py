@@ -171,7 +171,7 @@ async def load_notes(context: FleetContext, replica: Replica) -> tuple[dict[str,
     notes: dict[str, bytes] = {}
     try:
         head = await context.store.head() if context.store else None
-        is_own = head and head.log in (replica.info.identity, replica.salvaged_from)
+        is_own = head and head.log in (replica.info.identity, *context.outlived_logs)
         if context.store and head and is_own and head.format == CHECKPOINT_FORMAT:
             async with aclosing(context.store.load(head.version, [NOTES])) as chunks:
                 async for _, entries in chunks:

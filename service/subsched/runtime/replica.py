@@ -47,7 +47,7 @@ class Replica:
     current_at_start: float
     owed: Owed  # in what it was loaded from
     version: str | None = None  # of the checkpoint that it was loaded from
-    salvaged_from: str = ""  # the identity of the topics that it outlived
+    is_salvaged: bool = False  # it has outlived a topic
     refill: Decisions | None = None  # what a new decisions topic is to begin with
     may_lack_events: bool = False  # it is rebuilt, and no committed offsets vouch for the events topic
     may_lack_decisions: bool = False  # the decisions topic was never written, and offsets with no mark are there

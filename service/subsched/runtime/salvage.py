@@ -70,7 +70,7 @@ def remains_of(replica: Replica, unsent: Decisions) -> Saved:
 
     events, decisions = replica.events, replica.decisions
     head = Head(CHECKPOINT_FORMAT, "", replica.info.identity, events.offsets, decisions.offsets, events.current_at)
-    return Saved(head, load, False, unsent, bool(replica.versions.debts.absent or replica.salvaged_from))
+    return Saved(head, load, False, unsent, bool(replica.versions.debts.absent or replica.is_salvaged))
 
 
 async def lost_topics(saved: Saved, log: Log, info: LogInfo, committed: Committed) -> set[Topic]:
@@ -112,7 +112,8 @@ async def salvage(
                 await checkpoint()
         offsets = await resume_offsets(context, replace(head, events=events, decisions={}))
     replica = make_replica(context, engine, info, offsets, head.time if keeps_place else context.clock(), owed)
-    replica.salvaged_from, replica.current_at_start = head.log, head.time
+    replica.is_salvaged, replica.current_at_start = True, head.time
+    context.outlived_logs.add(head.log)
     if Topic.DECISIONS in lost:
         unsent_keys = {key for key, _ in saved.unsent}
         replica.refill = [*(item for item in engine.decisions.items() if item[0] not in unsent_keys), *saved.unsent]

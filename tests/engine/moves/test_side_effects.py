@@ -1,7 +1,8 @@
 """What one cluster or subscription does to another that the change does not name."""
 
+from subsched.engine.simulation import Simulation
 from tests.engine.moves.scene import rebalance, restart, story
-from tests.scenario import Scenario, cluster, deleted, replicated, spread, where
+from tests.scenario import Scenario, cluster, deleted, replicated, spread, static, where
 
 ZONES = {"topologySpreadConstraints": [{"topologyKey": "zone"}]}
 APART, TOGETHER = {"apartGroup": "db"}, {"togetherGroup": "app"}
@@ -72,3 +73,15 @@ def test_a_rebalance_leaves_a_nominee_alone_until_its_grace_period_ends():
     fleet.until(2000)
     assert fleet.state() == ("Scheduled", "Scheduled")
     assert fleet.engine.state.subscriptions["Subscription/shop/web"].rebalance is None
+
+
+def test_a_note_about_an_earlier_object_of_that_name_is_not_believed():
+    def with_uid(uid, item):
+        return item | {"metadata": item["metadata"] | {"uid": uid}}
+
+    fleet = Scenario(cluster("a", 8), cluster("b", 1), with_uid("old", spread(99)))
+    notes = fleet.engine.snapshot()["notes"]
+    fleet.send(with_uid("new", static(6)))
+    fleet.send(cluster("b", 8))
+    fleet.simulation = Simulation(fleet.config, trace=True, snapshot=fleet.engine.snapshot() | {"notes": notes}, now=1)
+    assert (fleet.until(1000), fleet.placed()) == ([], {"a": 5, "b": 1})

@@ -12,7 +12,7 @@ import msgspec
 from subsched.engine.checkpoint.cluster_notes import backdate, cluster_note, restore_load
 from subsched.engine.commit import Commit
 from subsched.engine.intake.events import Intake
-from subsched.engine.subscription import Subscription
+from subsched.engine.subscription import Subscription, same_identity
 from subsched.model.notes import ClusterNote, Note, QueueNote, SubscriptionNote, decode_note, encode_note
 from subsched.queue import QueueState
 
@@ -74,7 +74,7 @@ class Notes:
     def read_subscription(self, subscription: Subscription, encoded: bytes) -> bool:
         """Returns whether the subscription has its place in the queue back."""
         state, note = self._state, decode_note(encoded, SubscriptionNote)
-        if note is None or note.revision > subscription.revision:
+        if note is None or note.revision > subscription.revision or not same_identity(note.uid, subscription.uid):
             return False
         state.to_note.add(subscription.key)
         # A cluster that is absent and holds nothing has no row yet, and its arrival must still wake the subscription.
@@ -127,4 +127,5 @@ class Notes:
             subscription.edited,
             sorted(state.fleet.clusters.names[row] for row in subscription.slow),
             subscription.slow_since if subscription.slow else 0.0,
+            subscription.uid,
         )

@@ -108,7 +108,7 @@ class Intake:
                 state.fleet.put_known_capacity(name, new if isinstance(new, KnownCapacity) else None)
         elif isinstance(new, Rebalance):
             if not state.following:  # a replay must not repeat it
-                self._triggers.requests[new] = None
+                self._triggers.requests[new] = event.time
         elif isinstance(new, Rejection):
             self.rejections.setdefault(new.subscription, {})[new.cluster] = new
         elif kind not in ("Rejection", "Rebalance"):

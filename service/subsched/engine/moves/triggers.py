@@ -10,7 +10,7 @@ from operator import itemgetter
 from subsched.engine.commit import Commit
 from subsched.engine.subscription import Subscription
 from subsched.fleet.openings import Opening
-from subsched.model.decision import Cause, What
+from subsched.model.decision import Cause, What, read_decision
 from subsched.model.objects import Policy, Rebalance
 from subsched.placement.tables.standing import OPEN
 
@@ -21,7 +21,8 @@ Asked = Iterator[tuple[Subscription | None, Cause | None]]  # one item for each 
 
 class Triggers:
     def __init__(self, commit: Commit) -> None:
-        self.requests: dict[Rebalance, None] = {}
+        self.requests: dict[Rebalance, float | None] = {}  # with when each was sent
+        self.led_since = -math.inf
         self._commit, self._state, self._fleet = commit, commit.state, commit.state.fleet
         self._stable: list[tuple[int, Opening]] = []  # with their cluster rows
         self._asked: Asked | None = None
@@ -64,12 +65,25 @@ class Triggers:
             cause_for = self._by_opening(stable)
             return ((one, cause_for(one)) for one in self._everyone())
         request = next(iter(self.requests))
-        del self.requests[request]
+        sent_at = self.requests.pop(request)
         cause, known = Cause(What.REBALANCE, request=request.name), self._state.subscriptions
+        asked: Asked
         if request.subscriptions is not None:
             keys = (f"{kind}/{name}" for name in request.subscriptions for kind in ("Subscription", "Task"))
-            return ((known.get(key), cause) for key in keys)
-        return ((one, cause if request.namespace in (None, one.namespace) else None) for one in self._everyone())
+            asked = ((known.get(key), cause) for key in keys)
+        else:
+            asked = ((one, cause if request.namespace in (None, one.namespace) else None) for one in self._everyone())
+        if sent_at is None or sent_at >= self.led_since:
+            return asked
+        return ((one, None if one and self._has_answered(one, cause, sent_at) else why) for one, why in asked)
+
+    def _has_answered(self, subscription: Subscription, cause: Cause, sent_at: float) -> bool:
+        """A predecessor may have committed some of its answers, and not yet the offsets."""
+        encoded = self._state.store.decisions.entries.get(subscription.key, b"")
+        if b'"request"' not in encoded:
+            return False
+        decision = read_decision(subscription.key, encoded)
+        return decision.time >= sent_at and cause in (decision.cause, decision.move and decision.move.cause)
 
     def _everyone(self) -> Iterable[Subscription]:
         return list(self._state.subscriptions.values())
