@@ -31,6 +31,7 @@ class OwedRebalance(Struct, gc=False):
         events = decode_record(self.key, self.value)
         if len(events) != 1 or type(events[0].object) is not Rebalance:
             raise InvalidInput("it holds another event")
+        events[0].time = self.timestamp / 1000
         return events[0]
 
 
