@@ -114,6 +114,7 @@ components:
             - $ref: '#/components/schemas/Deployment'
             - $ref: '#/components/schemas/StatefulSet'
             - $ref: '#/components/schemas/ReplicaSet'
+            - $ref: '#/components/schemas/Manifest'
             - $ref: '#/components/schemas/FleetQuota'
             - $ref: '#/components/schemas/Node'
             - $ref: '#/components/schemas/Task'
@@ -138,7 +139,7 @@ components:
           object:
             anyOf:
             - allOf:
-              - $ref: '#/components/schemas/Manifest'
+              - $ref: '#/components/schemas/Named'
               - type: object
                 properties:
                   kind:
@@ -149,6 +150,7 @@ components:
                     - Deployment
                     - StatefulSet
                     - ReplicaSet
+                    - Manifest
                     - FleetQuota
                 required:
                 - kind
@@ -212,6 +214,7 @@ components:
       - $ref: '#/components/schemas/Deployment'
       - $ref: '#/components/schemas/StatefulSet'
       - $ref: '#/components/schemas/ReplicaSet'
+      - $ref: '#/components/schemas/Manifest'
       - $ref: '#/components/schemas/FleetQuota'
       - $ref: '#/components/schemas/Node'
       - $ref: '#/components/schemas/Task'
@@ -473,6 +476,31 @@ components:
       required:
       - kind
       - metadata
+    Manifest:
+      title: Manifest
+      description: A hub's copy of a workload. One whose template is of another kind is skipped.
+      type: object
+      properties:
+        kind:
+          enum:
+          - Manifest
+        metadata:
+          $ref: '#/components/schemas/Metadata'
+        template:
+          anyOf:
+          - $ref: '#/components/schemas/Deployment'
+          - $ref: '#/components/schemas/StatefulSet'
+          - $ref: '#/components/schemas/ReplicaSet'
+          discriminator:
+            propertyName: kind
+            mapping:
+              Deployment: '#/components/schemas/Deployment'
+              StatefulSet: '#/components/schemas/StatefulSet'
+              ReplicaSet: '#/components/schemas/ReplicaSet'
+      required:
+      - kind
+      - metadata
+      - template
     FleetQuota:
       title: FleetQuota
       description: A cap on what one namespace reserves over the whole fleet.
@@ -801,6 +829,7 @@ components:
             - $ref: '#/components/schemas/Deployment'
             - $ref: '#/components/schemas/StatefulSet'
             - $ref: '#/components/schemas/ReplicaSet'
+            - $ref: '#/components/schemas/Manifest'
             - $ref: '#/components/schemas/FleetQuota'
             - $ref: '#/components/schemas/Node'
             - $ref: '#/components/schemas/Task'
@@ -811,8 +840,8 @@ components:
       required:
       - kind
       - items
-    Manifest:
-      title: Manifest
+    Named:
+      title: Named
       description: What names an object that has `metadata`. A delete needs no more.
       type: object
       properties:
@@ -1052,6 +1081,13 @@ components:
           - type: string
             maxLength: 253
           - type: 'null'
+        resourceVersion:
+          type:
+          - string
+          - number
+          - boolean
+          - 'null'
+          description: An object that has one is from a hub.
         annotations:
           anyOf:
           - $ref: '#/components/schemas/Annotations'
@@ -1180,6 +1216,13 @@ components:
           - type: string
             maxLength: 253
           - type: 'null'
+        resourceVersion:
+          type:
+          - string
+          - number
+          - boolean
+          - 'null'
+          description: An object that has one is from a hub.
         labels:
           anyOf:
           - type: object
@@ -1809,7 +1852,7 @@ components:
       type: object
       properties:
         preference:
-          $ref: '#/components/schemas/LabelSelector'
+          $ref: '#/components/schemas/Preference'
         weight:
           anyOf:
           - type: integer
@@ -1930,6 +1973,29 @@ components:
               $ref: '#/components/schemas/ContainerPort'
           - type: 'null'
       required: []
+    Preference:
+      title: Preference
+      type: object
+      properties:
+        matchLabels:
+          anyOf:
+          - type: object
+            additionalProperties:
+              type:
+              - string
+              - number
+              - boolean
+              - 'null'
+          - type: 'null'
+        matchExpressions:
+          anyOf:
+          - type: array
+            items:
+              $ref: '#/components/schemas/Comparison'
+          - type: 'null'
+        matchFields:
+          description: Has no effect on placement. The decision's message names it.
+      required: []
     ContainerPort:
       title: ContainerPort
       type: object
@@ -1937,3 +2003,30 @@ components:
         hostPort:
           description: Has no effect on placement. The decision's message names it.
       required: []
+    Comparison:
+      title: Comparison
+      type: object
+      properties:
+        key:
+          type: string
+        operator:
+          enum:
+          - DoesNotExist
+          - Exists
+          - Gt
+          - In
+          - Lt
+          - NotIn
+        values:
+          anyOf:
+          - type: array
+            items:
+              type:
+              - string
+              - number
+              - boolean
+              - 'null'
+          - type: 'null'
+      required:
+      - key
+      - operator

@@ -97,6 +97,7 @@ EVERY_KIND = [
     deployment(containers=[container(cpu="1")], initContainers=[container(memory="1Gi")], overhead={"cpu": "10m"}),
     manifest("StatefulSet", spec={"replicas": 3}),
     manifest("ReplicaSet"),
+    manifest("Manifest", template=deployment(containers=[container(cpu="1")])),
     manifest("FleetQuota", spec={"hard": {"requests.cpu": "4"}}),
     node(labels={"disk": "ssd"}, unschedulable=True, allocatableResource={"milliCPU": 4000}),
     {"kind": "Task", "name": "job", "nodeSelectors": ["ssd"], "requestedResource": {"memory": 1024}},

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from subsched.model.decode import decode_record
 from tests.model.builders import (
     WEB,
     container,
@@ -12,13 +13,16 @@ from tests.model.builders import (
     events_in,
     file_refusal,
     node,
-    read,
     refusal,
     requiring,
     subscription,
 )
 
 MI = 1 << 20
+
+
+def compact(document):
+    return encoded(document, separators=(",", ":"))
 
 
 def nested(levels):
@@ -31,7 +35,7 @@ def nested(levels):
 @pytest.mark.parametrize(
     ("build", "limit", "message"),
     [
-        (lambda size: node(host="x" * (size - len(encoded(node(host=""))))), MI, "limit of 1 MiB a record"),
+        (lambda size: node(host="x" * (size - len(compact(node(host=""))))), MI, "limit of 1 MiB a record"),
         (nested, 64, "limit of 64 levels of nesting"),
         (
             lambda n: subscription(feeds=[WEB | {"name": f"w{i}"} for i in range(n)]),
@@ -60,7 +64,7 @@ def nested(levels):
     ],
 )
 def test_at_and_past_each_limit(build, limit, message):
-    assert read(build(limit)) is not None
+    assert decode_record(None, compact(build(limit)))[0].object is not None
     assert message in refusal(build(limit + 1))
     assert message in file_refusal("a.json", encoded(build(limit + 1)))
 

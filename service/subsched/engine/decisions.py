@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from subsched.engine.subscription import Subscription
+from subsched.fleet.accounts import CAPACITY, UNLIMITED
 from subsched.fleet.fleet import Fleet
 from subsched.fleet.placements import CLUSTER, COUNT, IDLE, NO_NODE, NODE, POD_SET, Placement
+from subsched.fleet.requests import Request
 from subsched.model.decision import DECISION_FORMAT, Decision, HeldRoom, MoveStep, Phase, decode_decision
 from subsched.model.names import first_few
 from subsched.model.objects import DEFAULT_NEEDS
@@ -96,10 +98,21 @@ def with_ignored_fields(fleet: Fleet, subscription: Subscription, placement: Pla
             ignored += needs.ignored
             if needs.nodes.selector and not fleet.nodes.reported[placement.cells[CLUSTER]].all():
                 ignored += ("nodeSelector on clusters that report no nodes",)
+            if pod_set.request.unreported and fleet.ledger.partly_reported:
+                ignored += _unreported(fleet, pod_set.request, placement)
     if not ignored:
         return message
     named = first_few(list(dict.fromkeys(ignored)), MAX_NAMED_FIELDS)
     return f"{message}{'; ' if message else ''}these settings have no effect here: {named}"
+
+
+def _unreported(fleet: Fleet, request: Request, placement: Placement) -> tuple[str, ...]:
+    rows = list(fleet.ledger.partly_reported.intersection(placement.cells[CLUSTER].tolist()))
+    is_unlimited = (fleet.ledger.table[CAPACITY][:, rows] == UNLIMITED).any(axis=1)
+    columns = dict(zip(request.amounts, fleet.requests.columns_of(request), strict=True))
+    return tuple(
+        f"{name} on clusters that do not report it" for name in request.unreported if is_unlimited[columns[name]]
+    )
 
 
 def _short_phase(subscription: Subscription, placement: Placement) -> Phase:

@@ -231,11 +231,15 @@ class Engine:
         if intake.readers:
             intake.resolve_readers()
         self._settle_fleet()
-        if state.following or not (intake.to_adopt or intake.rejections or self._watchers.has_suspects):
+        if state.following:
+            intake.others.recount()
+            return
+        if not (intake.to_adopt or intake.others.stale or intake.rejections or self._watchers.has_suspects):
             return
         to_adopt, intake.to_adopt = intake.to_adopt, []
         for subscription in to_adopt:
             adopt(self._commit, subscription)
+        intake.others.recount()  # only now, so that adoption sees what was counted as another's
         rejections, intake.rejections = intake.rejections, {}
         for by_cluster in rejections.values():
             apply_rejections(self._commit, list(by_cluster.values()))

@@ -16,9 +16,10 @@ from subsched.engine.ordering import Ordering
 from subsched.engine.subscription import Subscription
 from subsched.fleet.fleet import Fleet
 from subsched.fleet.ledger import Charge
-from subsched.fleet.placements import bound_rows
+from subsched.fleet.placements import Placement, bound_rows
 from subsched.model import objects
 from subsched.model.config import Config
+from subsched.model.names import DEFAULT_NAMESPACE
 from subsched.model.objects import Event, Strategy
 from subsched.placement.filters.candidates import REJECTED, SLOW, CandidateSet, Refusal
 from subsched.placement.preemption.search import VictimSearch
@@ -59,6 +60,7 @@ class State:
         self.by_number: list[Subscription | None] = []
         self.events: dict[str, Event] = {}  # the last good one of each object that is not a subscription's `spec`
         self.own_events: dict[str, bytes | None] = {}  # see `Engine.take_events`
+        self.others: dict[str, Placement] = {}  # what is reserved for the subscriptions of a hub's other schedulers
         self.orphans: set[str] = set()
         self.unmanaged: set[str] = set()  # those that have a decision, and no object that names a profile of ours
         self.searches: dict[Subscription, VictimSearch] = {}  # of those that are SEARCHING, the next to go on first
@@ -137,6 +139,8 @@ class State:
                 yield one.namespace, one.nominated, 1, 1
             if one.move is not None:
                 yield one.namespace, one.move.added, 0, -1  # a surge takes no quota
+        for placement in self.others.values():
+            yield DEFAULT_NAMESPACE, placement, 1, 0
 
 
 def avoiding(candidates: CandidateSet, rows: frozenset[int], refusal: Refusal = REJECTED) -> CandidateSet:

@@ -11,6 +11,7 @@ class Capacities:
 
     def __init__(self, if_unreported: Amounts) -> None:
         self._if_unreported = if_unreported
+        self.from_hub: set[int] = set()  # these are registered some time before their first report
         self._known: dict[int, Amounts] = {}  # over all its reports; no amounts if it has only had nodes
         self._listed: dict[int, Amounts] = {}  # by its last report
         self._reported_at: dict[int, float | None] = {}  # of the last report that changed what is known
@@ -49,7 +50,7 @@ class Capacities:
 
     def in_force(self, row: int) -> Amounts:
         known = self.known(row)
-        return self._if_unreported if known is None else known or NO_ROOM
+        return self._if_unreported if known is None and row not in self.from_hub else known or NO_ROOM
 
 
 def _is_before(time: float | None, other: float | None) -> bool:

@@ -11,6 +11,7 @@ from itertools import compress
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from subsched.fleet.accounts import CAPACITY, FOREIGN, RESERVED
 from subsched.fleet.clusters import UP, Clusters
@@ -56,6 +57,7 @@ class Fleet:
         self.charges: Callable[[], Iterable[Charge]] = tuple  # whoever charges the ledger says here what it holds
         self.lacks_columns = False  # more names want one than there may be
         self.changed = False
+        self.standings_changed = 0  # how often it has had to work out again who may be on some cluster
         self._changes = FleetChanges()
         self._recount: set[int] = set()  # clusters whose limits must be summed from their nodes again
         self._with_nodes: set[int] = set()
@@ -129,7 +131,10 @@ class Fleet:
         old, was_deleted = self.clusters.objects[row], bool(self.clusters.deleted[row])
         self.changed = True
         self._changes.reported.add(row)
-        if cluster != old:
+        is_from_hub = cluster is not None and cluster.is_from_hub
+        (self.limits.capacities.from_hub.add if is_from_hub else self.limits.capacities.from_hub.discard)(row)
+        # A hub's cluster reports its measured use every few minutes, and that is never twice the same.
+        if cluster != old and not (is_from_hub and cluster and old and cluster == replace(old, usage=cluster.usage)):
             self._changes.altered.add(row)
         was_up = self.clusters.down_since.item(row) == UP and row not in self.clusters.cordoned
         if self.clusters.put(row, cluster, self.now):
@@ -261,6 +266,7 @@ class Fleet:
 
     def refresh(self) -> FleetChanges:
         changes, self._changes, self.changed = self._changes, FleetChanges(), False
+        self.standings_changed += bool(changes.standing)
         for row in changes.standing:
             since = self.clusters.down_since[row] if self.clusters.down_since[row] < UP else self.clusters.up_since[row]
             self.alarm(float(since) + self.config.failover_seconds, row)

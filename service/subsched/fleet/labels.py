@@ -1,6 +1,7 @@
 """An index from labels to rows, which turns a selector into a mask without visiting each row."""
 
 import hashlib
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -35,10 +36,13 @@ class LabelIndex:
         for requirement in selector:
             found = np.zeros_like(among)
             by_value = self._by_value(requirement.key)
-            for value in requirement.values or by_value:
+            values: Iterable[str] = requirement.values or by_value
+            if requirement.compares:
+                values = [value for value in by_value if requirement.admits({requirement.key: value})]
+            for value in values:
                 if value in by_value:
                     found[by_value[value]] = True
-            matches &= found if requirement.operator in ("In", "Exists") else ~found
+            matches &= ~found if requirement.operator in ("NotIn", "DoesNotExist") else found
         return matches
 
     def codes(self, key: str, size: int) -> tuple[Ints, list[str]]:

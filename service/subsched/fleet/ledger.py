@@ -63,6 +63,7 @@ class Ledger:
         self.version = 1  # grows with every change that could alter a plan
         self.freed_at: Ints = np.zeros((1, self.first_node), np.int64)  # by view and cluster: when it last gained room
         self.last_freed_at = 0
+        self.partly_reported: set[int] = set()  # clusters on which a resource that they do not list is unlimited
         self._requests, self._nodes = requests, nodes
         self._request_ids: Ints = np.zeros(4 * MAX_FEEDS + 2, np.int64)  # new and old; a nomination has two for a feed
         self._id_items = self._request_ids.data  # far quicker to write to
@@ -123,6 +124,16 @@ class Ledger:
         charge(
             self.table, quota, self._requests.amounts, self.first_node, self._ids(placement), placement.packed, 0, sign
         )
+
+    def replace_load(self, old: Placement, new: Placement) -> None:
+        """Reserve for what has no owner here. It takes no quota, and nothing evicts it."""
+        for placement, sign in (old, -1), (new, 1):
+            ids, quota = self._ids(placement), self.quotas.uncapped
+            for table in self.tables:
+                charge(table, quota, self._requests.amounts, self.first_node, ids, placement.packed, sign, 0)
+        self.version += 1
+        for cluster in set(old.cells[CLUSTER].tolist()):
+            self.mark_freed(cluster)
 
     def exempt(self, namespace: str, old: Placement, new: Placement) -> None:
         """Of what is booked, a new part in place of an old one takes room and no quota."""
@@ -201,6 +212,7 @@ class Ledger:
         requests.renumber(names, affected)
         self.quotas.renumber(old)
         table, is_limited = requests.renumbered(self.table, old), (self.table[CAPACITY] != UNLIMITED).any(axis=0)
+        is_limited[list(self.partly_reported)] = False
         table[np.ix_([CAPACITY, FREE], [name not in old for name in names], is_limited)] = 0
         self.freed_at = self.freed_at[:1].copy()
         self._lay_out(table)

@@ -36,7 +36,7 @@ class Limits:
             foreign[at] = foreign_load(used, ours, min(ours, young), last[at] if knows_last else used)
             if knows_last and foreign[at] < last[at] and self.tracks_peaks:
                 self.peaks.fell(row, at, last[at], now)
-        capacity = self._requests.capacity(self.capacities.in_force(row))
+        capacity = self._reported_capacity(row)
         if capacity != had:
             self._limit(row, capacity, foreign, now)
         elif foreign != last:
@@ -45,11 +45,12 @@ class Limits:
             self._record(row, foreign, now)
 
     def set_foreign(self, row: int, foreign: list[int], now: float) -> None:
-        self._limit(row, self._requests.capacity(self.capacities.in_force(row)), foreign, now)
+        self._limit(row, self._reported_capacity(row), foreign, now)
         self._record(row, foreign, now)
 
     def by_nodes(self, row: int, places: Ints, now: float) -> None:
         table = self._ledger.table
+        self._ledger.partly_reported.discard(row)
         capacities = table[CAPACITY][:, places]
         capacity = [UNLIMITED if UNLIMITED in each else min(sum(each), MAX_AMOUNT) for each in capacities.tolist()]
         loads = np.minimum(table[FOREIGN][:, places], capacities).clip(0).tolist()
@@ -63,6 +64,11 @@ class Limits:
         else:
             self.shrunk_since[row] = since
             self.shrunk_timers.set(row, since + self._failover_seconds)
+
+    def _reported_capacity(self, row: int) -> list[int]:
+        is_partial = row in self.capacities.from_hub and bool(self.capacities.known(row))
+        (self._ledger.partly_reported.add if is_partial else self._ledger.partly_reported.discard)(row)
+        return self._requests.capacity(self.capacities.in_force(row), is_partial=is_partial)
 
     def _limit(self, row: int, capacity: list[int], foreign: list[int], now: float) -> None:
         ledger, had = self._ledger, self._ledger.table[CAPACITY, :, row].tolist()

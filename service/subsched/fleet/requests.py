@@ -10,7 +10,7 @@ from subsched.fleet.accounts import BIND_IF_LISTED, UNLIMITED, unlimited_table
 from subsched.fleet.compiled import Ints
 from subsched.fleet.resources import BUILT_IN, SHARED
 from subsched.model.limits import MAX_AMOUNT
-from subsched.model.objects import PODS, Amounts, Needs
+from subsched.model.objects import CPU, HUB_GPU, MEMORY, PODS, Amounts, Needs
 from subsched.model.quantity import format_quantity, parse_quantity
 
 ResourceIds = dict[str, int]  # each name's column. It is replaced and never changed, so `is` tells what is out of date.
@@ -19,13 +19,15 @@ ResourceIds = dict[str, int]  # each name's column. It is replaced and never cha
 class Request:
     """Shared by all feeds with equal needs, so `is` compares them."""
 
-    __slots__ = ("__weakref__", "amounts", "id", "may_be_ignored", "needs", "only_on_nodes", "shown")
+    __slots__ = ("__weakref__", "amounts", "id", "may_be_ignored", "needs", "only_on_nodes", "shown", "unreported")
 
     def __init__(self, number: int, needs: Needs, amounts: dict[str, int]) -> None:
         self.id = number  # its row in `Requests.amounts`
         self.needs = needs
         self.only_on_nodes = bool(needs.nodes.name or needs.nodes.label_in)  # no cluster without nodes can take it
-        self.may_be_ignored = bool(needs.ignored or needs.nodes.selector)  # in part, which a message then says
+        self.unreported = [name for name in amounts if name not in (CPU, MEMORY, PODS, HUB_GPU)]  # by a hub's agent
+        # In part, which a message then says.
+        self.may_be_ignored = bool(needs.ignored or needs.nodes.selector or self.unreported)
         self.amounts = amounts  # all that is above zero, pods included
         self.shown = {name: format_quantity(name, amount) for name, amount in needs.requests}
 
@@ -83,8 +85,8 @@ class Requests:
             return old
         return self.exactly({name: amount for name, amount in old.amounts.items() if name in self.resource_ids})
 
-    def capacity(self, listed: Amounts) -> list[int]:
-        others = [0 if listed else UNLIMITED] * (len(self.resource_ids) - BIND_IF_LISTED)
+    def capacity(self, listed: Amounts, *, is_partial: bool = False) -> list[int]:
+        others = [0 if listed and not is_partial else UNLIMITED] * (len(self.resource_ids) - BIND_IF_LISTED)
         return self._fill([UNLIMITED] * BIND_IF_LISTED + others, listed)
 
     def vector(self, amounts: Iterable[tuple[str, int]]) -> list[int]:

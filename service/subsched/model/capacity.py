@@ -4,7 +4,7 @@ from subsched.model import wire
 from subsched.model.errors import InvalidInput
 from subsched.model.limits import MAX_MESSAGE_CHARACTERS
 from subsched.model.names import DEFAULT_NAMESPACE, printable, qualified_name, quoted
-from subsched.model.objects import CPU, MEMORY, Cluster, KnownCapacity, Node, Quota, Rejection, Taint
+from subsched.model.objects import CPU, HUB_GPU, MEMORY, Cluster, KnownCapacity, Node, Quota, Rejection, Taint
 from subsched.model.values import (
     read_amounts,
     read_flag,
@@ -30,14 +30,18 @@ def read_cluster(cluster: wire.ManagedCluster) -> Cluster:
         for name, value in ((CPU, used.cpu_usage), (MEMORY, used.memory_usage))
         if value is not None
     ]
+    allocatable = read_amounts(status.allocatable, "status.allocatable", round_up=False)
+    if allocatable and metadata.resource_version:  # its agent would have listed any that it has
+        allocatable = tuple(sorted(({HUB_GPU: 0} | dict(allocatable)).items()))
     return Cluster(
         name=f"{metadata.namespace or DEFAULT_NAMESPACE}/{metadata.name}",
         labels=read_labels(metadata.labels, "metadata.labels"),
         taints=tuple(taints),
         ready=_read_ready(status.conditions or []),
-        allocatable=read_amounts(status.allocatable, "status.allocatable", round_up=False),
+        allocatable=allocatable,
         usage=tuple(usage),
         id=read_text(cluster.spec and cluster.spec.cluster_id, "spec.clusterId"),
+        is_from_hub=bool(metadata.resource_version),
     )
 
 

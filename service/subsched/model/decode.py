@@ -35,6 +35,7 @@ class _Outline(Struct):
     time: Raw = wire.ABSENT
     object: Raw = wire.ABSENT
     items: Raw = wire.ABSENT
+    template: Raw = wire.ABSENT
 
 
 def decode_record(key: bytes | None, value: bytes | None) -> list[Event]:
@@ -128,16 +129,41 @@ def _decode_in_steps(data: bytes) -> list[Event]:
         raise InvalidInput(f"kind: {quoted(inner.kind)} must be spelled {spelling}")
     item_kind = inner.kind.removesuffix("List")
     if len(data) > MAX_RECORD_BYTES and item_kind == inner.kind:
-        raise InvalidInput(TOO_LARGE)
+        return _decode_slimmed(data)
     if item_kind and item_kind not in KINDS:
         return []
     time = decode_as(wire.Time | None, outer.time, "time")
     if inner is outer and bytes(outer.type) == b'"DELETED"':
         event_type = "DELETED"
+    if inner.kind == "Manifest" and event_type != "DELETED" and not _holds_workload(bytes(inner.template)):
+        return []
     if item_kind == inner.kind:
         return [_decode_one(KINDS[item_kind], body, event_type == "DELETED", data, time)]
     envelope = {} if time is None and event_type != "DELETED" else {"type": event_type or "ADDED", "time": time}
     return _decode_items(bytes(inner.items), item_kind, envelope)
+
+
+def _decode_slimmed(data: bytes) -> list[Event]:
+    """kubectl's indentation and `managedFields` say nothing, and can be most of an object."""
+    slim = msgspec.json.format(_without_managed_fields(data), indent=-1)
+    if len(slim) > MAX_RECORD_BYTES:
+        raise InvalidInput(TOO_LARGE)
+    return decode_document(slim)
+
+
+def _without_managed_fields(data: bytes, path: tuple[str, ...] = ("object", "metadata")) -> bytes:
+    if not data.lstrip().startswith(b"{"):
+        return data
+    fields: dict[str, Raw] = decode_as(dict[str, Raw], data)
+    fields.pop("managedFields", None)
+    for depth, name in enumerate(path, 1):
+        if name in fields:
+            fields[name] = Raw(_without_managed_fields(bytes(fields[name]), path[depth:]))
+    return msgspec.json.encode(fields)
+
+
+def _holds_workload(template: bytes) -> bool:
+    return template.startswith(b"{") and decode_as(_Outline, template, "template").kind in wire.WORKLOAD_KINDS
 
 
 def _decode_one(kind: Kind, body: bytes, deleted: bool, source: bytes, time: float | None) -> Event:
@@ -165,7 +191,8 @@ def _decode_items(items: bytes, item_kind: str, envelope: dict[str, Any]) -> lis
             # The API server leaves the kind out of the items of a SubscriptionList.
             if item_kind and item[1:-1].strip() and decode_as(_Outline, item).kind is None:
                 item = b'%s,"kind":"%s"}' % (item[:-1], item_kind.encode())
-            events += decode_record(None, msgspec.json.encode(envelope | {"object": Raw(item)}) if envelope else item)
+            record = msgspec.json.encode(envelope | {"object": Raw(item)}) if envelope else item
+            events += decode_document(record) if len(record) <= MAX_RECORD_BYTES else _decode_slimmed(record)
             index += 1
     except InvalidInput as error:
         raise InvalidInput(f"items[{index}]: {error}") from None

@@ -11,7 +11,7 @@ from subsched.model.errors import InvalidInput
 from subsched.model.names import DEFAULT_NAMESPACE, checked_name, qualified_name, quoted
 from subsched.model.objects import Object
 from subsched.model.operations import read_cordon, read_rebalance
-from subsched.model.subscriptions import read_inventory, read_subscription, read_task, read_workload
+from subsched.model.subscriptions import read_inventory, read_manifest, read_subscription, read_task, read_workload
 
 _UNVERSIONED = wire.Version()
 
@@ -45,8 +45,8 @@ def _locate_flat(named: wire.Metadata, prefix: str = "") -> tuple[str, wire.Vers
     return path, named
 
 
-def _locate_manifest(manifest: wire.Manifest) -> tuple[str, wire.Version]:
-    return _locate_flat(manifest.metadata, "metadata.")
+def _locate_named(named: wire.Named) -> tuple[str, wire.Version]:
+    return _locate_flat(named.metadata, "metadata.")
 
 
 def _locate_node(node: wire.NodeName) -> tuple[str, wire.Version]:
@@ -67,7 +67,7 @@ def _locate_request(request: wire.RequestName) -> tuple[str, wire.Version]:
 
 
 _FLAT = Naming(wire.Metadata, "NAMESPACE/NAME", _locate_flat, lambda parts: {"namespace": parts[0], "name": parts[1]})
-_MANIFEST = Naming(wire.Manifest, _FLAT.form, _locate_manifest, lambda parts: {"metadata": _FLAT.spell(parts)})
+_NAMED = Naming(wire.Named, _FLAT.form, _locate_named, lambda parts: {"metadata": _FLAT.spell(parts)})
 _NODE = Naming(
     wire.NodeName,
     "NAMESPACE/CLUSTER/NAME",
@@ -86,13 +86,14 @@ _REQUEST = Naming(wire.RequestName, "NAME", _locate_request, lambda parts: {"nam
 KINDS = {
     kind.name: kind
     for kind in (
-        Kind(wire.Subscription, _MANIFEST, read_subscription, ("sub",)),
-        Kind(wire.ManagedCluster, _MANIFEST, read_cluster, ("cluster", "mcls")),
-        Kind(wire.FeedInventory, _MANIFEST, read_inventory, ("feedinventories", "finv")),
-        Kind(wire.Deployment, _MANIFEST, read_workload, ("deploy",)),
-        Kind(wire.StatefulSet, _MANIFEST, read_workload, ("sts",)),
-        Kind(wire.ReplicaSet, _MANIFEST, read_workload, ("rs",)),
-        Kind(wire.FleetQuota, _MANIFEST, read_quota, ("quota",)),
+        Kind(wire.Subscription, _NAMED, read_subscription, ("sub",)),
+        Kind(wire.ManagedCluster, _NAMED, read_cluster, ("cluster", "mcls")),
+        Kind(wire.FeedInventory, _NAMED, read_inventory, ("feedinventories", "finv")),
+        Kind(wire.Deployment, _NAMED, read_workload, ("deploy",)),
+        Kind(wire.StatefulSet, _NAMED, read_workload, ("sts",)),
+        Kind(wire.ReplicaSet, _NAMED, read_workload, ("rs",)),
+        Kind(wire.Manifest, _NAMED, read_manifest),
+        Kind(wire.FleetQuota, _NAMED, read_quota, ("quota",)),
         Kind(wire.Node, _NODE, read_node),
         Kind(wire.Task, _FLAT, read_task),
         Kind(wire.Rejection, _REJECTION, read_rejection),

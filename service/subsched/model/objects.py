@@ -3,12 +3,14 @@
 Decoding shares equal `Policy` and `Needs` between objects, so that finding one in a cache compares two pointers.
 """
 
+import re
 from enum import StrEnum
 from typing import Literal
 
 from msgspec import Struct
 
 CPU, MEMORY, STORAGE, PODS = "cpu", "memory", "storage", "pods"
+HUB_GPU = "nvidia.com/gpu"  # besides cpu and memory, all that a hub's agent reports
 
 # Resource names with amounts in base units (millicores for cpu, else bytes or pieces), sorted by name.
 Amounts = tuple[tuple[str, int], ...]
@@ -26,12 +28,24 @@ class Strategy(StrEnum):
     BINPACK = "Binpack"
 
 
+def as_integer(text: str) -> int | None:
+    """As Kubernetes reads a label for `Gt` and `Lt`: in decimal, and within 64 bits."""
+    return int(text) if re.fullmatch(r"[+-]?[0-9]{1,63}", text) and -(2**63) <= int(text) < 2**63 else None
+
+
 class Requirement(Struct, frozen=True, gc=False):
     key: str
-    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
     values: tuple[str, ...] = ()
 
+    @property
+    def compares(self) -> bool:
+        return self.operator in ("Gt", "Lt")
+
     def admits(self, labels: Labels) -> bool:
+        if self.compares:
+            number, bound = as_integer(labels.get(self.key, "")), int(self.values[0])
+            return number is not None and (number > bound if self.operator == "Gt" else number < bound)
         found = labels.get(self.key) in self.values if self.values else self.key in labels
         return found == (self.operator in ("In", "Exists"))
 
@@ -144,6 +158,7 @@ class Subscription(Struct, frozen=True, gc=False):
     ready: ReadyReplicas | None = None  # None: readiness is not reported
     apart_group: str = ""
     together_group: str = ""
+    is_from_hub: bool = False
 
 
 class Cluster(Struct, frozen=True, gc=False):
@@ -154,6 +169,7 @@ class Cluster(Struct, frozen=True, gc=False):
     allocatable: Amounts = ()
     usage: Amounts = ()
     id: str = ""
+    is_from_hub: bool = False
 
 
 class Node(Struct, frozen=True, gc=False):
@@ -174,6 +190,11 @@ class FeedInventory(Struct, frozen=True, gc=False):
 class Workload(Struct, frozen=True, gc=False):
     replicas: int
     needs: Needs
+
+
+class Manifest(Struct, frozen=True, gc=False):
+    workload_key: str
+    workload: Workload
 
 
 class Quota(Struct, frozen=True, gc=False):
@@ -213,7 +234,7 @@ class KnownCapacity(Struct, frozen=True, gc=False):
     reported_at: float | None = None  # the time of the last report that changed them
 
 
-Object = (Subscription | Cluster | Node | FeedInventory | Workload | Quota) | (
+Object = (Subscription | Cluster | Node | FeedInventory | Workload | Manifest | Quota) | (
     Rejection | Cordon | Rebalance | KnownCapacity
 )
 

@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from contextlib import suppress
 
 from subsched.model import wire
 from subsched.model.errors import InvalidInput
@@ -11,6 +12,7 @@ from subsched.model.objects import (
     Adopted,
     Feed,
     FeedInventory,
+    Manifest,
     Policy,
     ReadyReplicas,
     Strategy,
@@ -22,7 +24,6 @@ from subsched.model.own_policy import with_own_policy
 from subsched.model.policy import PART_SEPARATOR, shared_policies
 from subsched.model.values import read_text
 
-_WORKLOAD_KINDS = frozenset(kind.__name__ for kind in wire.Workload.__subclasses__())
 _NEVER_PREEMPTS = frozenset({"Never", "PreemptNever"})
 _TASK_POLICY = Policy(Strategy.SPREAD, (Subscriber(),))
 
@@ -32,14 +33,16 @@ def read_subscription(subscription: wire.Subscription) -> Subscription:
     feeds = spec.feeds
     parts = PART_SEPARATOR.join((spec.dividing_scheduling, spec.subscribers, spec.cluster_tolerations))
     status, annotations = subscription.status, subscription.metadata.annotations
+    is_from_hub = bool(subscription.metadata.resource_version)
     read = Subscription(
         sys.intern(subscription.metadata.namespace or DEFAULT_NAMESPACE),
         shared_policies[spec.scheduler_name, spec.scheduling_strategy, spec.scheduling_by_sub_group, parts],
         (_read_feed(feeds[0], 0),) if feeds and len(feeds) == 1 else _read_feeds(feeds),
         spec.priority or 0,
         spec.preemption_policy not in _NEVER_PREEMPTS,
-        None if status is None else _read_status(status),
+        None if status is None else (_read_hub_status if is_from_hub else _read_status)(status),
         None if status is None else _read_ready(status),
+        is_from_hub=is_from_hub,
     )
     if spec.policy or (annotations and annotations.policy):
         return with_own_policy(read, bytes(spec.policy), annotations and annotations.policy)
@@ -62,6 +65,15 @@ def read_workload(workload: wire.Workload) -> Workload:
     return Workload(1 if spec.replicas is None else spec.replicas, needs)
 
 
+def read_manifest(manifest: wire.Manifest) -> Manifest:
+    template, metadata = manifest.template, manifest.template.metadata
+    key = f"{type(template).__name__}/{metadata.namespace or DEFAULT_NAMESPACE}/{metadata.name}"
+    try:
+        return Manifest(key, read_workload(template))
+    except InvalidInput as error:
+        raise InvalidInput(f"template.{error}") from None
+
+
 def _read_feeds(written: wire.Feeds) -> tuple[Feed, ...]:
     feeds: dict[str, Feed] = {}
     for index, one in enumerate(written or ()):
@@ -81,7 +93,7 @@ def _read_feed(feed: wire.Feed, index: int) -> Feed:
     except InvalidInput as error:
         raise InvalidInput(f"spec.feeds[{index}].{error}") from None
     replicas = feed.desired_replicas
-    if (replicas is None or needs is None) and kind in _WORKLOAD_KINDS:
+    if (replicas is None or needs is None) and kind in wire.WORKLOAD_KINDS:
         return Feed(key, replicas, needs, f"{kind}/{namespace or DEFAULT_NAMESPACE}/{name}")
     return Feed(key, replicas, needs, "")
 
@@ -107,6 +119,20 @@ def _read_ready(status: wire.SubscriptionStatus) -> ReadyReplicas | None:
             if name := read_text(detail.cluster_name, f"{field}.clusterName"):
                 by_cluster[name] = min(replicas, by_cluster.get(name, replicas))
     return ready or None
+
+
+def _read_hub_status(status: wire.SubscriptionStatus) -> Adopted | None:
+    """What makes sense of it. Of a cluster that is listed twice, the deployer ends with the later count."""
+    index_by_cluster = {}
+    for index, name in enumerate(status.binding_clusters or ()):
+        with suppress(InvalidInput):
+            index_by_cluster[qualified_name(name, "")] = index
+    replicas = {
+        feed: tuple([counts[index] if index < len(counts) else 0 for index in index_by_cluster.values()])
+        for feed, counts in (status.replicas or {}).items()
+        if counts
+    }
+    return Adopted(tuple(index_by_cluster), replicas) if index_by_cluster else None
 
 
 def _read_status(status: wire.SubscriptionStatus) -> Adopted | None:

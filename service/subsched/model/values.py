@@ -1,13 +1,13 @@
 """Readers for the values that several kinds have: text, flags, labels, selectors, tolerations and resource lists."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from subsched.model import wire
 from subsched.model.errors import InvalidInput
 from subsched.model.limits import MAX_RESOURCE_NAMES
 from subsched.model.names import checked_name, printable, quoted
-from subsched.model.objects import CPU, MEMORY, STORAGE, Amounts, Labels, Requirement, Selector, Toleration
+from subsched.model.objects import CPU, MEMORY, STORAGE, Amounts, Labels, Requirement, Selector, Toleration, as_integer
 from subsched.model.quantity import parse_quantity, resource_name
 
 _MILLI_CPU = "milliCPU"
@@ -52,14 +52,18 @@ def read_match_labels(labels: wire.Labels, field: str) -> Selector:
     return tuple([Requirement(key, "In", (value,)) for key, value in sorted(read_labels(labels, field).items())])
 
 
-def read_selector(selector: wire.LabelSelector, field: str) -> Selector:
+def read_selector(selector: wire.LabelSelector | wire.Preference, field: str) -> Selector:
     requirements = list(read_match_labels(selector.match_labels, f"{field}.matchLabels"))
-    for index, expression in enumerate(selector.match_expressions or ()):
+    expressions: Sequence[wire.Expression | wire.Comparison] = selector.match_expressions or ()
+    for index, expression in enumerate(expressions):
         where = f"{field}.matchExpressions[{index}]"
         values = read_texts(expression.values, f"{where}.values")
         if not expression.key:
             raise InvalidInput(f"{where}.key: is required")
-        if bool(values) != (expression.operator in ("In", "NotIn")):
+        if expression.operator in ("Gt", "Lt"):
+            if len(values) != 1 or as_integer(values[0]) is None:
+                raise InvalidInput(f"{where}.values: the operator {expression.operator} needs one whole number")
+        elif bool(values) != (expression.operator in ("In", "NotIn")):
             rule = "takes no values" if values else "needs at least one value"
             raise InvalidInput(f"{where}.values: the operator {expression.operator} {rule}")
         requirements.append(Requirement(expression.key, expression.operator, values))

@@ -53,6 +53,18 @@ class LabelSelector(Wire):
     match_fields: Unsupported = None
 
 
+class Comparison(Wire):
+    key: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
+    values: list[Text] | None = None
+
+
+class Preference(Wire):
+    match_labels: Labels = None
+    match_expressions: list[Comparison] | None = None
+    match_fields: Unsupported = None
+
+
 class Toleration(Wire):
     key: str | None = None
     operator: Literal["", "Equal", "Exists"] | None = None
@@ -72,7 +84,7 @@ class Subscriber(Wire):
 
 
 class PreferredClusters(Wire):
-    preference: LabelSelector
+    preference: Preference
     weight: Count | None = None
 
 
@@ -256,7 +268,11 @@ class Metadata(Version):
     namespace: Name | None = None
 
 
-class ClusterMetadata(Metadata):
+class HubMetadata(Metadata):
+    resource_version: Annotated[Text, Meta(description="An object that has one is from a hub.")] = None
+
+
+class ClusterMetadata(HubMetadata):
     labels: Labels = None
 
 
@@ -264,11 +280,11 @@ class Annotations(Wire, rename={"policy": "subsched/policy"}):
     policy: Annotated[Any, Meta(description="As `spec.policy`, in JSON.")] = None
 
 
-class SubscriptionMetadata(Metadata):
+class SubscriptionMetadata(HubMetadata):
     annotations: Annotations | None = None
 
 
-class Manifest(Wire):
+class Named(Wire):
     """What names an object that has `metadata`. A delete needs no more."""
 
     metadata: Metadata
@@ -292,7 +308,7 @@ class RejectionName(Wire):
     cluster: str
 
 
-class Subscription(Manifest, tag_field="kind", tag=True):
+class Subscription(Named, tag_field="kind", tag=True):
     """What to run, and on which clusters."""
 
     metadata: SubscriptionMetadata
@@ -300,7 +316,7 @@ class Subscription(Manifest, tag_field="kind", tag=True):
     status: SubscriptionStatus | None = None
 
 
-class ManagedCluster(Manifest, tag_field="kind", tag=True):
+class ManagedCluster(Named, tag_field="kind", tag=True):
     """A cluster of the fleet: its labels, taints, capacity and readiness."""
 
     metadata: ClusterMetadata
@@ -308,13 +324,13 @@ class ManagedCluster(Manifest, tag_field="kind", tag=True):
     status: ClusterStatus | None = None
 
 
-class FeedInventory(Manifest, tag_field="kind", tag=True):
+class FeedInventory(Named, tag_field="kind", tag=True):
     """Replica counts and needs for the feeds of the subscription of the same name."""
 
     spec: InventorySpec | None = None
 
 
-class Workload(Manifest, tag_field="kind", tag=True):
+class Workload(Named, tag_field="kind", tag=True):
     spec: WorkloadSpec | None = None
 
 
@@ -330,7 +346,13 @@ class ReplicaSet(Workload):
     """The replica count and needs of any feed that names it."""
 
 
-class FleetQuota(Manifest, tag_field="kind", tag=True):
+class Manifest(Named, tag_field="kind", tag=True):
+    """A hub's copy of a workload. One whose template is of another kind is skipped."""
+
+    template: Deployment | StatefulSet | ReplicaSet
+
+
+class FleetQuota(Named, tag_field="kind", tag=True):
     """A cap on what one namespace reserves over the whole fleet."""
 
     spec: QuotaSpec | None = None
@@ -395,8 +417,10 @@ class KnownCapacity(ClusterName, tag_field="kind", tag=True):
 
 
 Object = (Subscription | ManagedCluster | FeedInventory | Deployment | StatefulSet | ReplicaSet | FleetQuota) | (
-    Node | Task | Rejection | Cordon | Rebalance | KnownCapacity
+    Manifest | Node | Task | Rejection | Cordon | Rebalance | KnownCapacity
 )
+
+WORKLOAD_KINDS = frozenset(kind.__name__ for kind in Workload.__subclasses__())
 
 
 class WatchEvent(Wire):

@@ -46,6 +46,7 @@ class Recovery:
         state, commit = self._state, self._commit
         decision = None if encoded is None else read_decision(key, encoded)
         subscription = state.subscriptions.get(key)
+        self._intake.others.reconsider(key)
         if encoded is None or decision is None or decision.phase == "Deleted":
             if subscription is not None:
                 commit.forget(subscription)

@@ -5,9 +5,11 @@ import math
 from msgspec import structs
 
 from subsched.engine.commit import Commit
-from subsched.engine.subscription import Subscription
+from subsched.engine.subscription import Feeds, Subscription
 from subsched.fleet.accounts import FOREIGN
+from subsched.fleet.fleet import Fleet
 from subsched.fleet.placements import CLUSTER, IDLE, NO_NODE, Placement, PodSet, gathered, make_cells
+from subsched.model import objects
 from subsched.model.decision import Reason
 from subsched.model.objects import DEFAULT_NEEDS, Strategy
 from subsched.placement.problem import ADOPTED
@@ -17,14 +19,20 @@ def adopt(commit: Commit, subscription: Subscription) -> None:
     spec, fleet = subscription.spec, commit.state.fleet
     if spec is None or spec.adopted is None or subscription.revision or subscription.placement.packed:
         return
+    _hold_running(commit, subscription, as_running(fleet, spec, (subscription.pod_sets, subscription.uncounted)))
+
+
+def as_running(fleet: Fleet, spec: objects.Subscription, feeds: Feeds) -> Placement:
+    """The placement in a subscription's status."""
+    assert spec.adopted is not None
     rows = [fleet.cluster_row(name) for name in spec.adopted.clusters]
-    unknown = (PodSet(feed, fleet.request(DEFAULT_NEEDS)) for feed in subscription.uncounted)
-    pod_sets, cells = (*subscription.pod_sets, *unknown), [(IDLE, row, NO_NODE, 0) for row in rows]
+    unknown = (PodSet(feed, fleet.request(DEFAULT_NEEDS)) for feed in feeds[1])
+    pod_sets, cells = (*feeds[0], *unknown), [(IDLE, row, NO_NODE, 0) for row in rows]
     for number, pod_set in enumerate(pod_sets):
-        unstated = pod_set.replicas if subscription.policy.strategy is Strategy.REPLICATION else 0
+        unstated = pod_set.replicas if spec.policy.strategy is Strategy.REPLICATION else 0
         counts = spec.adopted.replicas.get(pod_set.feed) or [unstated] * len(rows)
         cells += [(number, row, NO_NODE, count) for row, count in zip(rows, counts, strict=True) if count]
-    _hold_running(commit, subscription, gathered(pod_sets, make_cells(cells), fleet.clusters.name_rank))
+    return gathered(pod_sets, make_cells(cells), fleet.clusters.name_rank)
 
 
 def learn_requests(commit: Commit, subscription: Subscription) -> None:
@@ -37,10 +45,16 @@ def learn_requests(commit: Commit, subscription: Subscription) -> None:
 
 
 def _hold_running(commit: Commit, subscription: Subscription, placement: Placement) -> None:
-    """Reserve for replicas that run already. Their clusters' usage counted them as foreign load until now."""
-    fleet, before = commit.state.fleet, {one.feed: one.request for one in subscription.placement.pod_sets}
+    state = commit.state
+    counted = state.others.get(subscription.key, subscription.placement)
     commit.hold(subscription, placement, ADOPTED, since=-math.inf)
-    commit.state.clusters_to_note.update(placement.cells[CLUSTER].tolist())  # it may be more than they have
+    state.clusters_to_note.update(placement.cells[CLUSTER].tolist())  # it may be more than they have
+    discount_usage(state.fleet, placement, counted)
+
+
+def discount_usage(fleet: Fleet, placement: Placement, counted: Placement) -> None:
+    """These replicas run already, so until now their clusters' usage counted them as foreign load."""
+    before = {one.feed: one.request for one in counted.pod_sets}
     gains = [one.request.growth_over(before.get(one.feed, fleet.requests.nothing)) for one in placement.pod_sets]
     for number, row, _, count in placement.cells.T.tolist():
         if count and any(foreign := fleet.ledger.table[FOREIGN, :, row].tolist()):

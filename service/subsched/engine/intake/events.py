@@ -5,7 +5,8 @@ import math
 from msgspec.structs import replace
 
 from subsched.engine.commit import Commit
-from subsched.engine.intake.feeds import FeedSources
+from subsched.engine.intake.feeds import FeedSources, Source
+from subsched.engine.intake.others import OthersPlacements
 from subsched.engine.moves.triggers import Triggers
 from subsched.engine.subscription import Feeds, Subscription, is_older, same_identity
 from subsched.model import objects
@@ -13,13 +14,11 @@ from subsched.model.objects import (
     Cluster,
     Cordon,
     Event,
-    FeedInventory,
     KnownCapacity,
     Node,
     Quota,
     Rebalance,
     Rejection,
-    Workload,
 )
 
 READERS_AT_ONCE = 2048  # with `short_steps`: of a manifest that has changed
@@ -30,6 +29,7 @@ class Intake:
     def __init__(self, commit: Commit, triggers: Triggers) -> None:
         self._commit, self._state, self._triggers = commit, commit.state, triggers
         self._sources = FeedSources(commit.state.fleet)
+        self.others = OthersPlacements(commit.state, self._sources)
         self.readers: list[str] = []  # subscriptions whose feeds may resolve otherwise now
         self.to_adopt: list[Subscription] = []
         self.rejections: dict[str, dict[str, Rejection]] = {}  # by subscription, then by cluster
@@ -50,6 +50,7 @@ class Intake:
             state.store.objects.put(key, event.source)
 
     def disown(self, subscription: Subscription) -> None:
+        self.others.reconsider(subscription.key)
         self._sources.refile(subscription.key, subscription.spec, None)
         self._commit.disown(subscription)
 
@@ -58,6 +59,7 @@ class Intake:
         readers, self.readers[first:] = self.readers[first:], []
         for reader in sorted(readers):  # their order of arrival must not depend on history
             subscription = self._state.subscriptions.get(reader)
+            self.others.reconsider(reader)
             if subscription and subscription.spec:
                 feeds = self._sources.resolve(reader, subscription.spec)
                 if feeds != (subscription.pod_sets, subscription.uncounted):
@@ -112,9 +114,9 @@ class Intake:
         elif isinstance(new, Rejection):
             self.rejections.setdefault(new.subscription, {})[new.cluster] = new
         elif kind not in ("Rejection", "Rebalance"):
-            self._put_source(event.key, new if isinstance(new, FeedInventory | Workload) else None)
+            self._put_source(event.key, new if isinstance(new, Source) else None)
 
-    def _put_source(self, key: str, source: FeedInventory | Workload | None) -> None:
+    def _put_source(self, key: str, source: Source | None) -> None:
         is_behind = bool(self.readers)
         self.readers += self._sources.put(key, source)
         if len(self.readers) > 2 * len(self._state.subscriptions):
@@ -152,6 +154,7 @@ class Intake:
                 if spec != subscription.spec:
                     self._commit.accept_status(subscription, spec)
                 return True
+        self.others.put(key, None if ours else spec)
         if not ours:
             state.events[key] = event
             if subscription is not None:
@@ -172,6 +175,7 @@ class Intake:
     def _delete_subscription(self, event: Event) -> None:
         state, key = self._state, event.key
         subscription = state.subscriptions.get(key)
+        self.others.put(key, None)
         if state.following:
             self._remember_delete(event)
         elif subscription is not None:

@@ -6,7 +6,9 @@ from operator import attrgetter
 from subsched.engine.subscription import Feeds
 from subsched.fleet.fleet import Fleet
 from subsched.fleet.placements import PodSet
-from subsched.model.objects import DEFAULT_NEEDS, Feed, FeedInventory, Subscription, Workload
+from subsched.model.objects import DEFAULT_NEEDS, Feed, FeedInventory, Manifest, Strategy, Subscription, Workload
+
+Source = FeedInventory | Workload | Manifest
 
 
 class FeedSources:
@@ -14,10 +16,15 @@ class FeedSources:
         self._fleet = fleet
         self._inventories: dict[str, dict[str, Feed]] = {}
         self._workloads: dict[str, Workload] = {}
+        self._manifests: dict[str, dict[str, Workload]] = {}  # by a workload's key, then by their own
+        self._workload_by_manifest: dict[str, str] = {}
         self._readers: dict[str, set[str]] = {}  # by a workload's key: the subscriptions that may read it
 
-    def put(self, key: str, source: FeedInventory | Workload | None) -> Iterable[str]:
+    def put(self, key: str, source: Source | None) -> Iterable[str]:
         """Store or delete a source. Returns the keys of the subscriptions that may read it."""
+        kind, _, name = key.partition("/")
+        if kind == "Manifest":
+            return self._put_manifest(key, source if isinstance(source, Manifest) else None)
         if isinstance(source, FeedInventory):
             self._inventories[key] = {feed.key: feed for feed in source.feeds}
         elif isinstance(source, Workload):
@@ -25,7 +32,6 @@ class FeedSources:
         else:
             self._inventories.pop(key, None)
             self._workloads.pop(key, None)
-        kind, _, name = key.partition("/")
         return [f"Subscription/{name}"] if kind == "FeedInventory" else self._readers.get(key, ())
 
     def resolve(self, key: str, spec: Subscription) -> Feeds:
@@ -34,7 +40,7 @@ class FeedSources:
         for feed in spec.feeds:
             replicas, needs = feed.replicas, feed.needs
             if (replicas is None or needs is None) and (inventory or feed.workload):
-                for source in inventory.get(feed.key) if inventory else None, self._workloads.get(feed.workload):
+                for source in self._sources_of(feed, spec, inventory):
                     if source is not None:
                         replicas, needs = source.replicas if replicas is None else replicas, needs or source.needs
             if replicas is not None:
@@ -54,3 +60,24 @@ class FeedSources:
         for feed in () if new is None else new.feeds:
             if feed.workload:
                 self._readers.setdefault(feed.workload, set()).add(key)
+
+    def _sources_of(
+        self, feed: Feed, spec: Subscription, inventory: dict[str, Feed] | None
+    ) -> tuple[Feed | Workload | None, ...]:
+        sources = inventory.get(feed.key) if inventory else None, self._workloads.get(feed.workload)
+        if not (manifests := self._manifests.get(feed.workload)):
+            return sources
+        # A hub does not keep up the inventory of a subscription that no longer divides.
+        manifest = manifests[min(manifests)]
+        return (manifest, *sources) if spec.policy.strategy is Strategy.REPLICATION else (*sources, manifest)
+
+    def _put_manifest(self, key: str, manifest: Manifest | None) -> set[str]:
+        if old := self._workload_by_manifest.pop(key, ""):
+            del self._manifests[old][key]
+            if not self._manifests[old]:
+                del self._manifests[old]
+        if manifest is None:
+            return self._readers.get(old, set())
+        self._workload_by_manifest[key] = manifest.workload_key
+        self._manifests.setdefault(manifest.workload_key, {})[key] = manifest.workload
+        return self._readers.get(old, set()) | self._readers.get(manifest.workload_key, set())

@@ -14,7 +14,7 @@ from subsched.model.decision import Cause, What, read_decision
 from subsched.model.objects import Policy, Rebalance
 from subsched.placement.tables.standing import OPEN
 
-LOOKED_AT_ONCE = 2048  # with `short_steps`
+LOOKED_AT_ONCE = 512  # with `short_steps`
 
 Asked = Iterator[tuple[Subscription | None, Cause | None]]  # one item for each subscription that is looked at
 

@@ -19,7 +19,7 @@ from subsched.placement.problem import ADOPTED
 from subsched.placement.tables.standing import OPEN, STAY
 
 SUSPECT, CERTAIN = 1, 2
-SUSPECTS_AT_ONCE = 2048
+SUSPECTS_AT_ONCE, SUSPECTS_IN_A_SHORT_STEP = 2048, 512
 SLOTS_AT_ONCE, MEMBERS_AT_ONCE = 1 << 21, 1 << 13  # to be marked; both take about as long
 POLICY_SLOTS = 1 << 12  # judging the fleet under one policy takes about as long as marking so many
 MAX_MARKINGS = 8
@@ -89,9 +89,10 @@ class Watchers:
                     return []
             self._markings.popleft()
         by_number = self._marks.reshape(-1, 2)
-        numbers = np.unique(np.flatnonzero(self._marks)[: 2 * SUSPECTS_AT_ONCE + 2] // 2)
-        self.has_suspects = len(numbers) > SUSPECTS_AT_ONCE or bool(self._markings)
-        numbers = numbers[:SUSPECTS_AT_ONCE]
+        most = min(SUSPECTS_AT_ONCE, SUSPECTS_IN_A_SHORT_STEP) if self._state.short_steps else SUSPECTS_AT_ONCE
+        numbers = np.unique(np.flatnonzero(self._marks)[: 2 * most + 2] // 2)
+        self.has_suspects = len(numbers) > most or bool(self._markings)
+        numbers = numbers[:most]
         marks = by_number[numbers].max(axis=1).tolist()
         by_number[numbers] = 0
         suspects = (self._state.by_number[number] for number in numbers.tolist())

@@ -50,12 +50,12 @@ def tolerance(fleet: Fleet, tolerations: tuple[Toleration, ...], *, if_all_ready
     clusters, barring = fleet.clusters, []
     barred, gone, disliked = np.zeros_like(clusters.present), clusters.deleted.copy(), np.zeros_like(clusters.hashes)
     for taint, since_by_row in clusters.tainted_since.items():
-        limits = [toleration.seconds for toleration in tolerations if toleration.tolerates(taint)]
-        if taint.key == DRAIN_TAINT or (limits and (None in limits or taint.effect != "NoExecute")):
+        first = next((toleration for toleration in tolerations if toleration.tolerates(taint)), None)
+        if taint.key == DRAIN_TAINT or (first and (first.seconds is None or taint.effect != "NoExecute")):
             continue
         rows = np.fromiter(since_by_row, np.int64)
-        if limits:
-            ends = np.fromiter(since_by_row.values(), np.float64) + float(min(s for s in limits if s is not None))
+        if first:
+            ends = np.fromiter(since_by_row.values(), np.float64) + float(first.seconds or 0)
             for end, row in zip(ends.tolist(), rows.tolist(), strict=True):
                 fleet.alarm(end, row)
             rows = rows[ends <= fleet.now]
