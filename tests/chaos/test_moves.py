@@ -81,7 +81,8 @@ def test_a_move_under_never():
 
 def test_a_rebalance_that_begins_again():
     steps = by_steps(REBALANCED)
-    assert complaints([FOUR, REQUEST], placed(), steps[:2], steps[2:3]) == ["a Rebalance is repeated"]
+    assert complaints([REQUEST, FOUR], placed(), steps[:2], steps[2:3]) == ["a Rebalance is repeated"]
+    assert complaints([FOUR, REQUEST], placed(), steps[:2], steps[2:3]) == []  # no leader is known to have passed it
 
 
 @pytest.mark.parametrize(

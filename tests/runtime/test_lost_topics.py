@@ -1,6 +1,7 @@
 """A topic that is deleted is filled again from what is left. Where nothing is, the fleet stops and says what to do."""
 
 import asyncio
+import json
 
 import pytest
 
@@ -187,6 +188,19 @@ async def test_a_topic_that_has_less_than_the_checkpoint_stops_the_fleet(topic):
         world.start(refill_topics=True)
         await asyncio.sleep(3)
         await assert_whole(world, PLACED)
+
+
+async def test_a_new_fleet_adopts_on_a_cluster_that_has_not_reported():
+    running = subscription("web", 2)
+    document = json.loads(running.value)
+    status = {"bindingClusters": ["fleet/a"], "replicas": {"apps/v1/Deployment/default/web": [2]}}
+    document.get("object", document)["status"] = status
+    running.value = json.dumps(document).encode()
+    async with World() as world:
+        await send(world, running)
+        process = world.start()
+        await asyncio.sleep(3)
+        assert (process.fleet.status().role, placed(world)) == ("leader", {"web": (1, {"fleet/a": 2})})
 
 
 async def test_offsets_that_expired_stop_nothing():

@@ -79,11 +79,12 @@ class Follower:
         if replica.may_lack_decisions:
             self._check_decisions_are_there()
         self._checkpointer.forget_notes(notes, version)
+        unknown = self._unknown_clusters() if replica.may_lack_events else []  # before it adopts: a status may name any
         replica.engine.lead(notes)
         ingest.lead()
         orphans = replica.engine.orphans()
         if replica.may_lack_events:
-            self._check_events_are_there(orphans)
+            self._check_events_are_there(orphans or unknown)
         if frozen := replica.engine.frozen():
             context.logger.warning("the configuration lacks profiles in use; their placements are frozen", count=frozen)
         if orphans:
@@ -91,15 +92,16 @@ class Follower:
                 "orphaned decisions keep their placement", count=len(orphans), first=orphans[:MAX_LOGGED_ORPHANS]
             )
 
-    def _check_events_are_there(self, orphans: list[str]) -> None:
-        """Deleting the events topic deletes its offsets. But they also expire, so look at what is missing."""
-        replica = self._replica
-        fleet = replica.engine.state.fleet
+    def _unknown_clusters(self) -> list[str]:
+        fleet = self._replica.engine.state.fleet
         clusters, rows = fleet.clusters, sorted(fleet.ledger.bound_clusters())
-        unknown = [clusters.names[row] for row in rows if clusters.objects[row] is None and not clusters.deleted[row]]
-        if missing := orphans or unknown:
+        return [clusters.names[row] for row in rows if clusters.objects[row] is None and not clusters.deleted[row]]
+
+    def _check_events_are_there(self, missing: list[str]) -> None:
+        """Deleting the events topic deletes its offsets. But they also expire, so look at what is missing."""
+        if missing:
             self._stop(Topic.EVENTS, f"has no committed offsets and nothing of {missing[0]}")
-        replica.may_lack_events = False
+        self._replica.may_lack_events = False
 
     def _check_decisions_are_there(self) -> None:
         """Offsets that have passed a subscription say that it was decided."""
