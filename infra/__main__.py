@@ -9,6 +9,7 @@ from pathlib import Path
 
 from infra.kafka import fetch_jars
 from infra.kafka_cluster import SIZES, KafkaCluster
+from infra.kubernetes_programs import fetch_programs
 from infra.process import Unobtainable, is_running, kill_detached
 from infra.redis import RedisServer
 
@@ -18,7 +19,7 @@ DEBIAN_PACKAGE_BY_PROGRAM = {"java": "default-jre-headless", "mvn": "maven", "re
 
 
 def install() -> None:
-    """Fetch Kafka's jars. As root on Debian or Ubuntu, first install whichever of Java, Maven and Redis is missing."""
+    """Fetch Kafka and Kubernetes. As root on Debian or Ubuntu, first install what is missing of Java, Maven, Redis."""
     missing = [package for program, package in DEBIAN_PACKAGE_BY_PROGRAM.items() if not shutil.which(program)]
     if missing:
         if os.geteuid() != 0 or not shutil.which("apt-get"):
@@ -28,6 +29,7 @@ def install() -> None:
         if not all(map(shutil.which, DEBIAN_PACKAGE_BY_PROGRAM)):
             raise Unobtainable(f"apt-get could not install {' '.join(missing)}")
     fetch_jars()
+    fetch_programs()
 
 
 def up(brokers: int | None) -> None:

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import os
 import signal
 import subprocess
 import tempfile
@@ -11,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from infra.process import HOST, Server, Unobtainable, find_program, free_port
+from infra.process import HOST, Server, Unobtainable, cache_folder, find_program, free_port
 
 POM = Path(__file__).with_name("pom.xml")
 COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
@@ -43,7 +42,7 @@ SINGLE_NODE = {
 
 def fetch_jars() -> Path:
     """The folder of the broker's jars in the user's cache. Maven fills it on first use."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "subsched"
+    cache = cache_folder()
     jars = cache / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
     if jars.is_dir():
         return jars

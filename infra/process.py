@@ -37,6 +37,10 @@ def free_port() -> int:
             return port
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "subsched"
+
+
 def find_program(name: str) -> str:
     path = shutil.which(name)
     if path is None:

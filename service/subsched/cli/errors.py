@@ -41,6 +41,8 @@ def reported() -> Iterator[None]:
 
 def _expected_errors() -> tuple[type[Exception], ...]:
     from subsched.client import ClientError
+    from subsched.runtime.bridging import BridgeError
     from subsched.runtime.ports import CheckpointConflict, CheckpointDamaged, LogError, StoreError
 
-    return InvalidInput, Failure, OSError, ClientError, LogError, StoreError, CheckpointConflict, CheckpointDamaged
+    of_servers = ClientError, BridgeError, LogError, StoreError, CheckpointConflict, CheckpointDamaged
+    return InvalidInput, Failure, OSError, *of_servers

@@ -4,10 +4,10 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from subsched.cli.connection import STOP_SIGNALS
 from subsched.cli.errors import Failure
@@ -17,6 +17,8 @@ from subsched.web.address import Address
 if TYPE_CHECKING:
     from subsched.runtime.service import Service
     from subsched.web.tokens import Tokens
+
+Task = Callable[[], Coroutine[Any, Any, None]]
 
 HTTP_OFF = "off"
 DEFAULT_HTTP = "127.0.0.1:8080"
@@ -40,8 +42,8 @@ class Host:
         listener = Address.parse(http).listen()
         return cls(listener, instance or Address.of(listener).url, tokens)
 
-    async def run(self, service: "Service", config: Config, *, embedded: bool) -> None:
-        """Run the service until it is stopped, by a signal or otherwise."""
+    async def run(self, service: "Service", config: Config, *, embedded: bool, beside: Task | None = None) -> None:
+        """Run the service until it is stopped, by a signal or otherwise. What runs `beside` it is then cancelled."""
         import anyio
 
         from subsched.runtime.losses import EventsLost
@@ -58,6 +60,8 @@ class Host:
                     service.stop()
 
             tasks.start_soon(stop_on_signal)
+            if beside:
+                tasks.start_soon(beside)
             if self.listener:
                 app = App(service, config, instance=self.instance, embedded=embedded)
                 await stack.enter_async_context(serving(app, self.listener, self.tokens))

@@ -1,6 +1,7 @@
 """`plan` and `simulate`: the scheduler on files."""
 
 import gc
+import os
 import sys
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ import typer
 
 from subsched.cli.decisions import DECISION_HEADERS, decision_row, display_name, print_decisions
 from subsched.cli.errors import FAILED
-from subsched.cli.options import ConfigFile, Output, Paths, option
+from subsched.cli.options import ConfigFile, Context, OptionalPaths, Output, Paths, option
 from subsched.cli.output import Format, write_lines, write_objects
 from subsched.cli.progress import LOADING_ENGINE, Progress, progress
 from subsched.cli.table import Row, print_table
@@ -26,20 +27,34 @@ if TYPE_CHECKING:
 
 
 def plan(
-    paths: Paths,
+    paths: OptionalPaths = None,
     config: ConfigFile = None,
-    strict: Annotated[bool, option("--strict", help="Exit with 1 unless everything is placed in full.")] = False,
+    strict: Annotated[
+        bool,
+        option("--strict", help="Exit with 1 unless everything is placed in full; with --hub, unless nothing changes."),
+    ] = False,
+    hub: Annotated[bool, option("--hub", help="Read the hub that kubectl would reach, in place of files.")] = False,
+    context: Context = None,
     output: Output = Format.TABLE,
 ) -> None:
-    """Show where the subscriptions in files would be placed."""
+    """Show where the subscriptions in files would be placed, or what switching a hub over would change."""
     from subsched.model.files import load_config
 
+    if not paths:
+        if not hub:
+            raise InvalidInput("give the files to plan (PATH...), or --hub")
+        from subsched.cli.switching import print_switch
+
+        return print_switch(load_config(config), context, output, strict=strict)
+    if hub and "SUBSCHED_HUB" not in os.environ:  # the variable is there for `serve`
+        raise InvalidInput("give either files or --hub")
     simulation, decisions = planned(paths, load_config(config))
     from subsched.explain.listings import ready_clusters
 
     print_decisions(decisions, output, ready_clusters(simulation.engine))
     if strict and any(decision.phase in ("Partial", "Unschedulable") for decision in decisions):
         raise typer.Exit(FAILED)
+    return None
 
 
 def simulate(

@@ -23,6 +23,7 @@ Files = Annotated[
 Fleet = Annotated[str | None, option("--fleet", metavar="NAME", help="The fleet, if it is not the default one.")]
 Kafka = Annotated[str | None, option("--kafka", metavar="HOSTS", help="Kafka's brokers, as host:port,host:port.")]
 Server = Annotated[str | None, option("--server", metavar="URL", help="The service's HTTP API, if it is not local.")]
+Context = Annotated[str | None, option("--context", metavar="NAME", help="The kubeconfig's context, with --hub.")]
 _PATHS = typer.Argument(metavar="PATH...", help="JSON, JSON Lines or YAML files, folders of them, or - for stdin.")
 Paths = Annotated[list[str], _PATHS]
 OptionalPaths = Annotated[list[str] | None, _PATHS]

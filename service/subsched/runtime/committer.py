@@ -91,6 +91,10 @@ class Committer:
         """The decisions that are not known to be committed."""
         return [*self._in_flight, *self._decisions]
 
+    @property
+    def has_unsent(self) -> bool:
+        return bool(self._in_flight or self._decisions)
+
     def collect(self, steps: int) -> None:
         """Add to the open batch what the engine has just done."""
         decisions = self._replica.engine.take_decisions()

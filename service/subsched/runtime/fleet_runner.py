@@ -4,12 +4,14 @@ A term recovers an engine, follows the log as a standby, and leads if the group 
 stops leading, or on any error from the log: a transaction's outcome is then unknown, so the engine is dropped.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import anyio
 
 from subsched.engine import Engine
 from subsched.runtime import collector
+from subsched.runtime.bridging import Bridge
 from subsched.runtime.checkpointer import Checkpointer
 from subsched.runtime.committer import Committer
 from subsched.runtime.context import FleetContext
@@ -50,6 +52,7 @@ class FleetRunner:
         self.counters = context.counters
         self.decision_listeners = context.decision_listeners
         self.latency_listeners = context.latency_listeners
+        self.bridge: Bridge | None = None
         self._context = context
         self._recovery = Recovery(context)
         self._role: Role = "recovering"
@@ -76,6 +79,14 @@ class FleetRunner:
         versions = self._term.replica.versions if self._term else None
         return len(versions.debts.keys.keys() & versions.objects.keys()) if versions else 0
 
+    @property
+    def has_unsent_decisions(self) -> bool:
+        return bool(self._term and self._term.committer and self._term.committer.has_unsent)
+
+    @property
+    def leads(self) -> bool:
+        return self._role == "leader" and self._term is not None
+
     def status(self) -> FleetStatus:
         term = self._term
         reason = (term and term.outage) or self._reason
@@ -92,6 +103,10 @@ class FleetRunner:
             checkpoint_shared=bool(checkpointer and checkpointer.is_shared),
             config_differs=bool(term and term.config_differs and self._role == "standby"),
         )
+
+    async def until(self, holds: Callable[[], object]) -> None:
+        """Wait for a condition on the role or the engine."""
+        await self._context.conditions.until(holds)
 
     async def committed(self, offsets: Offsets) -> None:
         """Wait until this instance leads, and has committed the outcome of the events below these offsets."""

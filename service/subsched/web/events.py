@@ -6,10 +6,11 @@ from starlette.exceptions import HTTPException
 from subsched.model.api import EventBatch, Receipt, Refusal
 from subsched.model.decode import decode_record
 from subsched.model.errors import InvalidInput
+from subsched.runtime.bridging import BridgeError
 from subsched.runtime.ports import Message, Topic
 from subsched.runtime.service import Service
 from subsched.web import audit
-from subsched.web.fleets import fleet_named
+from subsched.web.fleets import check_leading, fleet_named
 from subsched.web.paging import OBJECTS_PER_TURN, in_turns
 from subsched.web.queries import Posting
 
@@ -29,6 +30,8 @@ class Events:
     async def post_events(self, query: Posting, body: EventBatch) -> Receipt:
         """Send events to an embedded service. One that is refused does not hold back the others."""
         fleet = fleet_named(self._service, query.fleet)
+        if fleet.bridge:
+            check_leading(fleet)
         messages: list[Message] = []
         first_keys: list[str] = []
         receipt = Receipt(accepted=0, skipped=0, refused=[])
@@ -36,13 +39,16 @@ class Events:
             for index, document in documents:
                 try:
                     events = decode_record(None, bytes(document))
+                    unstored = [one for one in events if not (fleet.bridge and await fleet.bridge.store(one))]
                 except InvalidInput as error:
                     receipt.refused.append(Refusal(index, str(error)))
                     continue
-                messages += (Message(event.key.encode(), event.source) for event in events)
+                except BridgeError as error:
+                    raise HTTPException(503, str(error)) from None
+                messages += (Message(event.key.encode(), event.source) for event in unstored)
+                receipt.accepted += len(events)
                 first_keys += (event.key for event in events[: MAX_LOGGED_KEYS - len(first_keys)])
                 receipt.skipped += not events
-        receipt.accepted = len(messages)
         async with fleet.log.producer() as producer:
             await producer.send(messages)
         audit.note(fleet=fleet.name, accepted=receipt.accepted, refused=len(receipt.refused), keys=first_keys)

@@ -21,13 +21,19 @@ def warm_engine(fleet: FleetRunner) -> Engine:
     """The leader's engine, or that of a standby which has caught up."""
     if fleet.engine is None:
         raise HTTPException(503, f"fleet {fleet.name} is not ready: {fleet.status().reason}", {"retry-after": "1"})
+    if fleet.bridge and fleet.bridge.is_store:
+        check_leading(fleet)
     return fleet.engine
 
 
 def leading_engine(fleet: FleetRunner) -> Engine:
     """Only the leader has the queues and the timers."""
+    check_leading(fleet)
+    return warm_engine(fleet)
+
+
+def check_leading(fleet: FleetRunner) -> None:
     status = fleet.status()
     if status.role == "standby":
         leader = status.leader or "not known yet"
         raise HTTPException(503, f"this instance is a standby for fleet {fleet.name}; its leader is {leader}")
-    return warm_engine(fleet)

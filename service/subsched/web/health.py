@@ -8,6 +8,8 @@ from starlette.responses import PlainTextResponse, Response
 
 from subsched.model.api import FleetStatus, Status
 from subsched.model.config import config_digest
+from subsched.model.names import printable
+from subsched.runtime.bridging import BridgeStatus
 from subsched.runtime.service import Service
 from subsched.web.metrics import registry
 
@@ -37,11 +39,24 @@ class Health:
 
     async def ready(self, _: Request) -> Response:
         fleets = (await self.get_status()).fleets
-        status = 200 if all(fleet.ready for fleet in fleets) else 503
-        return PlainTextResponse("".join(map(_readiness, fleets)), status)
+        bridges = [fleet.bridge.status() for fleet in self._service.fleets.values() if fleet.bridge]
+        is_ready = all(fleet.ready for fleet in fleets) and all(bridge.is_ready for bridge in bridges)
+        lines = [*map(_readiness, fleets), *map(_bridge_readiness, bridges)]
+        return PlainTextResponse("".join(lines), 200 if is_ready else 503)
 
     async def metrics(self, _: Request) -> Response:
         return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)
+
+
+def _bridge_readiness(bridge: BridgeStatus) -> str:
+    detail = ""
+    if bridge.state == "serving":
+        detail = (
+            f", {bridge.unwritten} unwritten, lag {bridge.lag_seconds:.1f} s, {bridge.failed_patches} failed patches"
+        )
+    elif bridge.state == "standby" and bridge.holder:
+        detail = f", the Lease is held by {printable(bridge.holder)}"
+    return f"hub: {bridge.state}{detail}{bridge.problem and ', not ready: '}{' '.join(bridge.problem.split())}\n"
 
 
 def _readiness(fleet: FleetStatus) -> str:

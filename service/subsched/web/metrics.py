@@ -2,12 +2,14 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
 from subsched.explain import holdings, listings
+from subsched.runtime.bridging import BridgeState, BridgeStatus
 from subsched.runtime.fleet_runner import FleetRunner
 from subsched.runtime.service import Service
 from subsched.web.reading import queue_depths
@@ -50,6 +52,16 @@ FAMILIES = {
     "preemptions_total": ("Times that a subscription lost replicas to one of higher priority.",),
     "rejections_total": ("Placements taken back after an agent's rejection.",),
     "missed_wakeups_total": ("Parked subscriptions that only the periodic sweep placed.",),
+    "hub_state": ("1 for the state that the bridge to the hub is in.", "state"),
+    "hub_failing": ("1 while calls to the hub fail.",),
+    "hub_lag_seconds": ("Age of the oldest decision that is yet to be written to the hub.",),
+    "hub_unwritten_statuses": ("Statuses that are yet to be compared with their decision, or written.",),
+    "hub_held_statuses": ("Statuses that are left as they are, since writing their decision would do harm.",),
+    "hub_refused_objects": ("Objects on the hub that cannot be read.",),
+    "hub_patches_total": ("Statuses written.",),
+    "hub_conflicts_total": ("Patches that did not land because their object had changed.",),
+    "hub_failed_patches_total": ("Patches that failed for any other cause.",),
+    "hub_listings_total": ("Times that a kind was listed in full.",),
 }
 
 
@@ -112,6 +124,8 @@ def _readings(fleet: FleetRunner) -> Iterator[tuple[str, float | dict[str, int] 
     yield "checkpoint_writes_total", counters.checkpoint_writes
     yield "checkpoint_rewrites_total", counters.checkpoint_rewrites
     yield "checkpoint_failures_total", counters.checkpoint_failures
+    if fleet.bridge:
+        yield from _bridge_readings(fleet.bridge.status())
     # The rest comes from the leader alone, so that a sum over instances counts each thing once.
     if status.role != "leader" or engine is None:
         return
@@ -136,6 +150,19 @@ def _readings(fleet: FleetRunner) -> Iterator[tuple[str, float | dict[str, int] 
     yield "preemptions_total", engine.stats.preemptions
     yield "rejections_total", engine.stats.rejections
     yield "missed_wakeups_total", engine.stats.missed_wakeups
+
+
+def _bridge_readings(bridge: BridgeStatus) -> Iterator[tuple[str, float | dict[str, int]]]:
+    yield "hub_state", {state: int(state == bridge.state) for state in get_args(BridgeState)}
+    yield "hub_failing", bool(bridge.problem)
+    yield "hub_lag_seconds", bridge.lag_seconds
+    yield "hub_unwritten_statuses", bridge.unwritten
+    yield "hub_held_statuses", bridge.held
+    yield "hub_refused_objects", bridge.refused
+    yield "hub_patches_total", bridge.patches
+    yield "hub_conflicts_total", bridge.conflicts
+    yield "hub_failed_patches_total", bridge.failed_patches
+    yield "hub_listings_total", bridge.listings
 
 
 def registry(service: Service) -> CollectorRegistry:
