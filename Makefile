@@ -21,7 +21,7 @@ install: .venv/.runtime ## install .venv/bin/subsched, and compile its kernels
 demo: install ## watch a sample fleet being scheduled, without Kafka or Redis
 	$(BIN)/subsched demo $(or $(ARGS),--seconds 35)
 
-test: .venv/.dev install servers $(ASYNCAPI_PARSER) ## run every test, on real Kafka and Redis too
+test: .venv/.dev install servers $(ASYNCAPI_PARSER) ## run every test, on real Kafka, Redis and Kubernetes too
 	$(BIN)/python -m pytest $(or $(ARGS),--numprocesses 3 --dist loadfile --no-loadscope-reorder)
 
 test-quick: .venv/.dev install ## run all but the slow tests: under a minute, and no server

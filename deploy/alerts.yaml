@@ -106,6 +106,24 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} subscriptions of fleet {{ $labels.fleet }} name a profile that is not configured."
+      - alert: SubschedHubNotServed
+        expr: max by (fleet) (subsched_hub_state{state="serving"}) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No instance of fleet {{ $labels.fleet }} writes to the hub.
+      - alert: SubschedHubLagging
+        expr: max by (fleet) (subsched_hub_lag_seconds) > 60 or max by (fleet) (subsched_hub_failing) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The hub of fleet {{ $labels.fleet }} is behind its decisions, or calls to it fail.
+      - alert: SubschedHubObjectsLeftAlone
+        expr: max by (fleet) (subsched_hub_held_statuses + subsched_hub_refused_objects) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Some objects on the hub of fleet {{ $labels.fleet }} cannot be read, or their statuses not written.
       - alert: SubschedMissedWakeups
         expr: sum by (fleet) (increase(subsched_missed_wakeups_total[1h])) > 0
         labels: {severity: warning}

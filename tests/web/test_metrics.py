@@ -1,6 +1,7 @@
 import json
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
 from subsched.model.config import Config, config_digest
+from subsched.runtime.bridging import BridgeStatus
 from subsched.runtime.ports import Message
 from subsched.web.metrics import FAMILIES
 from tests.scenario import cordon
@@ -104,6 +106,7 @@ async def test_the_status_has_the_digest_of_the_configuration(world):
 
 async def test_the_alerts_and_the_grafana_dashboard_use_metrics_and_labels_that_exist(world):
     await world.apply(cluster("a"), subscription("shop/web"))
+    world.fleet.bridge = SimpleNamespace(status=BridgeStatus)
     labels_by_name = {sample.name: {"job", "instance", *sample.labels} for sample in await scrape(world)}
     assert {f"subsched_{name}" for name in FAMILIES} <= set(labels_by_name)
 
