@@ -11,6 +11,7 @@ from tests.scenario import (
     WEB,
     Scenario,
     cluster,
+    cordon,
     deleted,
     events,
     feed,
@@ -148,6 +149,29 @@ def test_a_dividing_subscription_follows_its_inventory_and_a_manifest_can_be_del
     assert scene.placed() == {"a": 3}
     scene.send(deleted({"kind": "Manifest", "metadata": manifest(3)["metadata"]}))
     assert scene.state() == ("Partial", "WaitingForFeeds")
+
+
+def test_a_hubs_dividing_subscription_takes_no_room_before_it_has_an_inventory():
+    scene = Scenario(cluster("a"), spread(8, "low"), manifest(3))
+    scene.send(on_hub(spread([feed()], priority=9)))
+    assert (scene.state(), scene.placed("low")) == (("Unschedulable", "WaitingForFeeds"), {"a": 8})
+
+
+def test_of_two_manifests_for_one_workload_the_deployed_one_counts():
+    deployed = manifest(3) | {"metadata": {"namespace": "clusternet-reserved", "name": "web"}}
+    stray = manifest(1) | {"metadata": {"namespace": "aaa", "name": "web"}}
+    assert Scenario(cluster("a"), stray, deployed, replicated([feed()])).placed() == {"a": 3}
+
+
+@pytest.mark.parametrize(("ready_on_b", "placed"), [(0, {"a": 4, "b": 1}), (1, {"a": 3, "b": 2})])
+def test_a_step_that_is_adopted_goes_on_waiting_for_readiness(ready_on_b, placed):
+    web = on_hub(running(spread(4), a=4, b=1))
+    ready = {"a": 4, "b": ready_on_b}
+    details = [{"clusterName": name, "replicaStatus": {"readyReplicas": count}} for name, count in ready.items()]
+    web["status"]["aggregatedStatuses"] = [feed() | {"feedStatusDetails": details}]
+    scene = Scenario(cluster("a"), cluster("b"), cordon("a", drain=True), web)
+    scene.until(100)
+    assert scene.placed() == placed
 
 
 def test_a_manifest_of_another_kind_is_skipped_and_a_bad_workload_is_refused():

@@ -1,11 +1,12 @@
 """After each fault the hub's statuses equal the decisions, and no cluster is over capacity."""
 
+import json
 import signal
 import time
 from itertools import pairwise
 
-from infra.hub import SYSTEM, path_of
-from tests.hub.objects import cluster, feed_key, inventory, on, spread
+from infra.hub import API_VERSIONS, RESERVED, SYSTEM, path_of
+from tests.hub.objects import cluster, feed_key, feeds, inventory, manifest, on, spread
 from tests.hub.world import eventually
 
 LEASE = path_of("Lease", SYSTEM, "clusternet-scheduler")
@@ -112,6 +113,7 @@ def test_room_is_freed_before_it_is_used_and_a_kill_between_the_two_is_safe(hub,
     eventually(lambda: instance.metric("hub_unwritten_statuses") == 2)
     time.sleep(1.5)
     assert "next" not in {name for _, name in proxy.patches}
+    assert instance.get("/readyz").is_success  # one object's failure is not the bridge's
 
     proxy.refuse_patch = lambda name: 500 if name == "next" else None
     hub.expect(web={"b": 4}, next={})
@@ -122,6 +124,46 @@ def test_room_is_freed_before_it_is_used_and_a_kill_between_the_two_is_safe(hub,
     hub.expect(web={"b": 4}, next={"a": 4})
     hub.agrees_with(instance)
     hub.check_capacity_since(*before)
+
+
+def test_the_room_of_a_removed_feed_is_not_used_while_the_hub_still_holds_it(hub):
+    both = [*inventory(2)["spec"]["feeds"], inventory(6, "worker")["spec"]["feeds"][1]]
+    hub.create(
+        cluster("a"), inventory(2) | {"spec": {"feeds": both}}, spread(feeds=[*feeds("web"), feeds("worker")[1]])
+    )
+    instance = hub.serve()
+    hub.expect(web={"a": 2})
+    hub.create(spread("next"), inventory(6, "next"))
+    hub.update(spread())
+    eventually(lambda: instance.metric("hub_held_statuses") == 1 and instance.metric("hub_lag_seconds") > 2)
+    assert hub.placed("next") == {}
+    hub.update(inventory(2))
+    hub.expect(web={"a": 2}, next={"a": 6})
+
+
+def test_odd_objects_cost_only_themselves(hub):
+    odd = cluster("odd")
+    odd["spec"]["taints"] = [{"key": "k", "effect": "noschedule"}]
+    hub.create(
+        cluster("a"), odd, inventory(2, "stays"), inventory(8, "low"), inventory(0, "junk"), inventory(1, "high")
+    )
+    hub.create_running(spread("stays"), odd=2)
+    hub.create_running(spread("low"), a=8)
+    hub.create_running(spread("junk", subscribers=on("a")), **{"x" * 300: 0})
+    deep = json.dumps(manifest(1, "deep") | {"apiVersion": API_VERSIONS["Manifest"]})
+    deep = deep.replace('"replicas"', f'"unread": {"[" * 1500}{"]" * 1500}, "replicas"')
+    headers = {"Content-Type": "application/json"}
+    assert hub.server.admin.post(path_of("Manifest", RESERVED), content=deep, headers=headers).is_success
+    instance = hub.serve(failoverSeconds=0, preemptionGraceSeconds=0)
+    hub.expect(junk={"a": 0})
+
+    hub.patch(spread("low"), metadata={"annotations": {"subsched/policy": "{"}})
+    eventually(lambda: instance.metric("hub_refused_objects") == 2)
+    hub.create(spread("high", priority=9))
+    eventually(lambda: "InsufficientCapacity" in str(hub.events("high")))
+    hub.expect(stays={"odd": 2}, low={"a": 8}, high={})
+    hub.patch(spread("low"), metadata={"annotations": None})
+    hub.expect(stays={"odd": 2}, low={"a": 7}, high={"a": 1})
 
 
 def test_two_that_swap_full_clusters_give_up_their_room_first(hub, proxy):

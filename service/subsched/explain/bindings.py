@@ -1,15 +1,12 @@
-"""Where a subscription may be bound without replicas, and what room replicas take that its decision has given up."""
+"""Where a subscription may be bound without replicas, and what else would fit on a cluster."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from subsched.engine import Engine
 from subsched.fleet.accounts import FREE, UNLIMITED
 from subsched.model.objects import Strategy
 from subsched.placement.profile import PluginFailed
 from subsched.placement.tables.standing import LEAVE
-
-WHOLE_COPY = ""  # in place of a feed: all of them, each with its full count
 
 
 def idle_bindings(engine: Engine, key: str, bound: Iterable[str], *, is_placed: bool) -> set[str]:
@@ -40,17 +37,12 @@ def refusals(engine: Engine, key: str) -> dict[str, str]:
     return gone | {clusters.names[row]: refusal.one for refusal, rows in refused for row in rows.tolist()}
 
 
-def has_room_for(engine: Engine, cluster: str, replicas: Iterable[tuple[str, str, int]]) -> bool:
-    """Whether so many replicas, each of a subscription's key and a feed, fit beside all that is reserved."""
-    state, amounts = engine.state, Counter[int]()
-    if (row := state.fleet.clusters.rows.get(cluster)) is None:
+def has_room_for(engine: Engine, cluster: str, amounts: Mapping[str, int]) -> bool:
+    """Beside all that is reserved."""
+    fleet = engine.state.fleet
+    if (row := fleet.clusters.rows.get(cluster)) is None:
         return True
-    for key, feed, count in replicas:
-        subscription = state.subscriptions.get(key)
-        for pod_set in subscription.pod_sets if subscription else ():
-            times = count * pod_set.replicas if feed == WHOLE_COPY else count * (feed == pod_set.feed)
-            columns = state.fleet.requests.columns_of(pod_set.request)
-            for column, amount in zip(columns, pod_set.request.amounts.values(), strict=True):
-                amounts[column] += times * amount
-    free = state.fleet.ledger.table[FREE, :, row].tolist()
-    return all(not amount or free[column] == UNLIMITED or amount <= free[column] for column, amount in amounts.items())
+    free = dict(zip(fleet.requests.resource_ids, fleet.ledger.table[FREE, :, row].tolist(), strict=True))
+    return all(
+        amount <= free[name] or free[name] == UNLIMITED for name, amount in amounts.items() if amount and name in free
+    )

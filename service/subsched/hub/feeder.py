@@ -103,28 +103,19 @@ class Feeder:
         return held_by(decision, subscription) != held_by(subscription.status, subscription)
 
     def _as_load(self, subscription: Subscription) -> list[Message]:
-        key = subscription.identity.key
-        return [*self._withdrawal(key), *self._put(key, subscription.as_load())]
+        return self._put(subscription.identity.key, subscription.as_load())
 
     def _update(self, key: str) -> list[Message]:
         mirror = self._mirror
         subscription, decision = mirror.subscriptions.get(key), self._scheduler.decisions.get(key)
         if subscription is None:
-            return [] if key in mirror.refused else self._put(key, mirror.events.get(key))
-        if subscription.spec.problem and is_about(decision, subscription):
-            return []  # its last good version stays in force
+            keeps_last_good = key in mirror.refused and key in self._sent
+            return [] if keeps_last_good else self._put(key, mirror.event_of(key))
         if subscription.spec.written is None:
             return self._as_load(subscription)
         # A hub that was restored from a backup goes back to generations that the scheduler would take to be stale.
         is_behind = decision is not None and (decision.observed_generation or 0) > subscription.generation
-        return [*(self._withdrawal(key) if is_behind else ()), *self._put(key, subscription.to_schedule())]
-
-    def _withdrawal(self, key: str) -> list[Message]:
-        """A subscription that has a decision is neither adopted nor counted as load."""
-        if key not in self._scheduler.engine.state.subscriptions:
-            return []
-        self._sent.pop(key, None)
-        return [_deletion(key)]
+        return [*(self._as_load(subscription) if is_behind else ()), *self._put(key, subscription.to_schedule())]
 
     def _put(self, key: str, event: Stamped | None) -> list[Message]:
         if event is None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Container, Set
+from contextlib import suppress
 
 import msgspec
 
@@ -14,10 +15,14 @@ from subsched.hub.objects import (
     read_cordon,
     read_inventory,
     read_object,
+    stand_in,
 )
 from subsched.hub.resources import CLUSTERS, INVENTORIES, MANIFESTS, SUBSCRIPTIONS, Resource
 from subsched.hub.subscriptions import Subscription, read_subscription
+from subsched.model.brackets import cut_to_depth
 from subsched.model.errors import InvalidInput
+from subsched.model.limits import MAX_NESTING
+from subsched.model.names import qualified_name
 from subsched.runtime.bridging import BridgeError
 
 _decode_outline = msgspec.json.Decoder(Outline).decode
@@ -39,6 +44,7 @@ class Mirror:
 
     def put(self, resource: Resource, body: bytes, *, is_listed: bool = False) -> str:
         """The answer to a patch overtakes the watch, so an older version is passed over. A list is always believed."""
+        body = cut_to_depth(body, MAX_NESTING)  # nothing is read from so deep
         outline = _outline(resource, body)
         identity = identify(resource, outline.metadata)
         key, known = identity.key, self.identities.get(identity.key)
@@ -64,7 +70,7 @@ class Mirror:
             self.put(asked_about.resource, body)
 
     def remove(self, resource: Resource, body: bytes) -> None:
-        key = identify(resource, _outline(resource, body).metadata).key
+        key = identify(resource, _outline(resource, cut_to_depth(body, MAX_NESTING)).metadata).key
         self._drop(key)
         self._announce(key)
 
@@ -73,14 +79,24 @@ class Mirror:
             self._drop(key)
             self._announce(key)
 
+    def event_of(self, key: str) -> Stamped | None:
+        """An inventory that is out of date is kept back, or room would be taken for what cannot be deployed."""
+        reader = self.subscriptions.get(rekeyed(key, SUBSCRIPTIONS.kind)) if key in self.inventories else None
+        if reader and not reader.status.binding_clusters and reader.mismatch(self.inventories[key]):
+            return None
+        return self.events.get(key)
+
     def inventory_of(self, subscription_key: str) -> Inventory | None:
         return self.inventories.get(rekeyed(subscription_key, INVENTORIES.kind))
 
     def missing_clusters(self) -> set[str]:
         """The keys of those that a status names, and that the hub does not have."""
         bound = {name for one in self.subscriptions.values() for name in one.status.binding_clusters}
-        named = (f"{CLUSTERS.kind}/{name}" for name in bound if name.isprintable() and all(name.split("/")))
-        return {key for key in named if key not in self.identities and key.count("/") == 2}
+        keys = set()
+        for name in bound:
+            with suppress(InvalidInput):
+                keys.add(f"{CLUSTERS.kind}/{qualified_name(name, '')}")
+        return keys - self.identities.keys()
 
     def _read(self, identity: Identity, body: bytes, outline: Outline) -> None:
         key = identity.key
@@ -91,6 +107,8 @@ class Mirror:
         except InvalidInput as error:
             named = f"{identity.resource.kind} {identity.namespace}/{identity.name}: "
             self.refused[key] = str(error).removeprefix(named)
+            if identity.resource is CLUSTERS:
+                self.events[key] = stand_in(identity, outline.metadata)
             return
         if found:
             self.events[key], workload = found
@@ -114,6 +132,8 @@ class Mirror:
         for listener in self.listeners:
             if key.startswith(CLUSTERS.kind):
                 listener(rekeyed(key, "Cordon"))
+            elif key.startswith(SUBSCRIPTIONS.kind):
+                listener(rekeyed(key, INVENTORIES.kind))
             listener(key)
 
 

@@ -19,6 +19,7 @@ from subsched.model.objects import Cordon, Manifest, Object
 from subsched.model.typed_json import decode_as
 
 CORDON, DRAIN = "subsched/cordon", "subsched/drain"  # annotations of a cluster; the value is the reason
+UNREADABLE = wire.Taint("subsched/unreadable", "NoSchedule")
 ORIGIN = "hub:"
 MAX_EVENT_BYTES = 1_000_000  # with its key, it must fit in a record
 
@@ -35,6 +36,7 @@ class Metadata(Struct, rename="camel"):
     generation: int = 0
     resource_version: str = ""
     deletion_timestamp: str | None = None
+    labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     owner_references: list[Owner] = []
 
@@ -131,6 +133,13 @@ def read_object(resource: Resource, body: bytes, outline: Outline) -> tuple[Stam
     event = stamped(written, origin_of(*said))
     found = checked(event)
     return event, found.workload_key if isinstance(found, Manifest) else ""
+
+
+def stand_in(cluster: Identity, metadata: Metadata) -> Stamped:
+    """For a cluster that cannot be read: it keeps what runs there, and takes nothing new."""
+    named = wire.ClusterMetadata(cluster.name, cluster.namespace, "1", dict(metadata.labels), uid=cluster.uid)
+    written = wire.ManagedCluster(named, wire.ClusterSpec(taints=[UNREADABLE]))
+    return stamped(written, origin_of(written))
 
 
 def read_inventory(outline: Outline) -> Inventory:

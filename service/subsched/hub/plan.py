@@ -75,7 +75,7 @@ def plan_switch(mirror: Mirror, config: Config) -> SwitchPlan:
 
 
 def _sources(mirror: Mirror) -> Iterator[bytes]:
-    yield from (event.source for event in mirror.events.values())
+    yield from (event.source for event in map(mirror.event_of, mirror.events) if event)
     yield from (delete_event(*key.split("/", 1)).source for key in sorted(mirror.missing_clusters()))
     for one in sorted(mirror.subscriptions.values(), key=lambda one: not one.status.binding_clusters):
         one.readiness = None  # every step is taken to start

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from subsched.hub.api import Api, Refused
+from subsched.model.brackets import cut_to_depth
+from subsched.model.limits import MAX_NESTING
 from subsched.runtime.bridging import BridgeError
 
 Shape = TypeVar("Shape")
@@ -69,8 +71,11 @@ def rights_to_serve(watched: Iterable[Resource], lease: str, *, writes_cordons: 
 
 def answer_as(shape: type[Shape], api: Api, body: bytes) -> Shape:
     try:
-        return msgspec.json.decode(body, type=shape)
-    except (msgspec.DecodeError, UnicodeDecodeError):
+        try:
+            return msgspec.json.decode(body, type=shape)
+        except RecursionError:  # one object of a page must not cost the others
+            return msgspec.json.decode(cut_to_depth(body, MAX_NESTING), type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         raise BridgeError(f"{api.server} does not answer as a Kubernetes API server does") from None
 
 

@@ -1,24 +1,28 @@
 """The status that a decision stands for on the hub, or why writing it would do harm."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 
 from subsched.engine import Engine
-from subsched.explain.bindings import WHOLE_COPY, idle_bindings
+from subsched.explain.bindings import idle_bindings
+from subsched.fleet.requests import needs_shown
 from subsched.hub.objects import Inventory
 from subsched.hub.subscriptions import Status, Subscription
 from subsched.model.decision import Decision, Reason
 from subsched.model.names import first_few
+from subsched.model.objects import PODS
+
+WHOLE_COPY = ""  # in place of a feed: all of them, each with its full count
 
 Holdings = dict[tuple[str, str], int]  # by cluster and feed
 
 
 def is_about(decision: Decision | None, subscription: Subscription) -> bool:
     """Whether it is about this very object, and one that is scheduled here."""
-    is_ours = subscription.spec.written is not None or bool(subscription.spec.problem)
-    return decision is not None and decision.uid == subscription.identity.uid and is_ours
+    return decision is not None and decision.uid == subscription.identity.uid and subscription.spec.written is not None
 
 
 def why_held(subscription: Subscription, decision: Decision, inventory: Inventory | None) -> str:
@@ -26,10 +30,8 @@ def why_held(subscription: Subscription, decision: Decision, inventory: Inventor
     spec = subscription.spec
     if not spec.divides:
         return ""
-    if inventory is None or inventory.owner_uid not in ("", subscription.identity.uid):
-        return "it has no FeedInventory yet"
-    if set(inventory.feeds) != spec.feeds.keys():
-        return "its FeedInventory does not list the feeds of its spec yet"
+    if (mismatch := subscription.mismatch(inventory)) or inventory is None:
+        return mismatch
     if decision.reason == Reason.FEEDS:
         return decision.message
     divided = spec.feeds.keys() & decision.requests.keys()
@@ -75,6 +77,16 @@ def held_by(placed: Status | Decision, subscription: Subscription) -> Holdings:
         for name, count in zip(clusters, counts, strict=False)
         if count > 0
     }
+
+
+def sizes_in(decision: Decision) -> dict[str, Counter[str]]:
+    """By feed, what one replica takes; and what a whole copy does, if any is placed."""
+    sizes, copy = {}, Counter[str]()
+    for feed, requests in decision.requests.items():
+        sizes[feed] = size = Counter({PODS: 1} | dict(needs_shown(requests).requests))
+        count = max(decision.replicas.get(feed, ()), default=0)
+        copy.update({name: count * amount for name, amount in size.items()})
+    return sizes | {WHOLE_COPY: copy} if +copy else sizes
 
 
 def beyond(these: Holdings, those: Holdings) -> Holdings:

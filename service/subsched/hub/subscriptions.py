@@ -8,7 +8,7 @@ from functools import cached_property
 import msgspec
 from msgspec import Raw, Struct
 
-from subsched.hub.objects import Identity, Outline, Stamped, checked, feed_key, origin_of, stamped
+from subsched.hub.objects import Identity, Inventory, Outline, Stamped, checked, feed_key, origin_of, stamped
 from subsched.hub.spec_hash import spec_hash
 from subsched.model import objects, wire
 from subsched.model.errors import InvalidInput
@@ -68,6 +68,13 @@ class Subscription:
     def generation(self) -> int:
         return self.spec.version[1]
 
+    def mismatch(self, inventory: Inventory | None) -> str:
+        """Why the deployer would not divide it by this inventory, if it would not."""
+        if inventory is None or inventory.owner_uid not in ("", self.identity.uid):
+            return "it has no FeedInventory yet"
+        is_current = set(inventory.feeds) == self.spec.feeds.keys()
+        return "" if is_current else "its FeedInventory does not list the feeds of its spec yet"
+
     def to_schedule(self) -> Stamped:
         """The placement is no part of its origin, so the echo of a patch is not sent."""
         assert self.spec.written is not None
@@ -83,7 +90,9 @@ class Subscription:
             feeds=list(spec.feeds.values()),
         )
         origin = origin_of(spec.version, self.status.binding_clusters, self.status.replicas, written.scheduler_name)
-        event = stamped(self._event(written, None, None), origin)
+        load = self._event(written, None, None)
+        load.metadata.uid = f"{self.identity.uid}/load"  # as another object, it ends any decision in the same step
+        event = stamped(load, origin)
         try:
             checked(event)
         except InvalidInput:

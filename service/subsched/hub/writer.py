@@ -4,12 +4,13 @@ A key is `due` when anything that its status depends on has changed. What to wri
 comes, so the newest decision wins, and a status that someone has edited is put back.
 """
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from http import HTTPStatus
 
 import anyio
+import structlog
 from anyio.lowlevel import checkpoint
 
 from subsched.explain.bindings import has_room_for
@@ -28,6 +29,7 @@ from subsched.hub.status import (
     held_by,
     is_about,
     merge_patch,
+    sizes_in,
     wanted_status,
     why_held,
 )
@@ -42,6 +44,7 @@ TICK_SECONDS = 0.1
 TICKS_PER_LOOK = 10  # at those that wait for room, and at who is eligible where
 CHANGED_MEANWHILE = HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND
 SLOW_DOWN = 0, HTTPStatus.UNAUTHORIZED, HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE
+NO_RIGHT = "cannot patch resource"  # the API server's words; a webhook's 403 is about one object
 NO_MOVES = What.CREATED, What.ADOPTED, What.UPDATED, What.ROOM_FREED, What.PREEMPTED, What.PREEMPTING
 
 
@@ -53,6 +56,8 @@ class _Record:
     bound: list[str]  # by the last status that was right, so that an edit by hand binds and unbinds nothing
     cause: Cause | None = None  # of the last change that is yet to be written
     sent: Holdings = field(default_factory=dict)  # in a patch that has landed, or may
+    sizes: dict[str, Counter[str]] = field(default_factory=dict)  # by feed; the hub may hold what a spec has dropped
+    sized_by: Decision | None = None
     failures: int = 0
     conflicted_at: str = ""  # a version; the watch is about to bring a newer one
 
@@ -77,8 +82,10 @@ class Writer:
 
     def changed(self, key: str) -> None:
         """An object on the hub has."""
-        if key.startswith((SUBSCRIPTIONS.kind, INVENTORIES.kind)):
-            self._touch(rekeyed(key, SUBSCRIPTIONS.kind))
+        if key.startswith(SUBSCRIPTIONS.kind):
+            self._touch(key)
+        elif key.startswith(INVENTORIES.kind) and (key := rekeyed(key, SUBSCRIPTIONS.kind)) in self._records:
+            self._make_due([key])
 
     def decided(self, decision: Decision) -> None:
         self._touch(decision.key)
@@ -107,6 +114,8 @@ class Writer:
             if record.conflicted_at not in ("", subscription.identity.version):
                 record.conflicted_at, record.failures = "", 0
                 self._retry_at.pop(key, None)
+            if record.sized_by is not decision:
+                record.sized_by, record.sizes = decision, record.sizes | sizes_in(decision)
             on_hub = at_most(held_by(subscription.status, subscription), record.sent)
             unreleased = beyond(on_hub, held_by(decision, subscription))
             self.unwritten_since.setdefault(key, anyio.current_time())
@@ -161,13 +170,12 @@ class Writer:
         subscription, decision = self._mirror.subscriptions[key], self._scheduler.decisions[key]
         record, inventory = self._records[key], self._mirror.inventory_of(key)
         self._order.waits_for.pop(key, None)
-        if decision.observed_generation != subscription.generation and not subscription.spec.problem:
+        if decision.observed_generation != subscription.generation:
             return None  # a newer decision is on its way
-        if hold := subscription.spec.problem or why_held(subscription, decision, inventory):
+        if hold := why_held(subscription, decision, inventory):
             self._rest(key)
             self.held.add(key)
-            if not subscription.spec.problem:
-                self.recorder.note(subscription.identity, "FailedScheduling", hold, (subscription.generation, hold))
+            self.recorder.note(subscription.identity, "FailedScheduling", hold, (subscription.generation, hold))
             return None
         self.held.discard(key)
         wanted = wanted_status(self._scheduler.engine, subscription, decision, inventory, record.bound)
@@ -216,15 +224,18 @@ class Writer:
         if status in SLOW_DOWN:
             self._failures += self._paused_until <= now
             self._paused_until = max(self._paused_until, now + retry_seconds(self._failures, error))
-        else:
-            self.recorder.note(identity, "FailedScheduling", str(error), (subscription.generation, status))
-        self._problems.report("patches", error)
+        if status in SLOW_DOWN or NO_RIGHT in str(error):
+            self._problems.report("patches", error)
+        elif self.recorder.note(identity, "FailedScheduling", str(error), (subscription.generation, status)):
+            structlog.get_logger().warning("a status cannot be written", key=identity.key, cause=str(error))
 
     def _written(self, subscription: Subscription, decision: Decision, status: Status, *, was_patched: bool) -> None:
         key, identity, record = decision.key, subscription.identity, self._records.get(decision.key)
         if record is None or record.uid != identity.uid:
             return
         record.bound, cause = status.binding_clusters, record.cause
+        if len(record.sizes) > len(subscription.spec.feeds) + 1:
+            record.sizes, record.sized_by = sizes_in(decision), decision
         if self._scheduler.decisions.get(key) is decision:
             record.cause = None
         if record.sent:
@@ -244,4 +255,8 @@ class Writer:
             self.recorder.note(identity, "FailedScheduling", words.shortfall(decision), occasion)
 
     def _has_room(self, cluster: str, replicas: Iterable[tuple[str, str, int]]) -> bool:
-        return self._scheduler.is_level and has_room_for(self._scheduler.engine, cluster, replicas)
+        amounts = Counter[str]()
+        for key, feed, count in replicas:
+            size = self._records[key].sizes.get(feed, Counter())
+            amounts.update({name: count * amount for name, amount in size.items()})
+        return self._scheduler.is_level and has_room_for(self._scheduler.engine, cluster, amounts)

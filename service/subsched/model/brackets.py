@@ -28,6 +28,23 @@ def find_end(data: bytes, position: int = 0, depth: int = 0) -> tuple[int, int]:
     return len(data), depth
 
 
+def cut_to_depth(data: bytes, levels: int) -> bytes:
+    """Well-formed JSON, with null in place of whatever nests deeper. A decoder would run out of stack on that."""
+    if data.count(b"{") + data.count(b"[") <= levels:
+        return data
+    kept, start, depth = [], 0, 0
+    for match in _NEXT_BRACKET.finditer(data):
+        if match[1] in (b"{", b"["):
+            depth += 1
+            if depth == levels + 1:
+                kept += data[start : match.start(1)], b"null"
+        elif match[1]:
+            depth -= 1
+            if depth == levels:
+                start = match.end()
+    return b"".join([*kept, data[start:]]) if kept else data
+
+
 def array_items(array: bytes) -> Iterator[bytes]:
     """The objects in a well-formed JSON array, one at a time."""
     end = array.index(b"[") + 1

@@ -5,10 +5,11 @@ import math
 from msgspec import structs
 
 from subsched.engine.commit import Commit
+from subsched.engine.moves.readiness import ready_on
 from subsched.engine.subscription import Feeds, Subscription
 from subsched.fleet.accounts import FOREIGN
 from subsched.fleet.fleet import Fleet
-from subsched.fleet.placements import CLUSTER, IDLE, NO_NODE, Placement, PodSet, gathered, make_cells
+from subsched.fleet.placements import CLUSTER, COUNT, IDLE, NO_NODE, POD_SET, Placement, PodSet, gathered, make_cells
 from subsched.model import objects
 from subsched.model.decision import Reason
 from subsched.model.objects import DEFAULT_NEEDS, Strategy
@@ -19,7 +20,27 @@ def adopt(commit: Commit, subscription: Subscription) -> None:
     spec, fleet = subscription.spec, commit.state.fleet
     if spec is None or spec.adopted is None or subscription.revision or subscription.placement.packed:
         return
-    _hold_running(commit, subscription, as_running(fleet, spec, (subscription.pod_sets, subscription.uncounted)))
+    placement = as_running(fleet, spec, (subscription.pod_sets, subscription.uncounted))
+    if spec.ready and subscription.policy.strategy is not Strategy.REPLICATION:
+        placement = _without_unready_surplus(fleet, subscription, placement)
+    _hold_running(commit, subscription, placement)
+
+
+def _without_unready_surplus(fleet: Fleet, subscription: Subscription, placement: Placement) -> Placement:
+    """A status may show a step under way. Undone, it is taken again; finished, it would cost ready replicas."""
+    assert subscription.spec is not None and subscription.spec.ready is not None
+    reported, cells, totals = subscription.spec.ready, placement.cells, placement.totals()
+    surplus = {
+        one.feed: totals.get(one.feed, 0) - one.replicas for one in subscription.pod_sets if one.feed in reported
+    }
+    counts = cells[COUNT].copy()
+    for at in sorted(range(len(counts)), key=lambda at: cells[CLUSTER, at] in fleet.clusters.draining):
+        if counts[at] and surplus.get(feed := placement.pod_sets[cells[POD_SET, at]].feed, 0) > 0:
+            unready = counts[at] - ready_on(fleet.clusters, reported[feed], cells[CLUSTER, at])
+            dropped = min(surplus[feed], max(0, unready))
+            counts[at] -= dropped
+            surplus[feed] -= dropped
+    return placement if (counts == cells[COUNT]).all() else placement.recounted(counts)
 
 
 def as_running(fleet: Fleet, spec: objects.Subscription, feeds: Feeds) -> Placement:

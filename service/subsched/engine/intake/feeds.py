@@ -8,6 +8,8 @@ from subsched.fleet.fleet import Fleet
 from subsched.fleet.placements import PodSet
 from subsched.model.objects import DEFAULT_NEEDS, Feed, FeedInventory, Manifest, Strategy, Subscription, Workload
 
+DEPLOYED_MANIFESTS = "Manifest/clusternet-reserved/"  # of several for one workload, a hub reads these
+
 Source = FeedInventory | Workload | Manifest
 
 
@@ -67,9 +69,11 @@ class FeedSources:
         sources = inventory.get(feed.key) if inventory else None, self._workloads.get(feed.workload)
         if not (manifests := self._manifests.get(feed.workload)):
             return sources
-        # A hub does not keep up the inventory of a subscription that no longer divides.
-        manifest = manifests[min(manifests)]
-        return (manifest, *sources) if spec.policy.strategy is Strategy.REPLICATION else (*sources, manifest)
+        manifest = manifests[min(manifests, key=lambda key: (not key.startswith(DEPLOYED_MANIFESTS), key))]
+        if spec.policy.strategy is Strategy.REPLICATION:  # a hub does not keep up an inventory that it no longer needs
+            return manifest, *sources
+        # A hub deploys nothing that divides until it has an inventory, so no room is taken for it before.
+        return sources if spec.is_from_hub and not spec.adopted else (*sources, manifest)
 
     def _put_manifest(self, key: str, manifest: Manifest | None) -> set[str]:
         if old := self._workload_by_manifest.pop(key, ""):

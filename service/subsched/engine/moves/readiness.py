@@ -2,10 +2,16 @@
 
 from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
+from subsched.fleet.clusters import Clusters
 from subsched.fleet.fleet import FleetChanges
 from subsched.fleet.placements import CLUSTER, Placement, bound_rows
 
 AVOIDED_STARTUPS = 12  # so a cluster where nothing starts holds a turn for a small part of the time
+
+
+def ready_on(clusters: Clusters, reported: dict[str, int], row: int) -> int:
+    cluster, by_name = clusters.objects[row], reported.get(clusters.names[row].partition("/")[2], 0)
+    return reported.get(f"id/{cluster.id if cluster else ''}", by_name)
 
 
 def starting(state: State, subscription: Subscription, added: Placement, since: float) -> dict[int, bool]:
@@ -21,9 +27,7 @@ def starting(state: State, subscription: Subscription, added: Placement, since: 
         counts = added.by_cluster(added.pod_sets, size), subscription.placement.by_cluster(added.pod_sets, size)
         for pod_set, more, held in zip(added.pod_sets, *counts, strict=True):
             for row in more.nonzero()[0].tolist() if pod_set.feed in reported else ():
-                ready, cluster = reported[pod_set.feed], clusters.objects[row]
-                by_name = ready.get(clusters.names[row].partition("/")[2], 0)
-                if ready.get(f"id/{cluster.id if cluster else ''}", by_name) < held[row]:
+                if ready_on(clusters, reported[pod_set.feed], row) < held[row]:
                     waits[row] = True
     return waits
 
