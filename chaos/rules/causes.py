@@ -42,7 +42,7 @@ def _may_leave(change: Change, name: str) -> bool:
 
 
 def _eligibility_may_differ(change: Change) -> bool:
-    since = change.old.time
+    since = change.old.judged_at
     return change.wish.uid in change.facts.readiness or any(  # a cluster that is slow or rejects is avoided for a time
         change.has_rejected(name)
         or len({report.state for report in change.reports(name, since)}) > 1

@@ -11,6 +11,7 @@ class Decision:
     def __init__(self, body: Json, wish: Wish) -> None:
         self.body, self.wish = body, wish
         self.time: float = body["time"]
+        self.judged_at = self.time  # since when a change in its eligible clusters may be unanswered
         self.bound: list[str] = body["bindingClusters"]
         counts: list[int] = next(iter(body["replicas"].values()), [])
         self.held = +Counter(dict(zip(self.bound, counts, strict=False)))

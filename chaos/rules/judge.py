@@ -34,7 +34,18 @@ class Judge:
             nothing = {"revision": 0, "time": new.time, "phase": "", "bindingClusters": [], "replicas": {}}
             old = Decision(nothing, new.wish)
         created_at = self._created_at.setdefault(new.wish.uid, new.time)
-        return Change(old, new, transaction, created_at, self.facts, self.load, self.settings)
+        change = Change(old, new, transaction, created_at, self.facts, self.load, self.settings)
+        if _leaves_clusters_unjudged(change):
+            new.judged_at = old.judged_at
+        return change
 
     def end_transaction(self) -> None:
         self._requests.end_transaction()
+
+
+def _leaves_clusters_unjudged(change: Change) -> bool:
+    """A loss is announced without an attempt, and Static is not divided afresh until its drain has ended."""
+    if change.what in ("Preempted", "Rejected"):
+        return True
+    is_divided_alike = change.wish.strategy == "Static" and change.new.body.get("basis") == change.old.body.get("basis")
+    return is_divided_alike and any(map(change.may_be_draining, change.new.bound))
