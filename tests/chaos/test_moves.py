@@ -6,7 +6,7 @@ import pytest
 
 from chaos.checker import MAX_BUSY_SECONDS, SETTINGS
 from chaos.clusters import Cluster, cordon
-from tests.chaos.histories import LARGE, SMALL, WEB, decided, scaled, violations
+from tests.chaos.histories import API, LARGE, SMALL, WEB, decided, scaled, violations
 
 FOUR = replace(WEB, replicas=4, surge_percent=50)
 DRAIN = cordon(SMALL, drain=True)
@@ -77,6 +77,21 @@ def test_too_many_moves_at_once():
 def test_a_move_under_never():
     fixed = replace(FOUR, moves="Never")
     assert set(complaints([fixed, DRAIN], placed(), by_steps(DRAINED))) == {"moved under Never"}
+
+
+@pytest.mark.parametrize(("returned_at", "is_true"), [(1.5, True), (0.5, False)])
+def test_clusters_changed_after_the_last_attempt_though_before_a_loss_was_announced(returned_at, is_true):
+    even, high = replace(FOUR, strategy="Static"), replace(API, priority=9, replicas=1)
+    key, back = Cluster(LARGE, 64).render()
+    events = [Cluster(LARGE, 64, is_ready=False).render(), even, (key, back | {"time": returned_at}), high]
+    seen = decided(high, 1, {}, "Unschedulable", time=returned_at + 0.1)
+    first = sorted([decided(even, 1, {SMALL: 4}), seen], key=lambda record: record[1]["time"])
+    nominated = decided(high, 2, {}, "Unschedulable", nomination={"room": [{"clusters": {SMALL: 1}}]})
+    lost = decided(even, 2, {SMALL: 3}, "Partial", cause={"what": "Preempted", "subscription": "load/api"})
+    regained = decided(even, 3, {SMALL: 3, LARGE: 1}, cause={"what": "ClustersChanged"})
+    assert complaints(events, first, [nominated, lost], [regained]) == (
+        [] if is_true else ["an untrue ClustersChanged"]
+    )
 
 
 def test_a_rebalance_that_begins_again():
