@@ -110,9 +110,14 @@ class Race:
 
 def hub(lab: Lab) -> Iterator[Figure]:
     """2,000 subscriptions on 100 clusters get their statuses on a real API server"""
+    with KubernetesServer(lab.folder / "kubernetes") as server:
+        yield from on_server(lab, server)
+
+
+def on_server(lab: Lab, server: KubernetesServer) -> Iterator[Figure]:
     fleet = hub_fleet(max(2, lab.scaled(CLUSTERS)), lab.scaled(SUBSCRIPTIONS))
     with ExitStack() as stack:
-        real = Hub(stack.enter_context(KubernetesServer(lab.folder / "kubernetes")))
+        real = Hub(server)
         real.install()
         real.create(*fleet.namespaces, *fleet.clusters)
         race = Race(real, fleet.subscriptions)
