@@ -32,7 +32,7 @@ def cut_to_depth(data: bytes, levels: int) -> bytes:
     """Well-formed JSON, with null in place of whatever nests deeper. A decoder would run out of stack on that."""
     if data.count(b"{") + data.count(b"[") <= levels:
         return data
-    kept, start, depth = [], 0, 0
+    kept, start, depth = list[bytes](), 0, 0
     for match in _NEXT_BRACKET.finditer(data):
         if match[1] in (b"{", b"["):
             depth += 1
