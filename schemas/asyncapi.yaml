@@ -491,12 +491,6 @@ components:
           - $ref: '#/components/schemas/Deployment'
           - $ref: '#/components/schemas/StatefulSet'
           - $ref: '#/components/schemas/ReplicaSet'
-          discriminator:
-            propertyName: kind
-            mapping:
-              Deployment: '#/components/schemas/Deployment'
-              StatefulSet: '#/components/schemas/StatefulSet'
-              ReplicaSet: '#/components/schemas/ReplicaSet'
       required:
       - kind
       - metadata

@@ -53,6 +53,7 @@ def _definitions() -> dict[str, Schema]:
         for field in definition["properties"].values():
             if field.get("default", ...) is None:
                 del field["default"]
+            field.pop("discriminator", None)  # OpenAPI's keyword; AsyncAPI has another of that name
 
     objects = [_reference(name) for name in KINDS]
     names = []
