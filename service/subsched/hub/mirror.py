@@ -21,9 +21,10 @@ from subsched.hub.resources import CLUSTERS, INVENTORIES, MANIFESTS, SUBSCRIPTIO
 from subsched.hub.subscriptions import Subscription, read_subscription
 from subsched.model.brackets import cut_to_depth
 from subsched.model.errors import InvalidInput
-from subsched.model.limits import MAX_NESTING
 from subsched.model.names import qualified_name
 from subsched.runtime.bridging import BridgeError
+
+MAX_LEVELS = 200  # nothing is read from so deep, and few objects have brackets enough to need a look
 
 _decode_outline = msgspec.json.Decoder(Outline).decode
 
@@ -44,7 +45,7 @@ class Mirror:
 
     def put(self, resource: Resource, body: bytes, *, is_listed: bool = False) -> str:
         """The answer to a patch overtakes the watch, so an older version is passed over. A list is always believed."""
-        body = cut_to_depth(body, MAX_NESTING)  # nothing is read from so deep
+        body = cut_to_depth(body, MAX_LEVELS)
         outline = _outline(resource, body)
         identity = identify(resource, outline.metadata)
         key, known = identity.key, self.identities.get(identity.key)
@@ -70,7 +71,7 @@ class Mirror:
             self.put(asked_about.resource, body)
 
     def remove(self, resource: Resource, body: bytes) -> None:
-        key = identify(resource, _outline(resource, cut_to_depth(body, MAX_NESTING)).metadata).key
+        key = identify(resource, _outline(resource, cut_to_depth(body, MAX_LEVELS)).metadata).key
         self._drop(key)
         self._announce(key)
 

@@ -8,9 +8,11 @@ from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from http import HTTPStatus
+from itertools import count
 
 import anyio
 import structlog
+from anyio.abc import TaskGroup
 from anyio.lowlevel import checkpoint
 
 from subsched.explain.bindings import has_room_for
@@ -40,6 +42,7 @@ from subsched.runtime.bridging import BridgeError, BridgeStatus
 from subsched.runtime.conditions import Conditions
 
 PATCHES_AT_ONCE = 16
+KEYS_PER_TURN = 32
 TICK_SECONDS = 0.1
 TICKS_PER_LOOK = 10  # at those that wait for room, and at who is eligible where
 CHANGED_MEANWHILE = HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND
@@ -97,8 +100,7 @@ class Writer:
     async def run(self) -> None:
         try:
             async with anyio.create_task_group() as tasks:
-                for _ in range(PATCHES_AT_ONCE):
-                    tasks.start_soon(self._work)
+                tasks.start_soon(self._dispatch, tasks)
                 tasks.start_soon(self._tick)
                 await self.recorder.run()
         finally:
@@ -153,16 +155,20 @@ class Writer:
                     standings = fleet.standings_changed
                     self._make_due(self._records)
 
-    async def _work(self) -> None:
-        while True:
-            await self._conditions.until(lambda: self._due)
+    async def _dispatch(self, tasks: TaskGroup) -> None:
+        for number in count(1):
+            await self._conditions.until(lambda: self._due and len(self._under_way) < PATCHES_AT_ONCE)
             if (pause := self._paused_until - anyio.current_time()) > 0 or not self._may_write():
                 await anyio.sleep(max(pause, TICK_SECONDS))
                 continue
             key, _ = self._due.popitem(last=False)
             if key in self._records and (patch := self._next_patch(key)):
-                await self._write(*patch)
-            else:
+                subscription, decision, wanted, is_whole = patch
+                record = self._records[key]
+                unsure, record.sent = record.sent, at_most(record.sent, held_by(wanted, subscription))
+                self._under_way.add(key)
+                tasks.start_soon(self._write, subscription, decision, wanted, is_whole, record, unsure)
+            if not number % KEYS_PER_TURN:
                 await checkpoint()
 
     def _next_patch(self, key: str) -> tuple[Subscription, Decision, Status, bool] | None:
@@ -191,12 +197,13 @@ class Writer:
             return subscription, decision, half, False
         return None
 
-    async def _write(self, subscription: Subscription, decision: Decision, wanted: Status, is_whole: bool) -> None:
-        identity, key, record = subscription.identity, decision.key, self._records[decision.key]
+    async def _write(
+        self, subscription: Subscription, decision: Decision, wanted: Status, is_whole: bool, record: _Record,
+        unsure: Holdings,
+    ) -> None:  # fmt: skip
+        """`unsure` is what earlier patches may have put on the hub."""
+        identity, key = subscription.identity, decision.key
         path = SUBSCRIPTIONS.path(identity.namespace, f"{identity.name}/status")
-        unsure = record.sent
-        record.sent = at_most(unsure, held_by(wanted, subscription))
-        self._under_way.add(key)
         try:
             answer = await self._api.call("patch a status", "PATCH", path, merge_patch(subscription, wanted))
             record.sent, record.failures, self._failures = {}, 0, 0
@@ -211,6 +218,7 @@ class Writer:
             self._failed(subscription, record, error)
         self._under_way.remove(key)
         self._touch(key)
+        self._conditions.notify()
 
     def _failed(self, subscription: Subscription, record: _Record, error: BridgeError) -> None:
         identity, status, now = subscription.identity, status_of(error), anyio.current_time()
@@ -256,7 +264,7 @@ class Writer:
 
     def _has_room(self, cluster: str, replicas: Iterable[tuple[str, str, int]]) -> bool:
         amounts = Counter[str]()
-        for key, feed, count in replicas:
+        for key, feed, number in replicas:
             size = self._records[key].sizes.get(feed, Counter())
-            amounts.update({name: count * amount for name, amount in size.items()})
+            amounts.update({name: number * amount for name, amount in size.items()})
         return self._scheduler.is_level and has_room_for(self._scheduler.engine, cluster, amounts)
