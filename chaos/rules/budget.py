@@ -26,7 +26,8 @@ def check_floor(change: Change) -> None:
         return
     lost = [name for name in change.left if change.may_be_lost(name)]
     if new.replicates:
-        has, due = len(new.bound), min(len({*old.bound} - {*old.added, *lost}), wish.group_size or 1)
+        copies = {name for name in old.bound if old.held[name] or not wish.replicas}  # one may be bound, and be empty
+        has, due = len(new.bound), min(len(copies - {*old.added, *lost}), wish.group_size or 1)
     else:
         kept = (old.held - old.added).total() - sum(change.lost[name] for name in lost)
         has, due = new.held.total(), min(kept, wish.replicas)

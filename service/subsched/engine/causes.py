@@ -79,7 +79,12 @@ def _from_difference(state: State, subscription: Subscription, outcome: Outcome)
     follows_clusters = candidates.digest and (
         is_divided_anew or (candidates.replicates and (lost or (joined and was_whole)))
     )
-    if follows_clusters or subscription.reason in WITHOUT_CLUSTERS:
+    lacked_clusters = subscription.reason in WITHOUT_CLUSTERS
+    if (
+        candidates.groups and subscription.reason == Reason.NO_ELIGIBLE
+    ):  # it keeps a closed member while others are full
+        lacked_clusters = bool(lost) or _has_opened_since(state, subscription, joined)
+    if follows_clusters or lacked_clusters:
         return Cause(What.CLUSTERS_CHANGED, clusters.names[joined[0]] if joined else None)
     if subscription.reason == Reason.FEEDS:
         return UPDATED

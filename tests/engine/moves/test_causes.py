@@ -2,8 +2,20 @@
 
 import pytest
 
-from tests.engine.moves.scene import cause, rebuild
-from tests.scenario import Scenario, cluster, deleted, node, quota, rejection, replicated, running, spread, static
+from tests.engine.moves.scene import cause, drain, rebuild
+from tests.scenario import (
+    Scenario,
+    cluster,
+    deleted,
+    node,
+    quota,
+    rejection,
+    replicated,
+    running,
+    spread,
+    static,
+    where,
+)
 
 
 @pytest.mark.parametrize(
@@ -32,6 +44,19 @@ def test_the_cause(start, change, expected):
     fleet.send(change)
     fleet.until(1000)
     assert cause([one for one in fleet.history() if one.cause][-1]) == expected
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"), [(cluster("b", used=0), "RoomFreed b"), (cluster("c"), "ClustersChanged c")]
+)
+def test_a_sub_group_whose_member_is_closed_while_the_others_are_full(change, expected):
+    fleet = Scenario(cluster("a"), cluster("b", used=8), spread(1, on=[where(keep=1)], schedulingBySubGroup=True))
+    fleet.send(drain("a"), spread(3, on=[where(keep=1)], schedulingBySubGroup=True))
+    fleet.until(1000)
+    assert fleet["web"].reason == "NoEligibleCluster"
+    fleet.send(change)
+    fleet.until(1020)
+    assert cause(next(one for one in fleet.history() if one.phase == "Scheduled" and one.time >= 1000)) == expected
 
 
 def test_a_decision_that_moves_nothing_has_none():
