@@ -1,6 +1,7 @@
 """The last record of each key of the events topic says what is in force, so that compaction loses nothing."""
 
 import asyncio
+import copy
 
 import pytest
 
@@ -252,6 +253,24 @@ async def test_a_delete_that_is_read_before_its_object_still_deletes_it():
         await send(world, Mend(WEB.key, deleted_event(successor).value, 1, now))
         await send(world, Mend(WEB.key, successor.value, 0, now - 1))
         assert decided(world) == ["web 1 Scheduled", "web 2 Deleted", None]
+
+
+async def test_an_old_checkpoint_does_not_bring_back_what_a_deleted_successor_replaced():
+    async with World() as world:
+        world.may_write_events = False
+        process, store = world.start(), world.checkpoints.store("default")
+        await send(world, A, WEB, wait_seconds=SETTLE_SECONDS)
+        old = copy.deepcopy((store.stored_head, store.sections, store.stated_sizes))
+        await send(world, successor := subscription("web", 1, uid="next"))
+        await send(world, deleted_event(successor))
+        process.kill()
+        compacted(world)
+        before = decided(world)
+        world.set_store(old)
+        world.start()
+        await asyncio.sleep(SESSION_SECONDS + SETTLE_SECONDS)
+        assert before[-1] is None
+        assert decided(world) == before
 
 
 async def test_a_higher_generation_wins_over_a_clock_that_is_behind():

@@ -22,7 +22,7 @@ from subsched.fleet.placements import NOWHERE
 from subsched.model.decision import Reason, What, read_decision
 from subsched.model.decode import decode_record
 from subsched.model.errors import InvalidInput
-from subsched.model.objects import Cluster
+from subsched.model.objects import Cluster, Event
 from subsched.placement.problem import SCHEDULED
 
 
@@ -49,6 +49,8 @@ class Recovery:
         self._intake.others.reconsider(key)
         if encoded is None or decision is None or decision.phase == "Deleted":
             if subscription is not None:
+                if subscription.revision and subscription.decided_uid == subscription.uid:
+                    self._intake.withdrawn[key] = subscription.uid
                 commit.forget(subscription)
                 (commit.enqueue if subscription.spec else self._intake.disown)(subscription)
             return
@@ -67,6 +69,7 @@ class Recovery:
 
     def take_over(self, notes: Mapping[str, bytes]) -> None:
         state = self._state
+        self._drop_replaced()
         state.following = False
         state.groups.changed.clear()  # verifying covers their members
         doubtful, state.doubtful = state.doubtful, {}
@@ -113,6 +116,19 @@ class Recovery:
         self._intake.apply(events[0])
         if isinstance(cluster := events[0].object, Cluster):
             self._intake.clusters_restored.add(self._state.fleet.clusters.rows[cluster.name])
+
+    def _drop_replaced(self) -> None:
+        """A checkpoint may hold an object whose successor was deleted too, and then compacted away.
+
+        That delete looks like a late one of a predecessor. The withdrawn decision tells them apart.
+        """
+        intake = self._intake
+        for key in sorted(intake.others_deletes & intake.withdrawn.keys()):
+            subscription = self._state.subscriptions[key]
+            if not subscription.revision and subscription.uid == intake.withdrawn[key]:
+                intake.apply(Event(key, None))
+        intake.others_deletes.clear()
+        intake.withdrawn.clear()
 
     def _reconcile(self, subscription: Subscription) -> None:
         """A placement is withdrawn only by a delete or a successor that was seen. Else it is kept, as an orphan."""

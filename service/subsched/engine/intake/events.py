@@ -35,6 +35,8 @@ class Intake:
         self.rejections: dict[str, dict[str, Rejection]] = {}  # by subscription, then by cluster
         # While following: deletes that the leader may not have acted on, as uid and time, oldest first.
         self.deletes_seen: dict[str, tuple[str | None, float]] = {}
+        self.others_deletes: set[str] = set()  # subscriptions whose last event is the delete of another uid
+        self.withdrawn: dict[str, str | None] = {}  # the uid of each whose decision went while its object stayed
         self.clusters_seen_changing: set[int] = set()
         self.clusters_restored: set[int] = set()  # and not reported since
 
@@ -51,6 +53,8 @@ class Intake:
 
     def disown(self, subscription: Subscription) -> None:
         self.others.reconsider(subscription.key)
+        self.others_deletes.discard(subscription.key)
+        self.withdrawn.pop(subscription.key, None)
         self._sources.refile(subscription.key, subscription.spec, None)
         self._commit.disown(subscription)
 
@@ -71,6 +75,8 @@ class Intake:
         known = state.version_of(key)
         if known is not None and is_stale(event, known.uid, known.generation):
             state.stats.stale_events += 1
+            if new is None and state.following and key in state.subscriptions:
+                self.others_deletes.add(key)
             return False
         if type(new) is objects.Subscription:
             taken = self._put_subscription(event, new)
@@ -168,6 +174,8 @@ class Intake:
 
     def _accept(self, subscription: Subscription, event: Event, spec: objects.Subscription, feeds: Feeds) -> None:
         self._sources.refile(event.key, subscription.spec, spec)
+        if self.others_deletes:
+            self.others_deletes.discard(event.key)
         if spec.adopted is not None and not subscription.revision and not self._state.following:
             self.to_adopt.append(subscription)
         self._commit.accept(subscription, event, spec, feeds)
