@@ -497,7 +497,7 @@ components:
       - template
     FleetQuota:
       title: FleetQuota
-      description: A cap on what one namespace reserves over the whole fleet.
+      description: What one namespace may reserve over the whole fleet, and what it can be sure of.
       type: object
       properties:
         kind:
@@ -551,6 +551,12 @@ components:
           anyOf:
           - type: boolean
           - type: string
+          - type: 'null'
+        taints:
+          anyOf:
+          - type: array
+            items:
+              $ref: '#/components/schemas/Taint'
           - type: 'null'
         allocatableResource:
           anyOf:
@@ -1086,6 +1092,16 @@ components:
           anyOf:
           - $ref: '#/components/schemas/Annotations'
           - type: 'null'
+        labels:
+          anyOf:
+          - type: object
+            additionalProperties:
+              type:
+              - string
+              - number
+              - boolean
+              - 'null'
+          - type: 'null'
         uid:
           anyOf:
           - type: string
@@ -1327,7 +1343,48 @@ components:
               - number
               - 'null'
           - type: 'null'
+        guaranteed:
+          anyOf:
+          - type: object
+            additionalProperties:
+              type:
+              - string
+              - number
+              - 'null'
+          - type: 'null'
+        preemptWithin:
+          anyOf:
+          - type: boolean
+          - type: string
+          - type: 'null'
+        maxPriority:
+          anyOf:
+          - type: integer
+            minimum: -2147483648
+            maximum: 2147483647
+          - type: 'null'
       required: []
+    Taint:
+      title: Taint
+      type: object
+      properties:
+        key:
+          type: string
+          minLength: 1
+        effect:
+          enum:
+          - NoExecute
+          - NoSchedule
+          - PreferNoSchedule
+        value:
+          type:
+          - string
+          - number
+          - boolean
+          - 'null'
+      required:
+      - key
+      - effect
     HeldRoom:
       title: HeldRoom
       description: Room for a number of equal replicas, by cluster and by node.
@@ -1543,6 +1600,10 @@ components:
           - type: string
             maxLength: 253
           - type: 'null'
+        gang:
+          anyOf:
+          - type: boolean
+          - type: 'null'
       required: []
       additionalProperties: false
     AggregatedStatus:
@@ -1572,27 +1633,6 @@ components:
               $ref: '#/components/schemas/FeedStatusDetail'
           - type: 'null'
       required: []
-    Taint:
-      title: Taint
-      type: object
-      properties:
-        key:
-          type: string
-          minLength: 1
-        effect:
-          enum:
-          - NoExecute
-          - NoSchedule
-          - PreferNoSchedule
-        value:
-          type:
-          - string
-          - number
-          - boolean
-          - 'null'
-      required:
-      - key
-      - effect
     ResourceUsage:
       title: ResourceUsage
       type: object
@@ -1627,6 +1667,10 @@ components:
       title: PodTemplate
       type: object
       properties:
+        metadata:
+          anyOf:
+          - $ref: '#/components/schemas/PodMetadata'
+          - type: 'null'
         spec:
           anyOf:
           - $ref: '#/components/schemas/PodSpec'
@@ -1778,6 +1822,21 @@ components:
         replicaStatus:
           anyOf:
           - $ref: '#/components/schemas/ReplicaStatus'
+          - type: 'null'
+      required: []
+    PodMetadata:
+      title: PodMetadata
+      type: object
+      properties:
+        labels:
+          anyOf:
+          - type: object
+            additionalProperties:
+              type:
+              - string
+              - number
+              - boolean
+              - 'null'
           - type: 'null'
       required: []
     PodSpec:

@@ -50,7 +50,7 @@ def accounts(engine):
     """By name, and so whatever the columns."""
     quotas = engine.state.fleet.quotas
     capped = [
-        (namespace, name) for namespace, caps in quotas.caps.items() for hard in caps.values() for name, _ in hard
+        (namespace, name) for namespace, caps in quotas.terms.items() for hard in caps.values() for name, _ in hard
     ]
     reports = [cluster_report(engine, name) for name in cluster_names(engine)]
     return {one.name: (one.resources, one.excess) for one in reports}, {one: quotas.reserved(*one) for one in capped}

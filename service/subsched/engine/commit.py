@@ -65,12 +65,16 @@ class Commit:
         spec, (pod_sets, uncounted) = subscription.spec, feeds
         assert spec is not None
         policy = spec.policy if pod_sets or uncounted else _as_replication(spec.policy)
-        is_booked_alike = subscription.priority == spec.priority and subscription.policy.strategy is policy.strategy
+        priority, old = self.state.priority_of(spec), subscription.policy
+        is_booked_alike = (
+            subscription.priority == priority and old.strategy is policy.strategy and old.gang is policy.gang
+        )
         subscription.pod_sets, subscription.uncounted, subscription.updated = pod_sets, uncounted, True
-        subscription.priority, subscription.policy = spec.priority, policy
+        subscription.priority, subscription.policy = priority, policy
         defaults, subscription.edited = self.state.config.policy, not self.state.following
         subscription.moves = policy.moves or defaults.moves
-        subscription.surge_percent = defaults.surge_percent if policy.surge_percent is None else policy.surge_percent
+        surge_percent = 100 if policy.gang else defaults.surge_percent  # each step would restart a gang
+        subscription.surge_percent = surge_percent if policy.surge_percent is None else policy.surge_percent
         if subscription.moves == "Auto":
             self.state.has_auto = self.state.fleet.limits.tracks_peaks = True
         if spec.apart_group or spec.together_group or subscription in self._grouped:
@@ -78,6 +82,14 @@ class Commit:
         if not is_booked_alike and (subscription.revision or subscription.placement.packed):
             self._book_again(subscription)
         self.enqueue(subscription)
+
+    def reprioritize(self, subscription: Subscription) -> None:
+        """Its object is as it was, and its priority counts otherwise."""
+        assert subscription.spec is not None
+        subscription.priority = self.state.priority_of(subscription.spec)
+        self._book_again(subscription)
+        if subscription.stage is not SETTLED:
+            self.enqueue(subscription)
 
     def accept_status(self, subscription: Subscription, spec: objects.Subscription) -> None:
         """Only its status differs. That matters to a move alone."""

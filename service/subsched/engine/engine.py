@@ -48,6 +48,7 @@ class Engine:
         self.decisions: Mapping[str, bytes] = state.store.decisions.entries  # the last of each, encoded
         self._commit = commit = Commit(state, max_decision_bytes, history)
         self._wakeups, self._watchers = commit.wakeups, commit.watchers
+        self.waiting = commit.wakeups.waiting
         self._triggers, self._shedding = Triggers(commit), Shedding(commit)
         self._intake = Intake(commit, self._triggers)
         self._notes = Notes(commit, self._intake)
@@ -228,7 +229,7 @@ class Engine:
         state, intake = self.state, self._intake
         self._unsettled = False
         state.fleet.advance(state.clock())
-        if intake.readers:
+        if intake.readers or intake.new_ceilings:
             intake.resolve_readers()
         self._settle_fleet()
         if state.following:

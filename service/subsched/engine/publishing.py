@@ -67,7 +67,7 @@ def decide(
     if move is not None:
         decision.move = render_move(state.fleet, move)
     may_lack = reason is not SCHEDULED or (
-        subscription.namespace in state.fleet.quotas.caps and subscription.policy.strategy is REPLICATION
+        subscription.namespace in state.fleet.quotas.terms and subscription.policy.strategy is REPLICATION
     )
     if may_lack and (subscription.owed or subscription.placement.pod_sets):
         decision.owed = _owed(subscription, placement, move)

@@ -78,7 +78,8 @@ class State:
         problem = Problem(
             subscription.key, spec, subscription.seed, subscription.pod_sets, subscription.uncounted,
             subscription.placement, subscription.divided_by, profile, profile.candidates[policy],
-            ledger.table, quotas[namespace] if namespace in quotas.caps else quotas.uncapped,
+            ledger.table, quotas[namespace] if namespace in quotas.terms else quotas.uncapped, (),
+            subscription.priority,
         )  # fmt: skip
         if subscription.avoided:
             problem.candidates = avoiding(problem.candidates, subscription.avoided)
@@ -99,10 +100,18 @@ class State:
                 problem = problem.with_max_clusters(max(policy.max_clusters, len(bound_rows(subscription.placement))))
         return problem
 
+    def max_priority(self, namespace: str) -> int | None:
+        terms = self.fleet.quotas.terms.get(namespace)
+        return self.config.max_priority if terms is None or terms.max_priority is None else terms.max_priority
+
+    def priority_of(self, spec: objects.Subscription) -> int:
+        ceiling = self.max_priority(spec.namespace)
+        return spec.priority if ceiling is None else min(spec.priority, ceiling)
+
     def is_excused(self, subscription: Subscription) -> bool:
         """Whether its quota would keep it from getting back to what it held."""
         quotas, namespace = self.fleet.quotas, subscription.namespace
-        if namespace not in quotas.caps:
+        if namespace not in quotas.terms:
             return False
         return bool(subscription.owed) or quotas.is_overdrawn(namespace) or self.is_last_copy_draining(subscription)
 

@@ -1,13 +1,14 @@
 """What the engine knows of one subscription. Only `commit` changes it."""
 
 import math
+from collections import Counter
 
 from msgspec import Struct
 
 from subsched.engine.stages import UNMANAGED, Stage
-from subsched.fleet.placements import NOWHERE, Placement, PodSet
+from subsched.fleet.placements import NOWHERE, Placement, PodSet, amounts_of
 from subsched.model import objects
-from subsched.model.decision import Cause
+from subsched.model.decision import Cause, Reason
 from subsched.model.objects import CPU, MEMORY, Amounts, Moves, Policy, Strategy
 from subsched.placement.moves.steps import Move
 
@@ -77,6 +78,14 @@ class Subscription(Struct, eq=False, gc=False):
     @property
     def is_stepping(self) -> bool:
         return self.move is not None and bool(self.move.added.packed)
+
+    def lack(self) -> Counter[str]:
+        """By resource, what it asks for and does not hold. Under Replication that is one copy, unless it is whole."""
+        if self.reason == Reason.SCHEDULED:
+            return Counter()
+        asked = amounts_of(self.pod_sets, {one.feed: one.replicas for one in self.pod_sets})
+        is_additional = self.policy.strategy is Strategy.REPLICATION or not self.placement.pod_sets
+        return asked if is_additional else asked - self.placement.amounts()
 
     # What the queue's orders read.
 

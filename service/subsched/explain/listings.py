@@ -33,7 +33,7 @@ def subscription_report(engine: Engine, key: str) -> SubscriptionReport | None:
     return SubscriptionReport(
         kind=kind,
         subscription=name,
-        priority=subscription.spec.priority if subscription.spec else None,
+        priority=subscription.priority if subscription.spec else None,
         desired_replicas=sum(one.replicas for one in subscription.pod_sets) if subscription.pod_sets else None,
         orphaned=key in engine.state.orphans,
         queue=queue,

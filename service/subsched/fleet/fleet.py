@@ -25,7 +25,7 @@ from subsched.fleet.resources import MAX_COLUMNS, SHARED, Census, by_claim
 from subsched.fleet.timers import Timers
 from subsched.model.config import Config
 from subsched.model.limits import MAX_RESOURCE_NAMES
-from subsched.model.objects import DRAIN_TAINT, Amounts, Cluster, Cordon, KnownCapacity, Labels, Needs, Node
+from subsched.model.objects import DRAIN_TAINT, Amounts, Cluster, Cordon, KnownCapacity, Labels, Needs, Node, Quota
 
 
 class FleetChanges(Struct):
@@ -191,10 +191,11 @@ class Fleet:
         self._list((cluster_name, name), node.allocatable if node else ())
         self._limit_node(row, cluster)
 
-    def put_quota(self, namespace: str, key: str, hard: Amounts | None) -> None:
-        self.ledger.version += self.quotas.put(namespace, key, hard)
-        if self._capped.put(key, hard or ()) and SHARED in self.requests.resource_ids:
-            self._deal_for(hard or ())
+    def put_quota(self, namespace: str, key: str, quota: Quota | None) -> None:
+        self.ledger.version += self.quotas.put(namespace, key, quota)
+        named = tuple(dict(quota.hard + quota.guaranteed).items()) if quota else ()
+        if self._capped.put(key, named) and SHARED in self.requests.resource_ids:
+            self._deal_for(named)
 
     def set_foreign(self, row: int, foreign: list[int]) -> None:
         if not self.nodes.reported[row]:

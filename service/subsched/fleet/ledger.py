@@ -108,7 +108,7 @@ class Ledger:
             self.quotas.maybe_overdrawn.add(namespace)
         if result & FREED:
             self.last_freed_at = version
-            if namespace in self.quotas.caps:
+            if namespace in self.quotas.terms:
                 self.quotas.freed.add(namespace)
         if not new.pod_sets:
             self.quotas.close_if_unused(namespace)

@@ -1,6 +1,9 @@
-"""Each namespace's account over the whole fleet. Its capacity is the lowest cap among its quotas."""
+"""Each namespace's account over the whole fleet, and its terms. Of several quotas, the lowest figure holds."""
+
+from collections.abc import Iterable
 
 import numpy as np
+from msgspec import Struct
 
 from subsched.fleet.accounts import (
     CAPACITY,
@@ -15,40 +18,63 @@ from subsched.fleet.accounts import (
 from subsched.fleet.compiled import Ints
 from subsched.fleet.requests import Requests, ResourceIds
 from subsched.model.limits import MAX_AMOUNT
-from subsched.model.objects import Amounts
+from subsched.model.objects import Amounts, Quota
+
+
+class Terms(Struct, frozen=True):
+    """What all quotas of one namespace come to."""
+
+    hard: dict[str, int] = {}
+    guaranteed: dict[str, int] = {}
+    preempts_within: bool = False
+    max_priority: int | None = None
+
+
+NO_TERMS = Terms()
 
 
 class Quotas(dict[str, Ints]):
     """By namespace, a table of one account. It is a dict so that finding one runs no Python code."""
 
     def __init__(self, requests: Requests) -> None:
-        self.caps: dict[str, dict[str, Amounts]] = {}  # by namespace, then by the quota's key
+        self.terms: dict[str, Terms] = {}  # of each namespace that has a quota
+        self.guaranteed: set[str] = set()  # the namespaces that have a guarantee
+        self.numbers: dict[str, int] = {}  # a small one for each account
         self.freed: set[str] = set()  # namespaces that gained room; emptied by whoever wakes the waiting
         self.maybe_overdrawn: set[str] = set()
         self.uncapped = unlimited_table(len(requests.resource_ids), 1)
         self._requests = requests
+        self._objects: dict[str, dict[str, Quota]] = {}  # by namespace, then by key
+        self._spare_numbers: list[int] = []
         self._outdated: dict[str, tuple[Ints, ResourceIds]] = {}  # accounts, with the columns that they still have
 
     def __missing__(self, namespace: str) -> Ints:
         old = self._outdated.pop(namespace, None)
         account = self[namespace] = self.uncapped.copy() if old is None else self._requests.renumbered(*old)
         self._cap(namespace)
+        if old is None:
+            self.numbers[namespace] = self._spare_numbers.pop() if self._spare_numbers else len(self.numbers)
         return account
 
-    def put(self, namespace: str, key: str, hard: Amounts | None) -> bool:
+    def put(self, namespace: str, key: str, quota: Quota | None) -> bool:
         """Store or delete a quota. Returns whether it differs."""
-        caps = self.caps.setdefault(namespace, {})
-        differs = caps.pop(key, None) != hard
-        if hard is not None:
-            caps[key] = hard
-        elif not caps:
-            del self.caps[namespace]
+        quotas, before = self._objects.pop(namespace, {}), self.terms.pop(namespace, None)
+        quotas.pop(key, None)
+        if quota is not None:
+            quotas[key] = quota
+        if quotas:
+            self._objects[namespace], self.terms[namespace] = quotas, _merged(list(quotas.values()))
+        (self.guaranteed.add if self.terms_of(namespace).guaranteed else self.guaranteed.discard)(namespace)
+        differs = self.terms.get(namespace) != before
         if differs:
             self.freed.add(namespace)
             self.maybe_overdrawn.add(namespace)
             self._cap(namespace)
         self.close_if_unused(namespace)
         return differs
+
+    def terms_of(self, namespace: str) -> Terms:
+        return self.terms.get(namespace, NO_TERMS)
 
     def renumber(self, old: ResourceIds) -> None:
         """The columns have changed. Each account gets the new ones when it is next used."""
@@ -57,8 +83,9 @@ class Quotas(dict[str, Ints]):
         self.clear()
 
     def close_if_unused(self, namespace: str) -> None:
-        if namespace not in self.caps and not np.count_nonzero(self[namespace][RESERVED:FREE]):
+        if namespace not in self.terms and not np.count_nonzero(self[namespace][RESERVED:FREE]):
             del self[namespace]
+            self._spare_numbers.append(self.numbers.pop(namespace))
             self.maybe_overdrawn.discard(namespace)
 
     def reserved(self, namespace: str, resource: str) -> int:
@@ -84,9 +111,19 @@ class Quotas(dict[str, Ints]):
         return account
 
     def _cap(self, namespace: str) -> None:
-        ids, lowest = self._requests.resource_ids, dict[str, int]()
-        for hard in self.caps.get(namespace, {}).values():
-            for resource, amount in hard:
-                lowest[resource] = min(amount, lowest.get(resource, amount))
-        limits = [lowest.get(resource, UNLIMITED) for resource in ids], [0] * len(ids)
+        ids, hard = self._requests.resource_ids, self.terms_of(namespace).hard
+        limits = [hard.get(resource, UNLIMITED) for resource in ids], [0] * len(ids)
         set_limits(self[namespace][None], 0, np.array(limits, np.int64))
+
+
+def _merged(quotas: list[Quota]) -> Terms:
+    return Terms(
+        _lowest(one.hard for one in quotas),
+        _lowest(one.guaranteed for one in quotas),
+        any(one.preempts_within for one in quotas),
+        min((one.max_priority for one in quotas if one.max_priority is not None), default=None),
+    )
+
+
+def _lowest(several: Iterable[Amounts]) -> dict[str, int]:
+    return dict(sorted((pair for amounts in several for pair in amounts), key=lambda pair: (pair[0], -pair[1])))

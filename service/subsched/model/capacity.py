@@ -4,7 +4,7 @@ from subsched.model import wire
 from subsched.model.errors import InvalidInput
 from subsched.model.limits import MAX_MESSAGE_CHARACTERS
 from subsched.model.names import DEFAULT_NAMESPACE, printable, qualified_name, quoted
-from subsched.model.objects import CPU, HUB_GPU, MEMORY, Cluster, KnownCapacity, Node, Quota, Rejection, Taint
+from subsched.model.objects import CPU, HUB_GPU, MEMORY, Amounts, Cluster, KnownCapacity, Node, Quota, Rejection, Taint
 from subsched.model.values import (
     read_amounts,
     read_flag,
@@ -76,14 +76,25 @@ def read_known_capacity(known: wire.KnownCapacity) -> KnownCapacity:
 
 
 def read_quota(quota: wire.FleetQuota) -> Quota:
+    spec = quota.spec or wire.QuotaSpec()
+    return Quota(
+        quota.metadata.namespace or DEFAULT_NAMESPACE,
+        _read_quota_amounts(spec.hard, "spec.hard", "capped"),
+        _read_quota_amounts(spec.guaranteed, "spec.guaranteed", "guaranteed"),
+        read_flag(spec.preempt_within, "spec.preemptWithin"),
+        spec.max_priority,
+    )
+
+
+def _read_quota_amounts(resources: wire.Resources, field: str, verb: str) -> Amounts:
     """`requests.cpu` is `cpu`, as in a ResourceQuota. Where both are given, the lower one holds."""
-    hard: dict[str, int] = {}
-    for written, value in ((quota.spec and quota.spec.hard) or {}).items():
+    lowest: dict[str, int] = {}
+    for written, value in (resources or {}).items():
         if written.startswith("limits.") and value is not None:
-            raise InvalidInput(f"spec.hard.{printable(written)}: only requests can be capped, not limits")
-        cap = read_resources({written.removeprefix("requests."): value}, "spec.hard", round_up=False)
-        hard |= {name: min(amount, hard.get(name, amount)) for name, amount in cap.items()}
-    return Quota(quota.metadata.namespace or DEFAULT_NAMESPACE, sorted_amounts(hard, "spec.hard"))
+            raise InvalidInput(f"{field}.{printable(written)}: only requests can be {verb}, not limits")
+        amounts = read_resources({written.removeprefix("requests."): value}, field, round_up=False)
+        lowest |= {name: min(amount, lowest.get(name, amount)) for name, amount in amounts.items()}
+    return sorted_amounts(lowest, field)
 
 
 def read_rejection(rejection: wire.Rejection) -> Rejection:

@@ -21,6 +21,7 @@ class QueueConfig(Section, frozen=True):
     order: OrderName | list[OrderName] = "priority"
     initial_backoff_seconds: PositiveSeconds = 1.0
     max_backoff_seconds: PositiveSeconds = 10.0
+    reserve_after_seconds: Seconds = 0.0
 
 
 class ProfileConfig(Section, frozen=True):
@@ -47,6 +48,7 @@ class Config(Section, frozen=True):
     stale_seconds: Seconds = 0.0
     unreported_capacity: Literal["Unlimited", "None"] = "Unlimited"
     policy: PolicyConfig = PolicyConfig()
+    max_priority: Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)] | None = None
 
 
 def config_digest(config: Config) -> str:

@@ -42,6 +42,10 @@ def _read_pod(written: bytes) -> Needs:
     return _needs(requests, field, rules, [*ignored, *_ignored_in_pod(pod, field)])
 
 
+def read_pod_template(template: wire.PodTemplate | None, namespace: str) -> Needs:
+    return shared_pod_needs[bytes(template.spec) if template else b""]
+
+
 def read_task_needs(task: wire.Task) -> Needs:
     field = "requestedResource"
     requests = {name: amount for name, amount in read_resources(task.requested_resource, field).items() if amount}

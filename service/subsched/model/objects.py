@@ -106,6 +106,14 @@ class Policy(Struct, frozen=True, gc=False, cache_hash=True):
     # The replicas of each feed on one cluster, under a dividing strategy. 0 is no bound.
     min_per_cluster: int = 0
     max_per_cluster: int = 0
+    gang: bool = False
+
+
+class NodeTerm(Struct, frozen=True, gc=False):
+    """A term of a required node affinity."""
+
+    labels: Selector = ()
+    names: Selector = ()  # its `matchFields`
 
 
 class NodeRules(Struct, frozen=True, gc=False, cache_hash=True):
@@ -115,6 +123,9 @@ class NodeRules(Struct, frozen=True, gc=False, cache_hash=True):
     label_in: tuple[str, ...] = ()  # a Task's `nodeSelectors`, on a node's `label`
     name: str = ""
     tolerates_unschedulable: bool = False
+    tolerations: tuple[Toleration, ...] = ()
+    terms: tuple[NodeTerm, ...] | None = None  # a node must match one of them; None if there is no such rule
+    one_to_a_node: bool = False
 
 
 class Needs(Struct, frozen=True, gc=False, cache_hash=True):
@@ -159,6 +170,7 @@ class Subscription(Struct, frozen=True, gc=False):
     apart_group: str = ""
     together_group: str = ""
     is_from_hub: bool = False
+    labels: bytes = b""  # as JSON, which is read only for a plugin
 
 
 class Cluster(Struct, frozen=True, gc=False):
@@ -181,6 +193,7 @@ class Node(Struct, frozen=True, gc=False):
     unschedulable: bool = False
     allocatable: Amounts = ()
     requested: Amounts = ()
+    taints: tuple[Taint, ...] = ()
 
 
 class FeedInventory(Struct, frozen=True, gc=False):
@@ -200,6 +213,9 @@ class Manifest(Struct, frozen=True, gc=False):
 class Quota(Struct, frozen=True, gc=False):
     namespace: str
     hard: Amounts
+    guaranteed: Amounts = ()
+    preempts_within: bool = False
+    max_priority: int | None = None
 
 
 class Rejection(Struct, frozen=True, gc=False):

@@ -20,7 +20,8 @@ def with_own_policy(subscription: Subscription, written: bytes, annotation: Any)
     annotated = annotation.encode() if isinstance(annotation, str) else msgspec.json.encode(annotation)
     own = _shared_settings[written, annotated.strip()]
     bounds = own.replicas_per_cluster or wire.ReplicasPerCluster()
-    policy = _shared_policies[subscription.policy, own.moves, own.surge_percent, bounds.min or 0, bounds.max or 0]
+    settings = own.moves, own.surge_percent, bounds.min or 0, bounds.max or 0, bool(own.gang)
+    policy = _shared_policies[subscription.policy, *settings]
     return replace(
         subscription, policy=policy, apart_group=own.apart_group or "", together_group=own.together_group or ""
     )
@@ -47,9 +48,9 @@ def _read_one(written: bytes, field: str) -> dict[str, Any]:
     return {name: value for name, value in asdict(own).items() if value is not None}
 
 
-def _with_settings(parts: tuple[Policy, Any, int | None, int, int]) -> Policy:
-    policy, moves, surge_percent, fewest, most = parts
-    policy = replace(policy, moves=moves, surge_percent=surge_percent)
+def _with_settings(parts: tuple[Policy, Any, int | None, int, int, bool]) -> Policy:
+    policy, moves, surge_percent, fewest, most, gang = parts
+    policy = replace(policy, moves=moves, surge_percent=surge_percent, gang=gang)
     unused: tuple[str, ...] = ()
     if policy.strategy is Strategy.REPLICATION:
         unused = (f"{_FIELD}.replicasPerCluster",) * bool(fewest or most)

@@ -79,6 +79,27 @@ class ClusterReport(Report):
     excess: dict[str, int] = {}  # by resource, how much more is reserved than it has
 
 
+class QuotaResource(Report):
+    """In base units. Without a guarantee, all that is used is borrowed."""
+
+    used: int
+    guaranteed: int | None
+    cap: int | None
+    borrowed: int
+    waiting: int  # what its waiting subscriptions lack
+
+
+class QuotaReport(Report):
+    """A namespace that has a quota, holds something, or waits."""
+
+    namespace: str
+    resources: dict[str, QuotaResource]
+    waiting: int  # subscriptions
+    has_quota: bool
+    preempt_within: bool
+    max_priority: int | None
+
+
 class ClusterVerdict(Report):
     cluster: str
     verdict: Literal["Holds", "Fits", "Refused"]
@@ -96,6 +117,16 @@ class Wait(Report):
     message: str
 
 
+class Line(Report):
+    """Where a waiting subscription stands among those that wait for some of the same clusters."""
+
+    place: int  # 1 is the first
+    length: int
+    waited_seconds: float
+    held: dict[str, int] = {}  # by cluster: the replicas whose room is held for it as that is freed
+    held_now: int = 0  # how many of those fit already
+
+
 class Explanation(Report):
     subscription: SubscriptionReport
     summary: str
@@ -103,6 +134,7 @@ class Explanation(Report):
     total_clusters: int
     clusters: list[ClusterVerdict]  # holders, then the best-scored, then the refused
     waits: list[Wait] = []  # what its next move waits for
+    line: Line | None = None
 
 
 class Difference(Report):

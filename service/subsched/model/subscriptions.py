@@ -7,7 +7,7 @@ from contextlib import suppress
 from subsched.model import wire
 from subsched.model.errors import InvalidInput
 from subsched.model.names import DEFAULT_NAMESPACE, checked_name, printable, qualified_name, quoted
-from subsched.model.needs import read_task_needs, shared_pod_needs, shared_requirements
+from subsched.model.needs import read_pod_template, read_task_needs, shared_requirements
 from subsched.model.objects import (
     Adopted,
     Feed,
@@ -43,6 +43,7 @@ def read_subscription(subscription: wire.Subscription) -> Subscription:
         None if status is None else (_read_hub_status if is_from_hub else _read_status)(status),
         None if status is None else _read_ready(status),
         is_from_hub=is_from_hub,
+        labels=b"" + subscription.metadata.labels,
     )
     if spec.policy or (annotations and annotations.policy):
         return with_own_policy(read, bytes(spec.policy), annotations and annotations.policy)
@@ -61,7 +62,7 @@ def read_inventory(inventory: wire.FeedInventory) -> FeedInventory:
 
 def read_workload(workload: wire.Workload) -> Workload:
     spec = workload.spec or wire.WorkloadSpec()
-    needs = shared_pod_needs[bytes(spec.template.spec) if spec.template else b""]
+    needs = read_pod_template(spec.template, workload.metadata.namespace or DEFAULT_NAMESPACE)
     return Workload(1 if spec.replicas is None else spec.replicas, needs)
 
 

@@ -174,6 +174,7 @@ class SubscriptionPolicy(Wire, forbid_unknown_fields=True):
     replicas_per_cluster: ReplicasPerCluster | None = None
     apart_group: Name | None = None
     together_group: Name | None = None
+    gang: bool | None = None
 
 
 class SubscriptionSpec(Wire):
@@ -244,7 +245,12 @@ class InventorySpec(Wire):
     feeds: Feeds = None
 
 
+class PodMetadata(Wire):
+    labels: Annotated[Raw, Labels] = ABSENT
+
+
 class PodTemplate(Wire):
+    metadata: PodMetadata | None = None
     spec: Annotated[Raw, PodSpec | None] = ABSENT
 
 
@@ -255,6 +261,9 @@ class WorkloadSpec(Wire):
 
 class QuotaSpec(Wire):
     hard: Resources = None
+    guaranteed: Resources = None
+    preempt_within: Flag = None
+    max_priority: Priority | None = None
 
 
 class Version(Wire, kw_only=True):
@@ -282,6 +291,7 @@ class Annotations(Wire, rename={"policy": "subsched/policy"}):
 
 class SubscriptionMetadata(HubMetadata):
     annotations: Annotations | None = None
+    labels: Annotated[Raw, Labels] = ABSENT
 
 
 class Named(Wire):
@@ -353,7 +363,7 @@ class Manifest(Named, tag_field="kind", tag=True):
 
 
 class FleetQuota(Named, tag_field="kind", tag=True):
-    """A cap on what one namespace reserves over the whole fleet."""
+    """What one namespace may reserve over the whole fleet, and what it can be sure of."""
 
     spec: QuotaSpec | None = None
 
@@ -365,6 +375,7 @@ class Node(NodeName, tag_field="kind", tag=True):
     label: Text = None
     labels: Labels = None
     unschedulable: Flag = None
+    taints: list[Taint] | None = None
     allocatable_resource: Resources = None
     requested_resource: Resources = None
 

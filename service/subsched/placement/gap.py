@@ -84,7 +84,7 @@ class Gap:
     def quota_short(self) -> dict[str, int]:
         """By resource: how much more its namespace's quota must allow for all that it asks for."""
         problem, fleet = self.problem, self.problem.profile.fleet
-        if problem.spec.namespace not in fleet.quotas.caps:
+        if problem.spec.namespace not in fleet.quotas.terms:
             return {}
         short = {}
         for name, free in zip(fleet.requests.resource_ids, problem.quota[FREE, :, 0].tolist(), strict=True):

@@ -61,8 +61,8 @@ def _needs(shortfall: Shortfall) -> Needs:
     elif not may_preempt and not gap.quota_short:  # free room is part of the room without lower priorities
         needs.free = _to_be_whole(gap)
     if may_preempt:
-        if problem.profile.fleet.ledger.holds_below(spec.priority):
-            gap = Gap(gap.problem.without_lower(spec.priority))
+        if problem.profile.fleet.ledger.holds_below(problem.priority):
+            gap = Gap(gap.problem.without_lower(problem.priority))
         needs.by_preempting = _to_replicate(gap) if problem.candidates.replicates else _to_be_whole(gap)
     return _with_own_room(problem, needs) if shortfall.outgrown else needs
 

@@ -40,6 +40,7 @@ class Problem(Struct, eq=False, gc=False):
     table: Ints  # the fleet's accounts
     quota: Ints  # its namespace's
     edits: tuple[tuple[Placement, int], ...] = ()  # how those two differ from the ledger: each added, or taken off
+    priority: int = 0  # its own, or its namespace's `maxPriority`
 
     @property
     def is_afresh(self) -> bool:

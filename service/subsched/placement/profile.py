@@ -100,7 +100,7 @@ def _as_request(problem: Problem) -> Request:
     by_feed = {pod_set.feed: pod_set for pod_set in problem.pod_sets}
     counted = (by_feed[feed.key] for feed in problem.spec.feeds if feed.key in by_feed)
     feeds = tuple(FeedRequest(one.feed, one.replicas, dict(one.request.needs.requests)) for one in counted)
-    return Request(kind, namespace, name, problem.spec.priority, problem.candidates.policy.strategy.value, feeds)
+    return Request(kind, namespace, name, problem.priority, problem.candidates.policy.strategy.value, feeds)
 
 
 @contextmanager

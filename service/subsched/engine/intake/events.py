@@ -30,7 +30,8 @@ class Intake:
         self._commit, self._state, self._triggers = commit, commit.state, triggers
         self._sources = FeedSources(commit.state.fleet)
         self.others = OthersPlacements(commit.state, self._sources)
-        self.readers: list[str] = []  # subscriptions whose feeds may resolve otherwise now
+        self.readers: list[str] = []  # subscriptions whose feeds or priority may resolve otherwise now
+        self.new_ceilings: set[str] = set()  # namespaces whose `maxPriority` has changed
         self.to_adopt: list[Subscription] = []
         self.rejections: dict[str, dict[str, Rejection]] = {}  # by subscription, then by cluster
         # While following: deletes that the leader may not have acted on, as uid and time, oldest first.
@@ -59,6 +60,10 @@ class Intake:
         self._commit.disown(subscription)
 
     def resolve_readers(self) -> None:
+        if self.new_ceilings:
+            everyone = self._state.subscriptions.values()
+            self.readers += [one.key for one in everyone if one.namespace in self.new_ceilings]
+            self.new_ceilings.clear()
         first = max(0, len(self.readers) - READERS_AT_ONCE) if self._state.short_steps else 0
         readers, self.readers[first:] = self.readers[first:], []
         for reader in sorted(readers):  # their order of arrival must not depend on history
@@ -68,6 +73,8 @@ class Intake:
                 feeds = self._sources.resolve(reader, subscription.spec)
                 if feeds != (subscription.pod_sets, subscription.uncounted):
                     self._commit.update(subscription, feeds)
+                elif subscription.priority != self._state.priority_of(subscription.spec):
+                    self._commit.reprioritize(subscription)
 
     def _put(self, event: Event) -> bool:
         """Returns whether the event is now its object's last good one."""
@@ -106,7 +113,7 @@ class Intake:
             if new or known:
                 state.fleet.put_node(cluster, node, new if isinstance(new, Node) else None)
         elif kind == "FleetQuota":
-            state.fleet.put_quota(name.partition("/")[0], event.key, new.hard if isinstance(new, Quota) else None)
+            self._put_quota(name.partition("/")[0], event.key, new if isinstance(new, Quota) else None)
         elif kind == "Cordon":
             state.fleet.advance(state.clock())
             if new or known:
@@ -121,6 +128,12 @@ class Intake:
             self.rejections.setdefault(new.subscription, {})[new.cluster] = new
         elif kind not in ("Rejection", "Rebalance"):
             self._put_source(event.key, new if isinstance(new, Source) else None)
+
+    def _put_quota(self, namespace: str, key: str, quota: Quota | None) -> None:
+        state, ceiling = self._state, self._state.max_priority(namespace)
+        state.fleet.put_quota(namespace, key, quota)
+        if state.max_priority(namespace) != ceiling:
+            self.new_ceilings.add(namespace)
 
     def _put_source(self, key: str, source: Source | None) -> None:
         is_behind = bool(self.readers)

@@ -1,6 +1,7 @@
 """The waiting subscriptions, in groups of equal shape, and what each group needs as columns for the kernel."""
 
 import heapq
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from itertools import groupby
 from typing import Any
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
 from subsched.engine.waking import screen as kernel
+from subsched.engine.waking.demand import Demand
 from subsched.engine.waking.numbering import Numbering
 from subsched.engine.waking.screen import ARRIVAL, NEVER_PREEMPTS, NOTHING, TESTED_AT, UNTESTED, VACANT
 from subsched.fleet.compiled import Ints
@@ -27,17 +29,18 @@ Reach = Policy | bytes  # all its candidates, or a bit for each cluster
 class Group:
     """Subscriptions of equal shape fit or fail together, and only their arrival orders them."""
 
-    __slots__ = ("_arrivals", "_heap", "columns", "namespace", "needs", "order_class", "policy", "shape")
+    __slots__ = ("_arrivals", "_heap", "columns", "lack", "namespace", "needs", "order_class", "policy", "shape")
 
     def __init__(self, shape: Hashable, like: Subscription, order_class: Hashable) -> None:
         self.shape, self.policy, self.namespace, self.order_class = shape, like.policy, like.namespace, order_class
         self.columns: list[int] = []
+        self.lack = Counter[str]()  # of each member, by resource
         self.needs: list[tuple[Screen, Reach, int, int]] = []  # for each column; the numbers are IN_ALL and EACH
         self._arrivals: dict[Subscription, int] = {}
         self._heap: list[tuple[int, int, Subscription]] = []  # below its top, it may hold those that have left
 
-    def __bool__(self) -> bool:
-        return bool(self._arrivals)
+    def __len__(self) -> int:
+        return len(self._arrivals)
 
     @property
     def head(self) -> Subscription:
@@ -63,6 +66,7 @@ class Waiting:
     def __init__(self, state: State) -> None:
         self.groups: dict[Subscription, Group] = {}
         self.has_untested = False
+        self.demand = Demand()
         self._state, self._fleet, self._ledger = state, state.fleet, state.fleet.ledger
         self._by_shape: dict[Hashable, Group] = {}
         self._by_column: list[Group | None] = []
@@ -80,19 +84,22 @@ class Waiting:
 
     def add(self, subscription: Subscription, shape: Hashable, arrival: int) -> Group:
         """The group has no needs yet if it is new."""
-        if subscription in self.groups:
-            if self.groups[subscription].shape == shape:
-                return self.groups[subscription]
+        lack = subscription.lack()
+        if (group := self.groups.get(subscription)) is not None:
+            if (group.shape, group.lack) == (shape, lack):
+                return group
             self.remove(subscription)
         group = self._by_shape.get(shape)
         if group is None:
             group = self._by_shape[shape] = Group(shape, subscription, self._state.ordering.order_class(subscription))
+            group.lack = lack
             if group.order_class not in self._by_order_class:
                 self._by_order_class[group.order_class], self._places = {}, None
             self._by_order_class[group.order_class][group] = None
             self._order_classes.add(group.order_class)
         self.groups[subscription] = group
         group.add(subscription, arrival)
+        self.demand.count(group.namespace, group.lack, 1)
         self._write([group], ARRIVAL, group.head_arrival)
         return group
 
@@ -101,6 +108,7 @@ class Waiting:
         if group is None:
             return
         group.remove(subscription)
+        self.demand.count(group.namespace, group.lack, -1)
         if group:
             self._write([group], ARRIVAL, group.head_arrival)
             return

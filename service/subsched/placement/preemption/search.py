@@ -37,7 +37,7 @@ def fits_by_preempting(problem: Problem, shortfall: Shortfall | None) -> bool:
     """Whether it would fit in full with everything of lower priority gone. Raises PluginFailed."""
     if shortfall is None or shortfall.reason not in HELPED_BY_ROOM or shortfall.pod_set is None:
         return False
-    return problem.profile.fleet.ledger.holds_below(problem.spec.priority) and _fits(problem, problem.spec.priority)
+    return problem.profile.fleet.ledger.holds_below(problem.priority) and _fits(problem, problem.priority)
 
 
 def wants_to_preempt(problem: Problem, shortfall: Shortfall | None) -> bool:
@@ -131,7 +131,7 @@ class _Trial:
         self.problem = structs.replace(problem, table=problem.table.copy())
         self._taken: Rows = np.zeros(len(self._ledger.slots), np.int32)
         # No priority is hit unless those below it are not enough.
-        levels = self._ledger.priorities[: bisect_left(self._ledger.priorities, problem.spec.priority)]
+        levels = self._ledger.priorities[: bisect_left(self._ledger.priorities, problem.priority)]
         self._levels = levels[: 1 + bisect_left(levels[1:], True, key=lambda level: _fits(problem, level))]
         self.evictions = earlier
         if earlier.size:
