@@ -70,6 +70,12 @@ def test_the_decisions_are_the_same(command, tmp_path):
     assert len(both_ways(command, tmp_path, "-o", "jsonl").stdout.splitlines()) == 30
 
 
+def test_warnings_and_the_namespace_are_the_same(tmp_path):
+    nameless = subscription("shop/web", prority=1) | {"metadata": {"name": "web"}}
+    ran = both_ways("plan", write_events(tmp_path / "a.jsonl", *[nameless] * 9), "-n", "shop")
+    assert "shop/web" in ran.stdout and ran.stderr.count("did you mean priority?") == 5 and "4 more" in ran.stderr
+
+
 @pytest.mark.parametrize(
     ("bad", "cause"),
     [

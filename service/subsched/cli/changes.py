@@ -9,13 +9,14 @@ import typer
 from subsched.cli.connection import open_client, run
 from subsched.cli.decisions import is_placed, print_decisions
 from subsched.cli.errors import Failure
-from subsched.cli.options import Files, Fleet, Kafka, Output, Server, option
+from subsched.cli.options import DefaultNamespace, Files, Fleet, Kafka, Output, Recursive, Server, Validate, option
 from subsched.cli.output import Format, count, note, say
 from subsched.cli.progress import progress
-from subsched.cli.sources import Sources, kinds_of
+from subsched.cli.sources import Sources, how_to_read, kinds_of
 from subsched.model.decision import Decision
 from subsched.model.errors import InvalidInput
 from subsched.model.objects import Event
+from subsched.model.reading import Validation
 
 if TYPE_CHECKING:
     from subsched.client import Client
@@ -29,6 +30,9 @@ Timeout = Annotated[float, option("--timeout", metavar="SECONDS", min=0, help="H
 
 def apply(
     files: Files = None,
+    recursive: Recursive = False,
+    namespace: DefaultNamespace = None,
+    validation: Validate = Validation.WARN,
     wait: Wait = False,
     wait_placed: Annotated[bool, option("--wait-placed", help="Wait until everything is placed in full.")] = False,
     timeout: Timeout = 60,
@@ -44,7 +48,7 @@ def apply(
     if not files:
         raise InvalidInput("give the objects with -f PATH, or -f - for standard input")
     waits = wait or wait_placed
-    sources = Sources(files)
+    sources = Sources(files, how_to_read(recursive, namespace, validation))
     streams = "-" in files
     events = [] if streams else sources.read_all()
     keys = {event.key for event in events}
@@ -72,6 +76,8 @@ def delete(
     kind: Annotated[str | None, typer.Argument(metavar="KIND", help="Such as subscription, task or cluster.")] = None,
     names: Annotated[list[str] | None, typer.Argument(metavar="NS/NAME...", help="A node is NS/CLUSTER/NAME.")] = None,
     files: Files = None,
+    recursive: Recursive = False,
+    namespace: DefaultNamespace = None,
     wait: Wait = False,
     timeout: Timeout = 60,
     kafka: Kafka = None,
@@ -85,7 +91,8 @@ def delete(
     if kind and names and not files:
         events = [delete_event(canonical_kind(kind), name) for name in names]
     elif files and not kind:
-        keys = dict.fromkeys(event.key for event in Sources(files).read_all())
+        sources = Sources(files, how_to_read(recursive, namespace, Validation.IGNORE))
+        keys = dict.fromkeys(event.key for event in sources.read_all())
         events = [delete_event(*key.split("/", 1)) for key in keys]
     else:
         raise InvalidInput("give either a KIND and NS/NAME, or -f PATH")

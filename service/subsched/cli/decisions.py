@@ -20,7 +20,11 @@ def display_name(kind: str, name: str) -> str:
     return name if kind == "Subscription" else f"{kind}/{name}"
 
 
-def candidate_keys(name: str) -> list[str]:
+def within(namespace: str | None, name: str) -> str:
+    return f"{namespace}/{name}" if namespace and "/" not in name else name
+
+
+def candidate_keys(name: str, namespace: str | None = None) -> list[str]:
     """The keys that a person may mean by `web`, `shop/web` or `Task/shop/web`, the likelier first."""
     from subsched.model.kinds import canonical_kind
     from subsched.model.names import qualified_name
@@ -31,33 +35,35 @@ def candidate_keys(name: str) -> list[str]:
         if canonical_kind(word) not in kinds:
             raise InvalidInput(f"only a Subscription or a Task has decisions, and not a {canonical_kind(word)}")
         kinds = [canonical_kind(word)]
-    return [f"{kind}/{qualified_name(name, 'NS/NAME')}" for kind in kinds]
+    return [f"{kind}/{qualified_name(within(namespace, name), 'NS/NAME')}" for kind in kinds]
 
 
 def is_placed(decision: Decision) -> bool:
     return decision.phase == "Scheduled"
 
 
-def some(names: Iterable[str], total: int) -> str:
-    """The first few of `total` names."""
-    shown = ", ".join(islice(names, MAX_NAMES_SHOWN))
-    return shown if total <= MAX_NAMES_SHOWN else f"{shown}, +{total - MAX_NAMES_SHOWN:,} more"
+def some(names: Iterable[str], total: int, *, whole: bool = False) -> str:
+    """The first few of `total` names. What is said of one object alone is `whole`."""
+    if whole or total <= MAX_NAMES_SHOWN:
+        return ", ".join(names)
+    return f"{', '.join(islice(names, MAX_NAMES_SHOWN))}, +{total - MAX_NAMES_SHOWN:,} more"
 
 
-def spread(replicas_by_place: Mapping[str, int]) -> str:
-    return some((f"{place}={replicas}" for place, replicas in replicas_by_place.items()), len(replicas_by_place))
+def spread(replicas_by_place: Mapping[str, int], *, whole: bool = False) -> str:
+    places = (f"{place}={replicas}" for place, replicas in replicas_by_place.items())
+    return some(places, len(replicas_by_place), whole=whole)
 
 
-def placement(decision: Decision) -> str:
+def placement(decision: Decision, *, whole: bool = False) -> str:
     clusters = decision.binding_clusters
     counted = [counts for counts in decision.replicas.values() if counts]
     if not counted:
-        return some(clusters, len(clusters))
+        return some(clusters, len(clusters), whole=whole)
     replicas_by_place = dict(zip(clusters, map(sum, zip(*counted, strict=True)), strict=True))
     nodes = {node for by_cluster in (decision.nodes or {}).values() for held in by_cluster for node in held}
     if len(clusters) == len(nodes) == 1:
         return f"{spread(replicas_by_place)} on {nodes.pop()}"
-    return spread(replicas_by_place)
+    return spread(replicas_by_place, whole=whole)
 
 
 def replica_count(decision: Decision) -> int:
@@ -69,9 +75,9 @@ def cause(decision: Decision) -> str:
     return ": ".join(filter(None, (reason, decision.message)))
 
 
-def decision_row(decision: Decision) -> tuple[str, ...]:
+def decision_row(decision: Decision, *, whole: bool = False) -> tuple[str, ...]:
     name = display_name(decision.kind, decision.subscription)
-    return name, decision.phase, str(replica_count(decision)), placement(decision) or "-", cause(decision)
+    return name, decision.phase, str(replica_count(decision)), placement(decision, whole=whole) or "-", cause(decision)
 
 
 def tally(phases: Iterable[str]) -> str:
@@ -95,8 +101,10 @@ def with_stranded(decision: Decision, ready: Set[str] | None) -> object:
 def print_decisions(decisions: Iterable[Decision], form: Format, ready: Set[str] | None = None) -> None:
     decisions = sorted(decisions, key=lambda decision: (decision.subscription, decision.kind))
     if form is Format.TABLE:
-        lost = [spread(stranded(decision, ready)) for decision in decisions]
-        rows = [(*row[:-1], cell, row[-1]) for row, cell in zip(map(decision_row, decisions), lost, strict=True)]
+        whole = len({decision.subscription for decision in decisions}) == 1
+        lost = [spread(stranded(decision, ready), whole=whole) for decision in decisions]
+        cells = (decision_row(decision, whole=whole) for decision in decisions)
+        rows = [(*row[:-1], cell, row[-1]) for row, cell in zip(cells, lost, strict=True)]
         print_table((*DECISION_HEADERS[:-1], "STRANDED", DECISION_HEADERS[-1]), rows)
         warning = f"; {sum(map(bool, lost)):,} stranded on clusters that are not ready" * any(lost)
         note(tally(decision.phase for decision in decisions) + warning)

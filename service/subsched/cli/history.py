@@ -46,7 +46,7 @@ def history(
     """Show when placements changed, why, and what went where."""
     kind = None
     if name is not None:
-        keys = candidate_keys(f"{namespace}/{name}" if namespace and "/" not in name else name)
+        keys = candidate_keys(name, namespace)
         kind, _, name = keys[0].partition("/")
         kind, namespace = kind if len(keys) == 1 else None, None
     bare = cluster if cluster and "/" not in cluster else None
@@ -65,7 +65,7 @@ def history(
     page = run(read)
     entries = page.items[::-1]
     if output is Format.TABLE:
-        print_table(HEADERS, [_row(entry, cluster) for entry in entries])
+        print_table(HEADERS, [_row(entry, cluster, whole=name is not None) for entry in entries])
         note(f"{count(len(entries), 'change')}." if entries else "No changes.")
     else:
         write_objects(entries, output)
@@ -87,7 +87,7 @@ def parse_since(text: str, now: float) -> float:
         ) from None
 
 
-def _row(entry: HistoryEntry, cluster: str | None) -> Row:
+def _row(entry: HistoryEntry, cluster: str | None, *, whole: bool) -> Row:
     cause = entry.cause
     behind = ", ".join(filter(None, (cause.cluster, cause.subscription, cause.request)))
     changes = sorted(entry.clusters, key=lambda change: change.cluster != cluster)  # never among the "more"
@@ -97,7 +97,7 @@ def _row(entry: HistoryEntry, cluster: str | None) -> Row:
         str(entry.revision) + (f"({entry.part}/{entry.parts})" if entry.parts > 1 else ""),
         entry.phase,
         f"{cause.what} ({behind})" if behind else cause.what,
-        some(map(_diff, changes), len(changes)) or "-",
+        some(map(_diff, changes), len(changes), whole=whole) or "-",
     )
 
 

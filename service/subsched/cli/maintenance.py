@@ -129,7 +129,7 @@ def rebalance(
     """Move subscriptions, by steps, to where they would be placed if they were new."""
     from subsched.model.encode import rebalance_event, rebalance_of
 
-    keys = [candidate_keys(f"{namespace}/{name}" if namespace and "/" not in name else name) for name in names or ()]
+    keys = [candidate_keys(name, namespace) for name in names or ()]
     paths = [each[0].partition("/")[2] for each in keys]
     event = rebalance_event(rebalance_of(paths, None if paths else namespace))
 

@@ -13,14 +13,26 @@ import typer
 
 from subsched.cli.decisions import DECISION_HEADERS, decision_row, display_name, print_decisions
 from subsched.cli.errors import FAILED
-from subsched.cli.options import ConfigFile, Context, OptionalPaths, Output, Paths, option
+from subsched.cli.options import (
+    ConfigFile,
+    Context,
+    DefaultNamespace,
+    OptionalPaths,
+    Output,
+    Paths,
+    Recursive,
+    Validate,
+    option,
+)
 from subsched.cli.output import Format, write_lines, write_objects
 from subsched.cli.progress import LOADING_ENGINE, Progress, progress
+from subsched.cli.sources import how_to_read
 from subsched.cli.table import Row, print_table
 from subsched.model.config import Config, without_silence
 from subsched.model.decision import Decision, decode_decision
 from subsched.model.errors import InvalidInput
 from subsched.model.objects import Event
+from subsched.model.reading import Reading, Validation
 
 if TYPE_CHECKING:
     from subsched.engine.simulation import Simulation
@@ -28,6 +40,9 @@ if TYPE_CHECKING:
 
 def plan(
     paths: OptionalPaths = None,
+    recursive: Recursive = False,
+    namespace: DefaultNamespace = None,
+    validation: Validate = Validation.WARN,
     config: ConfigFile = None,
     strict: Annotated[
         bool,
@@ -48,7 +63,7 @@ def plan(
         return print_switch(load_config(config), context, output, strict=strict)
     if hub and "SUBSCHED_HUB" not in os.environ:  # the variable is there for `serve`
         raise InvalidInput("give either files or --hub")
-    simulation, decisions = planned(paths, load_config(config))
+    simulation, decisions = planned(paths, load_config(config), how_to_read(recursive, namespace, validation))
     from subsched.explain.listings import ready_clusters
 
     print_decisions(decisions, output, ready_clusters(simulation.engine))
@@ -59,6 +74,9 @@ def plan(
 
 def simulate(
     paths: Paths,
+    recursive: Recursive = False,
+    namespace: DefaultNamespace = None,
+    validation: Validate = Validation.WARN,
     config: ConfigFile = None,
     trace: Annotated[bool, option("--trace", help="Show every attempt too.")] = False,
     output: Output = Format.TABLE,
@@ -73,7 +91,7 @@ def simulate(
     settings, streaming = load_config(config), output is Format.JSONL
     lines: list[bytes] = []
     with (
-        reading(paths, sources=False) as reader,
+        reading(paths, how_to_read(recursive, namespace, validation), sources=False) as reader,
         progress() as bar,
         _simulation(settings, bar, trace=trace, snapshots=False) as simulation,
     ):
@@ -88,12 +106,12 @@ def simulate(
         print_table(("TIME", *DECISION_HEADERS), [_timeline_row(line) for line in lines])
 
 
-def planned(paths: Sequence[str], config: Config) -> tuple["Simulation", list[Decision]]:
+def planned(paths: Sequence[str], config: Config, how: Reading | None = None) -> tuple["Simulation", list[Decision]]:
     """A scheduler that has been given the files and has come to rest, and its last decisions."""
     from subsched.cli.read_ahead import reading
 
     with (
-        reading(paths) as reader,
+        reading(paths, how) as reader,
         progress() as bar,
         _simulation(without_silence(config), bar) as simulation,
         _events(reader, bar) as events,

@@ -8,12 +8,24 @@ from subsched.cli.connection import ask_api
 from subsched.cli.decisions import candidate_keys, display_name, placement, some, spread
 from subsched.cli.errors import Failure
 from subsched.cli.offline import planned
-from subsched.cli.options import ConfigFile, Files, Fleet, OptionalPaths, Output, Server, option
-from subsched.cli.output import Format, clock_time, count, note, say, say_facts, write_object, write_objects
-from subsched.cli.sources import Sources
+from subsched.cli.options import (
+    ConfigFile,
+    DefaultNamespace,
+    Files,
+    Fleet,
+    OptionalPaths,
+    Output,
+    Recursive,
+    Server,
+    Validate,
+    option,
+)
+from subsched.cli.output import Format, clock_time, count, duration, note, say, say_facts, write_object, write_objects
+from subsched.cli.sources import Sources, how_to_read
 from subsched.cli.table import Row, print_table
 from subsched.model.errors import InvalidInput
-from subsched.model.reports import ClusterVerdict, Difference, Explanation, QueueStatus, WhatIf
+from subsched.model.reading import Validation
+from subsched.model.reports import ClusterVerdict, Difference, Explanation, Line, QueueStatus, WhatIf
 
 VERDICT_HEADERS = ("CLUSTER", "VERDICT", "HOLDS", "ROOM", "SCORE", "FREE", "REASON")
 DIFFERENCE_HEADERS = ("SUBSCRIPTION", "CHANGE", "PHASE", "DIFF", "STRANDED", "MESSAGE")
@@ -23,6 +35,9 @@ QUEUE_NAMES = {"active": "activeQ", "backoff": "backoffQ", "unschedulable": "the
 def explain(
     name: Annotated[str, typer.Argument(metavar="NS/NAME", help="A subscription or a task.")],
     files: Files = None,
+    recursive: Recursive = False,
+    namespace: DefaultNamespace = None,
+    validation: Validate = Validation.WARN,
     limit: Annotated[int, option("--limit", min=1, max=5000, metavar="N", help="How many clusters to list.")] = 20,
     config: ConfigFile = None,
     output: Output = Format.TABLE,
@@ -35,9 +50,11 @@ def explain(
     """
     from subsched.model.files import load_config
 
-    keys = candidate_keys(name)
+    keys = candidate_keys(name, namespace)
     if files:
-        simulation, _ = planned(files, load_config(config))
+        simulation, _ = planned(
+            files, load_config(config), how_to_read(recursive, namespace, validation, whole_fleet=True)
+        )
         from subsched.explain.verdicts import explain as explain_key
 
         explanation = next(filter(None, (explain_key(simulation.engine, key, limit=limit) for key in keys)), None)
@@ -61,6 +78,9 @@ def what_if(
             "--drain", metavar="CLUSTER", help="A cluster to drain, or a selector such as region=us. May be repeated."
         ),
     ] = None,
+    recursive: Recursive = False,
+    namespace: DefaultNamespace = None,
+    validation: Validate = Validation.WARN,
     config: ConfigFile = None,
     output: Output = Format.TABLE,
     server: Server = None,
@@ -74,11 +94,11 @@ def what_if(
 
     if not files and not drain:
         raise InvalidInput("give the changes with -f PATH or --drain CLUSTER")
-    events = Sources(files or ()).read_all()
+    events = Sources(files or (), how_to_read(recursive, namespace, validation)).read_all()
     clusters = drain or []
     if paths:
         settings = load_config(config)  # once: it may be a pipe
-        simulation, _ = planned(paths, settings)
+        simulation, _ = planned(paths, settings, how_to_read(recursive, namespace, validation, whole_fleet=True))
         from subsched.explain import whatif
 
         outcome = whatif.what_if(settings, simulation.engine.snapshot(), simulation.now, events, clusters)
@@ -90,7 +110,7 @@ def what_if(
 def print_what_if(outcome: WhatIf, output: Format) -> None:
     listed = outcome.differences + outcome.stranded_anyway
     if output is Format.TABLE:
-        print_table(DIFFERENCE_HEADERS, [_difference_row(difference) for difference in listed])
+        print_table(DIFFERENCE_HEADERS, [_difference_row(difference, whole=len(listed) == 1) for difference in listed])
         counts = ", ".join(f"{number:,} {change}" for change, number in outcome.counts.items() if number)
         note(counts or "Nothing would change.")
         if outcome.stranded_anyway:
@@ -108,11 +128,13 @@ def _print_explanation(explanation: Explanation) -> None:
         reason = "" if decision.reason == decision.phase else f"{decision.reason}, "
         facts.append(("Phase", f"{decision.phase} ({reason}revision {decision.revision})"))
         if decision.binding_clusters:
-            facts.append(("Placement", placement(decision)))
+            facts.append(("Placement", placement(decision, whole=True)))
     if report.stranded:
-        facts.append(("Stranded", spread(report.stranded)))
+        facts.append(("Stranded", spread(report.stranded, whole=True)))
     if report.queue:
         facts.append(("Queue", _queue_status(report.queue)))
+    if explanation.line:
+        facts += _line_facts(explanation.line)
     facts.append(("Why", explanation.summary))
     facts += [("Waits", wait.message) for wait in explanation.waits]
     facts += [("Fix", fix) for fix in explanation.fixes]
@@ -130,6 +152,14 @@ def _queue_status(status: QueueStatus) -> str:
     return f"{text}; tried again when a change could help" if status.queue == "unschedulable" else text
 
 
+def _line_facts(line: Line) -> list[tuple[str, str]]:
+    facts = [("Line", f"place {line.place:,} of {line.length:,}; it has waited {duration(line.waited_seconds)}")]
+    if line.held:
+        room = f"room for {count(sum(line.held.values()), 'replica')} as it is freed, {line.held_now:,} so far"
+        facts.append(("Held", f"{room}: {spread(line.held, whole=True)}"))
+    return facts
+
+
 def _verdict_row(verdict: ClusterVerdict) -> Row:
     scores = ", ".join(f"{plugin} {score}" for plugin, score in verdict.scores.items())
     return (
@@ -143,7 +173,7 @@ def _verdict_row(verdict: ClusterVerdict) -> Row:
     )
 
 
-def _difference_row(difference: Difference) -> Row:
+def _difference_row(difference: Difference, *, whole: bool) -> Row:
     before, after = difference.before, difference.after
     changed = sorted(cluster for cluster in before | after if before.get(cluster) != after.get(cluster))
     moves = (_move(cluster, before.get(cluster), after.get(cluster)) for cluster in changed)
@@ -152,8 +182,8 @@ def _difference_row(difference: Difference) -> Row:
         display_name(difference.kind, difference.subscription),
         difference.label,
         "->".join(phases),
-        some(moves, len(changed)) or "-",
-        spread(difference.stranded),
+        some(moves, len(changed), whole=whole) or "-",
+        spread(difference.stranded, whole=whole),
         difference.message,
     )
 

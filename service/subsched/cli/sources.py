@@ -6,26 +6,36 @@ from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from queue import Full, Queue
+from typing import Any
 
 import typer
 
 from subsched.cli.errors import BAD_INPUT, note_error
-from subsched.cli.options import ConfigFile, Files, OptionalPaths
+from subsched.cli.options import ConfigFile, DefaultNamespace, Files, OptionalPaths, Recursive, Validate
 from subsched.cli.output import count, note, say
 from subsched.cli.progress import LOADING_ENGINE, progress
 from subsched.model.errors import InvalidInput
 from subsched.model.objects import Event
+from subsched.model.reading import Reading, Validation, Warnings
 
 MAX_EVENTS_READ_AHEAD = 5000
+
+
+def how_to_read(
+    recursive: bool, namespace: str | None, validation: Validation, *, whole_fleet: bool = False
+) -> Reading:
+    """Files that stand for a `whole_fleet` may hold other namespaces too."""
+    return Reading(recursive, namespace, not whole_fleet, validation, Warnings(note))
 
 
 class Sources:
     """The events in files. A bad document is reported at once, and reading goes on where it can."""
 
-    def __init__(self, paths: Sequence[str]) -> None:
+    def __init__(self, paths: Sequence[str], how: Reading | None = None) -> None:
         from subsched.model.files import list_files
 
-        self._files = list_files(paths)
+        self._how = how or Reading()
+        self._files = list_files(paths, how)
         self._faults = 0
         self._skipped = 0
 
@@ -67,6 +77,7 @@ class Sources:
                 return
 
     def finish(self) -> None:
+        self._how.warnings.finish()
         if self._skipped:
             note(f"Skipped {count(self._skipped, 'document')} with nothing that the scheduler reads.")
         if self._faults:
@@ -76,14 +87,15 @@ class Sources:
         from subsched.model.documents import read_events
         from subsched.model.files import STANDARD_INPUT, read_paths
 
+        options: dict[str, Any] = {"on_skip": self._skip, "on_error": self._refuse, "how": self._how}
         for name in self._files:
             try:
                 if name == STANDARD_INPUT:
                     # Not sys.stdin's own buffer: the interpreter aborts if a thread is reading that when it exits.
                     with open(sys.stdin.fileno(), "rb", closefd=False) as stream:
-                        yield from read_events("standard input", stream, on_skip=self._skip, on_error=self._refuse)
+                        yield from read_events("standard input", stream, **options)
                 else:
-                    yield from read_paths([name], on_skip=self._skip, on_error=self._refuse)
+                    yield from read_paths([name], **options)
             except InvalidInput as error:
                 self._refuse(error)
 
@@ -101,7 +113,14 @@ def kinds_of(events: Iterable[Event]) -> str:
     return count(kinds.total(), "event") + (f" ({parts})" if parts else "")
 
 
-def validate(paths: OptionalPaths = None, files: Files = None, config: ConfigFile = None) -> None:
+def validate(
+    paths: OptionalPaths = None,
+    files: Files = None,
+    recursive: Recursive = False,
+    namespace: DefaultNamespace = None,
+    validation: Validate = Validation.WARN,
+    config: ConfigFile = None,
+) -> None:
     """Check files and a configuration, and name every fault. It sends nothing."""
     from subsched.model.files import load_config
 
@@ -120,4 +139,5 @@ def validate(paths: OptionalPaths = None, files: Files = None, config: ConfigFil
             raise InvalidInput(f"{config}: {error}") from None
         say(f"Valid: {config}")
     if paths:
-        say(f"Valid: {kinds_of(Sources(paths).read_all())}")
+        events = Sources(paths, how_to_read(recursive, namespace, validation)).read_all()
+        say(f"Valid: {kinds_of(events)}")

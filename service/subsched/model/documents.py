@@ -16,6 +16,7 @@ from subsched.model.decode import TOO_LARGE, decode_document
 from subsched.model.errors import InvalidInput
 from subsched.model.limits import MAX_LIST_BYTES, MAX_RECORD_BYTES
 from subsched.model.objects import Event
+from subsched.model.reading import Reading
 from subsched.model.typed_json import MalformedJson, decode_as
 
 JSON_SUFFIXES = (".json", ".jsonl")
@@ -42,7 +43,13 @@ class _Documents(Protocol):
 
 
 def read_events(
-    name: str, stream: BinaryIO, *, on_skip: OnSkip = None, on_error: OnError = None, read_ahead: bool = False
+    name: str,
+    stream: BinaryIO,
+    *,
+    on_skip: OnSkip = None,
+    on_error: OnError = None,
+    read_ahead: bool = False,
+    how: Reading | None = None,
 ) -> Generator[Event, None, None]:
     """The suffix of `name` tells the format, or else the first line does.
 
@@ -53,27 +60,36 @@ def read_events(
     documents = _open_documents(name, stream, read_ahead)
     outcomes = iter(documents)
 
-    def located(error: InvalidInput, number: int) -> InvalidInput:
-        return InvalidInput(f"{name}: document {number}, line {documents.line}: {error}")
+    def where() -> str:
+        return f"{name}: document {number}, line {documents.line}"
 
-    for number in count(1):
+    def located(error: InvalidInput) -> InvalidInput:
+        return InvalidInput(f"{where()}: {error}")
+
+    review = how.reviewer(where) if how else None
+    for number in count(1):  # noqa: B007
         try:
             outcome = next(outcomes)
         except StopIteration:
             return
         except InvalidInput as error:
-            raise located(error, number) from None
+            raise located(error) from None
+        if review and isinstance(outcome, list):
+            try:
+                outcome = review(outcome)
+            except InvalidInput as error:
+                outcome = error
         if isinstance(outcome, list):
             if not outcome and on_skip:
                 on_skip()
             try:
                 yield from outcome
             except InvalidInput as error:  # thrown in by a reader that refuses the event, to learn where it stands
-                raise located(error, number) from None
+                raise located(error) from None
         elif on_error:
-            on_error(located(outcome, number))
+            on_error(located(outcome))
         else:
-            raise located(outcome, number)
+            raise located(outcome)
 
 
 def _open_documents(name: str, stream: BinaryIO, read_ahead: bool) -> _Documents:
