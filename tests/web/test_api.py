@@ -34,7 +34,8 @@ async def test_a_posted_subscription_is_placed_and_its_room_shows(world):
     decision = (await world.get("subscriptions/shop/web"))["decision"]
     assert (decision["phase"], decision["bindingClusters"]) == ("Scheduled", ["fleet/a"])
     assert (await world.get("clusters/fleet/a"))["resources"]["cpu"]["free"] == 1000
-    assert await world.get("map") == {"names": ["fleet/a"], "loads": [0.75], "ready": [True]}
+    states = {"ready": [True], "overcommitted": [False], "cordoned": [False]}
+    assert await world.get("map") == {"names": ["fleet/a"], "loads": [0.75], **states}
 
 
 async def test_a_bad_event_is_named_and_the_others_are_taken(world):
@@ -111,6 +112,11 @@ async def test_what_does_not_fit_shows_in_its_queue_and_is_explained(world):
         ("subscriptions/shop/web", 404, "shop/web"),
         ("explain/shop/%1b[2J", 404, r"shop/\x1b[2J"),
         ("clusters/fleet/z", 404, "fleet/z"),
+        ("subscriptions?cluster=fleet/z", 404, "fleet/z"),
+        ("nodes?cluster=z", 404, "default/z"),
+        ("clusters?selector=a%3D%3D%3Db", 400, "selector"),
+        ("object", 400, "key"),
+        ("object?key=Task/shop/job", 404, "Task/shop/job"),
         ("nothing", 404, "Not Found"),
         ("events", 405, "Not Allowed"),
     ],
@@ -199,6 +205,7 @@ async def test_every_operation_answers_as_openapi_says(world):
         assert in_path == ({"namespace", "name"} if "{" in path else set())
         body = {"events": [cluster("b", cpu=9)]} if method == "post" else None
         url = path.format(namespace="fleet", name="a") + ("?current=true" if "ndjson" in media_type else "")
+        url += "?key=ManagedCluster/fleet/a" * path.endswith("/object")
         async with world.http.stream(method, url, json=body) as reply:
             assert (reply.status_code, reply.headers["content-type"]) == (200, media_type)
             answer = json.loads(await anext(reply.aiter_lines()))

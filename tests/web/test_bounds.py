@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from subsched.model.api import MAX_BODY_BYTES
-from subsched.web import app, bodies, connections, decisions, feed, reading, slots
+from subsched.web import app, bodies, connections, decisions, feed, slots, subscriptions
 from tests.web.world import cluster, running, subscription, until
 
 pytestmark = pytest.mark.anyio
@@ -179,8 +179,8 @@ async def test_only_a_few_listings_are_made_at_once(world, monkeypatch):
     async def ask():
         statuses.append((await world.http.get("/api/v1/subscriptions")).status_code)
 
-    inside, statuses, go_on, original = [], [], anyio.Event(), reading.first_keys
-    monkeypatch.setattr(reading, "first_keys", first_keys)
+    inside, statuses, go_on, original = [], [], anyio.Event(), subscriptions.first_keys
+    monkeypatch.setattr(subscriptions, "first_keys", first_keys)
     monkeypatch.setattr(slots, "MAX_WAIT_SECONDS", 0.05)
     async with anyio.create_task_group() as tasks:
         for _ in range(app.MAX_LISTINGS + 2):

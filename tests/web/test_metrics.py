@@ -11,11 +11,12 @@ from prometheus_client.parser import text_string_to_metric_families
 from subsched.model.config import Config, config_digest
 from subsched.runtime.bridging import BridgeStatus
 from subsched.runtime.ports import Message
-from subsched.web.metrics import FAMILIES
-from tests.scenario import cordon
+from subsched.web import metrics, room_metrics
+from tests.scenario import cordon, quota
 from tests.web.world import cluster, subscription, until
 
 pytestmark = pytest.mark.anyio
+FAMILIES = metrics.FAMILIES | room_metrics.FAMILIES
 ROOT = Path(__file__).parents[2]
 RULES = yaml.safe_load((ROOT / "deploy/alerts.yaml").read_text())["groups"][0]["rules"]
 PANELS = json.loads((ROOT / "deploy/grafana-dashboard.json").read_text())["panels"]
@@ -44,7 +45,26 @@ async def test_metrics_tell_what_happened_and_name_no_subscription(world):
     assert [value("subscriptions", phase=phase) for phase in ("Scheduled", "Unschedulable")] == [1, 1]
     assert value("attempts_total", result="scheduled") == value("clusters", ready="true") == 1
     assert value("decision_latency_seconds_count") == value("decision_latency_seconds_bucket", le="60.0") == 2
-    assert "shop" not in str(samples)
+    assert [sample for sample in samples if {"shop/web", "web"} & set(sample.labels.values())] == []
+
+
+def guaranteeing(namespace):
+    return quota(namespace) | {"spec": {"guaranteed": {"cpu": 1}, "hard": {"cpu": 3}}}
+
+
+async def test_metrics_give_the_room_of_the_fleet_and_of_a_bounded_number_of_teams(world, monkeypatch):
+    monkeypatch.setattr(room_metrics, "MAX_TEAMS", 1)
+    monkeypatch.setattr(room_metrics, "SAMPLES_PER_TURN", 1)
+    await world.apply(cluster("a", 8), guaranteeing('s"hop'), subscription('s"hop/web', 2), subscription("lab/x"))
+    await world.apply(subscription('s"hop/more', cpu=1.5))
+
+    samples = [one for one in await scrape(world) if one.labels.get("resource", "cpu") == "cpu"]
+    values = {(one.name[9:], one.labels.get("team")): one.value for one in samples}
+
+    fleet = [values[f"fleet_{name}", None] for name in ("allocatable", "reserved", "foreign", "free", "waiting")]
+    team = [values[f"team_{name}", 's"hop'] for name in ("used", "guaranteed", "cap", "borrowed", "waiting")]
+    assert (fleet, team) == ([8, 3, 0, 5, 1.5], [2, 1, 3, 1, 1.5])
+    assert (values["unlisted_teams", None], ("team_used", "lab") in values) == (1, False)
 
 
 async def test_metrics_and_listings_show_what_is_stranded_moving_stuck_or_promised_too_much(world):
@@ -105,7 +125,7 @@ async def test_the_status_has_the_digest_of_the_configuration(world):
 
 
 async def test_the_alerts_and_the_grafana_dashboard_use_metrics_and_labels_that_exist(world):
-    await world.apply(cluster("a"), subscription("shop/web"))
+    await world.apply(cluster("a"), subscription("shop/web"), guaranteeing("shop"))
     world.fleet.bridge = SimpleNamespace(status=BridgeStatus)
     labels_by_name = {sample.name: {"job", "instance", *sample.labels} for sample in await scrape(world)}
     assert {f"subsched_{name}" for name in FAMILIES} <= set(labels_by_name)

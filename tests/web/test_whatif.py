@@ -32,6 +32,19 @@ async def test_a_drain_is_worked_out_on_a_copy_one_at_a_time_while_scheduling_go
     assert published == [("shop/meanwhile", 1), ("shop/web", 1)]
 
 
+async def test_another_configuration_is_checked_as_a_file_is_and_tried(world):
+    unreported = {"kind": "ManagedCluster", "metadata": {"namespace": "fleet", "name": "a"}}
+    theirs = subscription("shop/web")
+    theirs["spec"]["schedulerName"] = "other"
+    await world.apply(unreported, theirs)
+
+    refused = await ask(world, config={"profiles": []})
+    [placed] = (await ask(world, config={"profiles": [{"schedulerName": "other"}]})).json()["differences"]
+
+    assert (refused.status_code, refused.json()["error"]) == (400, "config: profiles: needs at least one profile")
+    assert (placed["change"], placed["after"]) == ("Placed", {"fleet/a": 1})
+
+
 async def test_one_past_its_deadline_is_ended_and_the_next_may_run(world, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(whatif, "DEADLINE_SECONDS", 0.05)

@@ -1,16 +1,18 @@
 """How far a drain has come. The work is in small pieces, so that a service can schedule between them."""
 
 import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
 
 from subsched.engine.engine import Engine
 from subsched.engine.stages import SETTLED, WAITING
+from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
 from subsched.explain import holdings
 from subsched.explain.waits import chief_wait, starting_on
+from subsched.fleet.accounts import PODS_ID, reserved_amount
 from subsched.model.decision import Reason
-from subsched.model.reports import DrainReport, Leftover
+from subsched.model.reports import DrainProgress, DrainReport, Leftover
 
 
 class DrainSurvey:
@@ -60,6 +62,37 @@ class DrainSurvey:
             queued = self._state.queue.state(subscription.key)
             return queued is None or queued.place != "active"  # else room has woken it
         return subscription.stage is SETTLED and not is_behind
+
+
+class DrainStarts:
+    """What each draining cluster held when its drain was first seen. No topic says that."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._seen: dict[int, float] = {}
+        self._replicas_by_row: dict[int, int] = {}
+
+    def note(self) -> None:
+        """Call it after events are applied, and before anything moves on their account."""
+        if (draining := self._state.fleet.clusters.draining) != self._seen:
+            self._replicas_by_row = {
+                row: self._replicas_by_row[row] if self._seen.get(row) == since else self._replicas(row)
+                for row, since in draining.items()
+            }
+            self._seen = draining.copy()
+
+    def progress(self, names: Collection[str]) -> list[DrainProgress]:
+        self.note()
+        clusters, found = self._state.fleet.clusters, []
+        for row, drain_state in holdings.drain_states(self._state).items():
+            if (name := clusters.names[row]) in names:
+                left, cordon = self._replicas(row), clusters.cordons.get(row)
+                reason, at_start = cordon.reason if cordon else "", max(left, self._replicas_by_row[row])
+                found.append(DrainProgress(name, clusters.draining[row], reason, drain_state, left, at_start))
+        return sorted(found, key=attrgetter("cluster"))
+
+    def _replicas(self, row: int) -> int:
+        return reserved_amount(self._state.fleet.ledger.table, PODS_ID, row)
 
 
 def survey(engine: Engine, names: Sequence[str] = (), limit: int = 0) -> DrainReport:

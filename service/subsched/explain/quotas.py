@@ -1,6 +1,7 @@
 """Each namespace against its quota: what it uses, borrows and waits for."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from subsched.engine.engine import Engine
 from subsched.fleet.resources import SHARED
@@ -8,9 +9,17 @@ from subsched.model.reports import QuotaReport, QuotaResource
 
 
 def namespaces(engine: Engine) -> list[str]:
-    """Those that have a quota, hold something, or wait."""
+    """Those that have a quota, hold something, or wait, in no order."""
     quotas = engine.state.fleet.quotas
-    return sorted(quotas.numbers.keys() | quotas.terms.keys() | engine.waiting.demand.amounts.keys())
+    return list({*quotas.numbers, *quotas.terms, *engine.waiting.demand.amounts})
+
+
+def waiting_subscriptions(engine: Engine, namespace: str) -> int:
+    return engine.waiting.demand.subscriptions[namespace]
+
+
+def has_quota(engine: Engine, namespace: str) -> bool:
+    return namespace in engine.state.fleet.quotas.terms
 
 
 def quota_report(engine: Engine, namespace: str) -> QuotaReport:
@@ -26,16 +35,20 @@ def quota_report(engine: Engine, namespace: str) -> QuotaReport:
     return QuotaReport(
         namespace,
         resources,
-        demand.subscriptions[namespace],
-        namespace in fleet.quotas.terms,
+        waiting_subscriptions(engine, namespace),
+        has_quota(engine, namespace),
         terms.preempts_within,
         engine.state.max_priority(namespace),
     )
 
 
-def waiting_demand(engine: Engine) -> dict[str, int]:
-    """By resource, over all namespaces."""
-    total = Counter[str]()
-    for amounts in engine.waiting.demand.amounts.values():
-        total.update(amounts)
+def waiting_namespaces(engine: Engine) -> list[str]:
+    return list(engine.waiting.demand.amounts)
+
+
+def waiting_demand(engine: Engine, among: Iterable[str] | None = None) -> dict[str, int]:
+    """By resource, over some namespaces or all."""
+    total, amounts = Counter[str](), engine.waiting.demand.amounts
+    for namespace in amounts if among is None else among:
+        total.update(amounts.get(namespace))
     return dict(sorted(total.items()))

@@ -32,9 +32,10 @@ Stranded = dict[str, dict[str, int]]  # by key, then by cluster
 
 
 def what_if(
-    config: Config, snapshot: Snapshot, now: float, events: Iterable[Event], drain: Iterable[str] = ()
-) -> WhatIf:
-    """Each of `drain` is a cluster's name or a selector."""
+    config: Config, snapshot: Snapshot, now: float, events: Iterable[Event], drain: Iterable[str] = (),
+    new_config: Config | None = None,
+) -> WhatIf:  # fmt: skip
+    """Each of `drain` is a cluster's name or a selector. With `new_config`, the change includes a restart with that."""
     simulation = _copy(config, snapshot, now)
     drained = _to_drain(simulation.engine, drain)
     changes = [_without_readiness(replace(event, time=None)) for event in events]
@@ -46,12 +47,12 @@ def what_if(
     for _ in () if is_at_rest else simulation.run_until(math.inf):
         pass
     before, stranded_before = dict(simulation.engine.decisions), _stranded(simulation.engine)
-    if not is_at_rest:
+    if new_config or not is_at_rest:
         del simulation
         if len(before) > LARGE_FLEET:  # one copy at a time
             gc.collect()
-        simulation = _copy(config, snapshot, now)
-        for _ in simulation.run_until(now):
+        simulation = _copy(new_config or config, snapshot, now)
+        for _ in () if new_config else simulation.run_until(now):
             pass
     deleted: dict[str, Decision] = {}
     victims = set()

@@ -2,10 +2,20 @@
 
 from typing import Annotated, Generic, Literal, TypeVar
 
-from msgspec import Meta, Raw
+from msgspec import Meta, Raw, field
 
+from subsched.model.config import Config
 from subsched.model.decision import Decision
-from subsched.model.reports import ClusterReport, QueueStatus, Report, SubscriptionReport
+from subsched.model.reports import (
+    ClusterReport,
+    FleetResource,
+    NodeReport,
+    QueueStatus,
+    QuotaReport,
+    RefusedUpdate,
+    Report,
+    SubscriptionReport,
+)
 
 API_PREFIX = "/api/v1"
 MAX_BODY_BYTES = 8 << 20
@@ -60,6 +70,46 @@ class ClusterPage(Page[ClusterReport]):
     pass
 
 
+class NodePage(Page[NodeReport]):
+    pass
+
+
+class QuotaPage(Page[QuotaReport]):
+    pass
+
+
+class HeldObject(Report):
+    """The last good version of an object, as it was sent, without the watch event around it."""
+
+    key: str
+    object: Raw
+    refused: RefusedUpdate | None = None
+
+
+class ConfigReport(Report):
+    """The configuration in force, with every default filled in."""
+
+    digest: str
+    config: Config
+
+
+class Overview(Report):
+    """The whole fleet in a few figures."""
+
+    time: float
+    clusters: dict[str, int]  # `total`, and by state; one can be in several
+    phases: dict[str, int]  # subscriptions, by that of their last decision
+    resources: dict[str, FleetResource]
+    stranded_replicas: int
+    moves: dict[str, int]  # `under_way`, and `waiting` for a turn
+    drains: dict[str, int]  # clusters, by the state of their drain
+    orphaned: int
+    frozen: int
+    refused: list[RefusedUpdate]  # the latest few
+    lag_events: int
+    checkpoint_problem: str
+
+
 class Waiting(Report):
     """A subscription in a queue."""
 
@@ -92,6 +142,8 @@ class FleetMap(Report):
     names: list[str]
     loads: list[float | None]
     ready: list[bool]
+    overcommitted: list[bool] = field(default_factory=list)
+    cordoned: list[bool] = field(default_factory=list)
 
 
 class RecentDecisions(Report):
@@ -121,8 +173,9 @@ class Receipt(Report):
     refused: list[Refusal]
 
 
-class WhatIfRequest(Report, forbid_unknown_fields=True):
-    """Events to try, and clusters to drain: each a name, or a selector such as region=us."""
+class WhatIfRequest(Report, forbid_unknown_fields=True, omit_defaults=True):
+    """Events to try, clusters to drain (each a name, or a selector such as region=us), and another configuration."""
 
     events: Annotated[tuple[Raw, ...], Meta(max_length=MAX_BODY_EVENTS)] = ()
     drain: tuple[str, ...] = ()
+    config: Config | None = None

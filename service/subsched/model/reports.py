@@ -9,6 +9,8 @@ from subsched.model.decision import Decision
 
 Change = Literal["Placed", "Scaled", "Moved", "Preempted", "Waiting", "Deleted"]  # released clients read no others
 QueueName = Literal["active", "backoff", "unschedulable"]
+ClusterState = Literal["ready", "notReady", "cordoned", "draining", "overcommitted"]
+DrainState = Literal["moving", "stuck", "empty"]
 
 
 class WaitsFor(StrEnum):
@@ -47,6 +49,17 @@ class SubscriptionReport(Report):
     decision: Decision | None
     stranded: dict[str, int] = {}  # its replicas on each cluster that is not ready
     missing_profile: str | None = None  # it names this profile, which is not configured, so its placement is frozen
+    strategy: str | None = None
+    moving: str | None = None  # the cause of its voluntary move, while a step of that is under way
+    why: str | None = None  # on request: what it waits for now, where its decision says what it waited for then
+
+
+class RefusedUpdate(Report):
+    """The latest event of an object was refused. The version before it, if there is one, is still in force."""
+
+    key: str
+    cause: str
+    time: float | None  # of the event
 
 
 class ResourceReport(Report):
@@ -70,13 +83,36 @@ class ClusterReport(Report):
     ready: bool
     nodes: int
     replicas: int
-    load: float | None  # of its fullest resource, from 0 to 1; None where it is unlimited
+    load: float | None  # of its fullest resource: 1 is full, and it can be more; None where it is unlimited
     resources: dict[str, ResourceReport]
     silent: bool = False  # not ready, because it has not reported for `staleSeconds`
     stranded: int = 0  # its replicas, while it is not ready
     cordon: CordonReport | None = None
     draining_since: float | None = None  # by its cordon, or by the taint
     excess: dict[str, int] = {}  # by resource, how much more is reserved than it has
+
+
+class NodeReport(Report):
+    cluster: str
+    name: str
+    labels: dict[str, str]
+    taints: list[str]
+    unschedulable: bool
+    replicas: int
+    load: float | None  # as a cluster's
+    resources: dict[str, ResourceReport]
+    excess: dict[str, int] = {}
+
+
+class FleetResource(Report):
+    """In base units, over the ready clusters that have a limit for it."""
+
+    allocatable: int = 0
+    reserved: int = 0
+    foreign: int = 0
+    free: int = 0  # on those that are not cordoned
+    waiting: int = 0  # what the waiting subscriptions lack
+    unlimited_clusters: int = 0
 
 
 class QuotaResource(Report):
@@ -135,6 +171,7 @@ class Explanation(Report):
     clusters: list[ClusterVerdict]  # holders, then the best-scored, then the refused
     waits: list[Wait] = []  # what its next move waits for
     line: Line | None = None
+    refused: list[RefusedUpdate] = []  # of the subscription, its FeedInventory and its workloads
 
 
 class Difference(Report):
@@ -169,6 +206,15 @@ class Leftover(Report):
     wait: Wait | None  # None where only its decision is known
 
 
+class DrainProgress(Report):
+    cluster: str
+    since: float
+    reason: str
+    state: DrainState
+    replicas: int
+    replicas_at_start: int  # or when this instance loaded the fleet, if that was later
+
+
 class DrainReport(Report):
     """What is left on some draining clusters. Each subscription there is moving, waiting for its turn, or stuck."""
 
@@ -179,6 +225,7 @@ class DrainReport(Report):
     waiting: int = 0
     stuck: int = 0
     leftovers: list[Leftover] = []  # the first of the stuck
+    progress: list[DrainProgress] = []  # of each of the clusters
 
     @property
     def subscriptions(self) -> int:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import anyio
 
 from subsched.engine import Engine
+from subsched.explain.drains import DrainStarts
 from subsched.runtime import collector
 from subsched.runtime.bridging import Bridge
 from subsched.runtime.checkpointer import Checkpointer
@@ -23,6 +24,7 @@ from subsched.runtime.losses import EventsLost, own_offsets, vouches_for_events
 from subsched.runtime.mark import read_mark
 from subsched.runtime.ports import LogError, Membership, Offsets, StoreError, TopicMissing, covers
 from subsched.runtime.recovery import Recovery
+from subsched.runtime.refusals import Refusals
 from subsched.runtime.replica import Replica
 from subsched.runtime.salvage import remains_of
 from subsched.runtime.status import FleetStatus, Role
@@ -78,6 +80,14 @@ class FleetRunner:
         """How many objects the events topic lacks the last good version of."""
         versions = self._term.replica.versions if self._term else None
         return len(versions.debts.keys.keys() & versions.objects.keys()) if versions else 0
+
+    @property
+    def refusals(self) -> Refusals:
+        return self._term.replica.versions.refusals if self._term else Refusals()
+
+    @property
+    def drain_starts(self) -> DrainStarts | None:
+        return self._term.ingest.drain_starts if self._term else None
 
     @property
     def has_unsent_decisions(self) -> bool:

@@ -5,6 +5,7 @@ from itertools import islice
 from operator import attrgetter
 from typing import Protocol
 
+from subsched.explain.drains import DrainStarts
 from subsched.model.dead_letter import DeadLetter, encode_dead_letter
 from subsched.model.decode import decode_record
 from subsched.model.errors import InvalidInput
@@ -47,6 +48,7 @@ class Ingest:
         self._letter_bytes = 0
         self._checkpointed = set(replica.owed.letters)
         self.rebalances = OwedRebalances(replica.owed.rebalances)
+        self.drain_starts = DrainStarts(replica.engine.state)
         self.is_taking_over = self._leading = False
         for letter in sorted(replica.owed.letters.values(), key=attrgetter("offset")):
             self._hold(letter)
@@ -72,6 +74,7 @@ class Ingest:
             applied += self._apply(partition, chunk, list(map(_decoded, chunk)))
         self._context.counters.events += applied
         self._replica.engine.settle()
+        self.drain_starts.note()
         self.downstream.events_applied(applied)
 
     def take_letters(self) -> list[DeadLetter]:
@@ -162,6 +165,7 @@ class Ingest:
 
     def _refuse(self, partition: int, record: Record, cause: str) -> None:
         self._replica.versions.pass_over(partition, record)
+        self._replica.versions.refusals.note(record, cause)
         if self._is_owed(partition, record.offset):
             self._hold(dead_letter(self._replica.info, partition, record, cause, self._context.clock()))
 

@@ -9,6 +9,7 @@ from subsched.runtime.cursor import Cursor
 from subsched.runtime.debts import Debts
 from subsched.runtime.origins import Origin, Origins
 from subsched.runtime.ports import Entries, Record
+from subsched.runtime.refusals import Refusals
 
 DEBTS, ORIGINS = "debts", "origins"
 REQUESTS = ("Rebalance/", "Rejection/")
@@ -23,6 +24,7 @@ class Versions:
         self.objects: Mapping[str, bytes] = engine.state.store.objects.entries
         self.debts = Debts(self.objects, stored.get(DEBTS, {}))
         self.origins = Origins(engine, stored.get(ORIGINS, {}), clock())
+        self.refusals = Refusals()
         self.sections = {DEBTS: self.debts.section, ORIGINS: self.origins.section}
         self._engine, self._cursor, self._clock = engine, cursor, clock
 
@@ -49,6 +51,8 @@ class Versions:
                 raise
         held = objects.get(key)
         is_in_force = not is_superseded and held == (None if event.object is None else event.source)
+        if self.refusals and is_in_force and not is_echo:
+            self.refusals.pop(key, None)
         if record.key:
             is_right = is_in_force or (is_superseded and record.value is None)
             if is_right and (held or record.value is None):

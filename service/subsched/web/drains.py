@@ -1,5 +1,7 @@
 """The progress of drains."""
 
+import anyio.lowlevel
+
 from subsched.explain.drains import DrainSurvey
 from subsched.model.names import qualified_name
 from subsched.model.reports import DrainReport
@@ -18,7 +20,10 @@ class Drains:
     async def get_drains(self, query: Draining) -> DrainReport:
         """Say what is left on draining clusters, and what cannot leave and why."""
         names = [qualified_name(name, "clusters") for name in query.clusters.split(",")] if query.clusters else []
-        survey = DrainSurvey(leading_engine(fleet_named(self._service, query.fleet)), names, query.limit)
+        fleet = fleet_named(self._service, query.fleet)
+        survey, starts = DrainSurvey(leading_engine(fleet), names, query.limit), fleet.drain_starts
+        await anyio.lowlevel.checkpoint()
+        survey.report.progress = starts.progress(set(survey.report.clusters)) if starts else []
         async for some in in_turns(survey.holders, COUNTED_PER_TURN):
             survey.count(some)
         async for [subscription] in in_turns(survey.stuck, 1):  # each takes a dry run

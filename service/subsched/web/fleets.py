@@ -1,5 +1,7 @@
 """Finding the fleet and the engine that a request means, or saying why there is none."""
 
+from typing import TypeVar
+
 from starlette.exceptions import HTTPException
 
 from subsched.engine import Engine
@@ -7,6 +9,8 @@ from subsched.model.errors import InvalidInput
 from subsched.model.names import quoted
 from subsched.runtime.fleet_runner import FleetRunner
 from subsched.runtime.service import Service
+
+Found = TypeVar("Found")
 
 
 def fleet_named(service: Service, name: str) -> FleetRunner:
@@ -30,6 +34,12 @@ def leading_engine(fleet: FleetRunner) -> Engine:
     """Only the leader has the queues and the timers."""
     check_leading(fleet)
     return warm_engine(fleet)
+
+
+def found(thing: Found | None, what: str, name: str) -> Found:
+    if thing is None:
+        raise HTTPException(404, f"no {what} {quoted(name)}")
+    return thing
 
 
 def check_leading(fleet: FleetRunner) -> None:

@@ -6,12 +6,15 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
-from subsched.model.api import FleetStatus, Status
+from subsched.model.api import ConfigReport, FleetStatus, Status
 from subsched.model.config import config_digest
 from subsched.model.names import printable
 from subsched.runtime.bridging import BridgeStatus
 from subsched.runtime.service import Service
+from subsched.web.fleets import check_leading, fleet_named
 from subsched.web.metrics import registry
+from subsched.web.queries import InFleet
+from subsched.web.room_metrics import room_metrics
 
 
 class Health:
@@ -34,6 +37,13 @@ class Health:
         ]
         return Status(self._version, self._instance, self._embedded, fleets, self._config_digest)
 
+    async def get_config(self, query: InFleet) -> ConfigReport:
+        """Show the configuration in force, which is the leader's."""
+        fleet = fleet_named(self._service, query.fleet)
+        if fleet.status().config_differs:
+            check_leading(fleet)
+        return ConfigReport(self._config_digest, self._service.config)
+
     async def alive(self, _: Request) -> Response:
         return PlainTextResponse("ok\n")
 
@@ -45,7 +55,8 @@ class Health:
         return PlainTextResponse("".join(lines), 200 if is_ready else 503)
 
     async def metrics(self, _: Request) -> Response:
-        return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)
+        text = generate_latest(self._registry) + await room_metrics(self._service)
+        return Response(text, media_type=CONTENT_TYPE_LATEST)
 
 
 def _bridge_readiness(bridge: BridgeStatus) -> str:

@@ -12,7 +12,6 @@ from subsched.explain import holdings, listings
 from subsched.runtime.bridging import BridgeState, BridgeStatus
 from subsched.runtime.fleet_runner import FleetRunner
 from subsched.runtime.service import Service
-from subsched.web.reading import queue_depths
 
 LATENCY_BOUNDS_SECONDS = ("0.005", "0.01", "0.025", "0.05", "0.1", "0.25", "0.5", "1.0", "5.0", "15.0", "60.0", "+Inf")
 
@@ -129,22 +128,22 @@ def _readings(fleet: FleetRunner) -> Iterator[tuple[str, float | dict[str, int] 
     # The rest comes from the leader alone, so that a sum over instances counts each thing once.
     if status.role != "leader" or engine is None:
         return
-    _, _, ready = listings.cluster_loads(engine)
+    clusters = listings.cluster_counts(engine)
     yield "checkpoint_age_seconds", status.checkpoint_age_seconds
     yield "checkpoint_failing", bool(status.checkpoint_error)
-    yield "queue_depth", {str(queue): depth for queue, depth in queue_depths(engine).items()}
+    yield "queue_depth", {str(queue): depth for queue, depth in listings.queue_depths(engine).items()}
     yield "subscriptions", engine.phase_counts()
     yield "orphaned_subscriptions", len(engine.orphans())
     yield "owed_objects", fleet.owed_objects
     yield "frozen_subscriptions", sum(engine.frozen().values())
-    yield "clusters", {"true": sum(ready), "false": len(ready) - sum(ready)}
-    state, turns = engine.state, engine.state.turns
+    yield "clusters", {"true": clusters["ready"], "false": clusters["notReady"]}
+    state = engine.state
     yield "stranded_replicas", holdings.replicas_on(state, holdings.not_ready(state))
-    yield "overcommitted_clusters", holdings.overcommitted_clusters(state)
-    yield "cordoned_clusters", int(state.fleet.clusters.present[[*state.fleet.clusters.cordoned]].sum())
+    yield "overcommitted_clusters", clusters["overcommitted"]
+    yield "cordoned_clusters", clusters["cordoned"]
     yield "draining_clusters", holdings.drains_by_state(state)
     yield "draining_replicas", holdings.replicas_on(state, holdings.draining(state))
-    yield "moves", {"under_way": len(turns.under_way), "waiting": len(turns.in_line) + len(turns.called)}
+    yield "moves", holdings.moves_by_state(state)
     yield "attempts_total", engine.stats.attempts
     yield "stale_events_total", engine.stats.stale_events
     yield "preemptions_total", engine.stats.preemptions

@@ -61,7 +61,8 @@ def _parameters(operation: Operation) -> list[Document]:
         return []
     (query,) = msgspec.json.schema(operation.inputs["query"])["$defs"].values()
     in_path = operation.route.param_convertors
+    required = query.get("required", ())
     return [
-        {"name": name, "in": "path" if name in in_path else "query", "required": name in in_path, "schema": schema}
+        {"name": name, "in": "path" if name in in_path else "query", "required": name in required, "schema": schema}
         for name, schema in query["properties"].items()
     ]

@@ -1,5 +1,6 @@
 """Going through many things without holding up the scheduler, which shares the event loop."""
 
+import struct
 from collections.abc import AsyncIterator, Callable, Iterable
 from itertools import islice
 from typing import TypeVar
@@ -25,13 +26,13 @@ async def in_turns(items: Iterable[Item], per_turn: int) -> AsyncIterator[list[I
 
 
 async def first_keys(
-    keys: Iterable[str], matching: Callable[[list[str]], list[str]], after: str, limit: int
+    items: Iterable[Item], matching: Callable[[list[Item]], list[str]], after: str, limit: int
 ) -> Page[str]:
-    """The lowest matching keys past `after`. No index is kept for this: it would cost every decision some time."""
+    """The lowest keys past `after` of the items that match. An index for this would cost every decision some time."""
     lowest: list[str] = []
     highest: str | None = None  # that can still be on the page, or be the first after it
     total = 0
-    async for chunk in in_turns(keys, KEYS_PER_TURN):
+    async for chunk in in_turns(items, KEYS_PER_TURN):
         found = matching(chunk)
         total += len(found)
         lowest += [key for key in found if after < key and (highest is None or key < highest)]
@@ -42,11 +43,23 @@ async def first_keys(
     return Page(lowest[:limit], total, lowest[limit - 1] if len(lowest) > limit else None)
 
 
-async def reported(keys: Page[str], report: Callable[[str], object | None]) -> Page[msgspec.Raw]:
+def ranked(name: str, figure: float, *, descending: bool) -> str:
+    """A key that sorts by a figure that is not negative, and then by name. Such a float sorts as its bits do."""
+    bits = int.from_bytes(struct.pack(">d", figure))
+    return f"{bits ^ (1 << 64) - 1 if descending else bits:016x}:{name}"
+
+
+def unranked(key: str) -> str:
+    return key.partition(":")[2]
+
+
+async def reported(
+    keys: Page[str], report: Callable[[str], object | None], per_turn: int = OBJECTS_PER_TURN
+) -> Page[msgspec.Raw]:
     """A report for each key that still exists, encoded as it is made. The page ends early where they are large."""
     items: list[msgspec.Raw] = []
     page_bytes = 0
-    async for chunk in in_turns(keys.items, OBJECTS_PER_TURN):
+    async for chunk in in_turns(keys.items, per_turn):
         for key in chunk:
             if (item := report(key)) is not None:
                 items.append(msgspec.Raw(msgspec.json.encode(item)))

@@ -1,14 +1,18 @@
 """The parameters of the API's operations."""
 
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 from subsched.model.api import MAX_LEFTOVERS, MAX_PAGE_ITEMS
-from subsched.model.reports import QueueName
+from subsched.model.objects import Labels
+from subsched.model.reports import ClusterState, QueueName
+from subsched.model.selection import parse_selector
 
 Limit = Annotated[int, Meta(ge=1, le=MAX_PAGE_ITEMS)]
 Kind = Literal["Subscription", "Task"]
+ClusterOrder = Literal["name", "load", "-load", "replicas", "-replicas", "nodes", "-nodes"]
 
 
 class InFleet(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -21,14 +25,47 @@ class Listing(InFleet):
     limit: Limit = 100
     after: Annotated[str, Meta(description="The `next` of the page before.")] = ""
 
+    def named(self, names: list[str]) -> list[str]:
+        """Those that `search` and `namespace` admit."""
+        if search := self.search.strip().lower():
+            names = [name for name in names if search in name.lower()]
+        return [name for name in names if name.partition("/")[0] == self.namespace] if self.namespace else names
 
-class SubscriptionListing(Listing):
+
+class LabelledListing(Listing):
+    selector: Annotated[str, Meta(description="On its labels, such as region=us,tier in (a,b),!gpu.")] = ""
+
+    def label_rule(self) -> Callable[[Labels], bool]:
+        rules = parse_selector(self.selector) if self.selector else ()
+        return lambda labels: all(rule.admits(labels) for rule in rules)
+
+
+class SubscriptionListing(LabelledListing):
     kind: Kind | None = None
     phase: Literal["Scheduled", "Partial", "Unschedulable"] | None = None
     queue: QueueName | None = None
-    stranded: Annotated[bool, Meta(description="Only those that hold something on a cluster that is not ready.")] = (
-        False
-    )
+    cluster: Annotated[str, Meta(description="Only those that are bound to this cluster.")] = ""
+    waiting: Annotated[bool, Meta(description="Only those that are Partial or Unschedulable.")] = False
+    stranded: Annotated[bool, Meta(description="Only those with something on a cluster that is not ready.")] = False
+    moving: Annotated[bool, Meta(description="Only those whose voluntary move has a step under way.")] = False
+    why: Annotated[bool, Meta(description="Work out what each waits for now. Only the leader can.")] = False
+
+
+class ClusterListing(LabelledListing):
+    state: ClusterState | None = None
+    sort: Annotated[ClusterOrder, Meta(description="With a minus, the highest first.")] = "name"
+
+
+class NodeListing(LabelledListing):
+    cluster: Annotated[str, Meta(description="Only those of this cluster.")] = ""
+
+
+class QuotaListing(Listing):
+    sort: Annotated[Literal["name", "-waiting"], Meta(description="Or by how many subscriptions wait.")] = "name"
+
+
+class Keyed(InFleet):
+    key: Annotated[str, Meta(description="As on the events topic, such as Subscription/shop/web.")]
 
 
 class Named(InFleet):
@@ -46,6 +83,7 @@ class NamedSubscription(Named):
 
 class Explaining(NamedSubscription):
     limit: Annotated[Limit, Meta(description="How many clusters to list.")] = 100
+    skip: Annotated[int, Meta(ge=0, le=1 << 31, description="How many to pass over first.")] = 0
 
 
 class Draining(InFleet):

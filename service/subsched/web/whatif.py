@@ -5,15 +5,18 @@ import pickle
 import sys
 import time
 from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
 import anyio
+import msgspec
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from subsched.model.api import WhatIfRequest
 from subsched.model.config import Config
+from subsched.model.config_text import read_config
 from subsched.runtime.service import Service
 from subsched.web import whatif_worker
 from subsched.web.fleets import fleet_named, leading_engine
@@ -36,10 +39,11 @@ class WhatIfs:
             raise HTTPException(429, "another what-if is running: try again when it has ended", {"retry-after": "2"})
 
     async def what_if(self, query: InFleet, body: WhatIfRequest) -> Response:
-        """Try events or a drain on a copy of the fleet, and give the difference. Nothing is published."""
+        """Try events, a drain or a configuration on a copy of the fleet, and give the difference."""
         engine = leading_engine(fleet_named(self._service, query.fleet))
         self.check_free()
-        question = (self._config, engine.snapshot(), time.time(), list(map(bytes, body.events)), body.drain)
+        new_config = body.config and read_config("config", BytesIO(msgspec.json.encode(body.config)))  # as a file is
+        question = (self._config, engine.snapshot(), time.time(), list(map(bytes, body.events)), body.drain, new_config)
         self._running = True
         try:
             with anyio.move_on_after(DEADLINE_SECONDS):

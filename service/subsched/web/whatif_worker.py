@@ -26,9 +26,11 @@ def _events(documents: list[bytes]) -> Iterator[Event]:
             raise InvalidInput(f"events[{index}]: {error}") from error
 
 
-def _answer(config: Config, snapshot: Snapshot, now: float, documents: list[bytes], drain: tuple[str, ...]) -> object:
+def _answer(
+    config: Config, snapshot: Snapshot, now: float, documents: list[bytes], drain: tuple[str, ...], new: Config | None
+) -> object:
     try:
-        return what_if(config, snapshot, now, list(_events(documents)), drain)
+        return what_if(config, snapshot, now, list(_events(documents)), drain, new)
     except InvalidInput as error:
         return Problem(str(error))
 
