@@ -122,6 +122,36 @@ components:
             - $ref: '#/components/schemas/Cordon'
             - $ref: '#/components/schemas/Rebalance'
             - $ref: '#/components/schemas/KnownCapacity'
+            - $ref: '#/components/schemas/Job'
+            - $ref: '#/components/schemas/HorizontalPodAutoscaler'
+            - $ref: '#/components/schemas/PriorityClass'
+            - allOf:
+              - $ref: '#/components/schemas/CustomResource'
+              - type: object
+                properties:
+                  kind:
+                    not:
+                      enum:
+                      - Subscription
+                      - ManagedCluster
+                      - FeedInventory
+                      - Deployment
+                      - StatefulSet
+                      - ReplicaSet
+                      - Manifest
+                      - FleetQuota
+                      - Node
+                      - Task
+                      - Rejection
+                      - Cordon
+                      - Rebalance
+                      - KnownCapacity
+                      - Job
+                      - HorizontalPodAutoscaler
+                      - PriorityClass
+                      - List
+                required:
+                - kind
             - $ref: '#/components/schemas/List'
           time:
             type: number
@@ -152,6 +182,8 @@ components:
                     - ReplicaSet
                     - Manifest
                     - FleetQuota
+                    - Job
+                    - HorizontalPodAutoscaler
                 required:
                 - kind
             - allOf:
@@ -200,6 +232,42 @@ components:
                     - Rebalance
                 required:
                 - kind
+            - allOf:
+              - $ref: '#/components/schemas/GlobalName'
+              - type: object
+                properties:
+                  kind:
+                    enum:
+                    - PriorityClass
+                required:
+                - kind
+            - allOf:
+              - $ref: '#/components/schemas/CustomResource'
+              - type: object
+                properties:
+                  kind:
+                    not:
+                      enum:
+                      - Subscription
+                      - ManagedCluster
+                      - FeedInventory
+                      - Deployment
+                      - StatefulSet
+                      - ReplicaSet
+                      - Manifest
+                      - FleetQuota
+                      - Node
+                      - Task
+                      - Rejection
+                      - Cordon
+                      - Rebalance
+                      - KnownCapacity
+                      - Job
+                      - HorizontalPodAutoscaler
+                      - PriorityClass
+                      - List
+                required:
+                - kind
           time:
             type: number
             minimum: 0
@@ -222,6 +290,36 @@ components:
       - $ref: '#/components/schemas/Cordon'
       - $ref: '#/components/schemas/Rebalance'
       - $ref: '#/components/schemas/KnownCapacity'
+      - $ref: '#/components/schemas/Job'
+      - $ref: '#/components/schemas/HorizontalPodAutoscaler'
+      - $ref: '#/components/schemas/PriorityClass'
+      - allOf:
+        - $ref: '#/components/schemas/CustomResource'
+        - type: object
+          properties:
+            kind:
+              not:
+                enum:
+                - Subscription
+                - ManagedCluster
+                - FeedInventory
+                - Deployment
+                - StatefulSet
+                - ReplicaSet
+                - Manifest
+                - FleetQuota
+                - Node
+                - Task
+                - Rejection
+                - Cordon
+                - Rebalance
+                - KnownCapacity
+                - Job
+                - HorizontalPodAutoscaler
+                - PriorityClass
+                - List
+          required:
+          - kind
       - $ref: '#/components/schemas/List'
     Decision:
       title: Decision
@@ -307,6 +405,12 @@ components:
         placedAt:
           anyOf:
           - type: number
+          - type: 'null'
+        manifests:
+          anyOf:
+          - type: object
+            additionalProperties:
+              type: string
           - type: 'null'
       required:
       - format
@@ -478,7 +582,7 @@ components:
       - metadata
     Manifest:
       title: Manifest
-      description: A hub's copy of a workload. One whose template is of another kind is skipped.
+      description: A hub's copy of a workload, an autoscaler or a priority class. One that holds anything else is skipped.
       type: object
       properties:
         kind:
@@ -491,6 +595,36 @@ components:
           - $ref: '#/components/schemas/Deployment'
           - $ref: '#/components/schemas/StatefulSet'
           - $ref: '#/components/schemas/ReplicaSet'
+          - $ref: '#/components/schemas/Job'
+          - $ref: '#/components/schemas/HorizontalPodAutoscaler'
+          - $ref: '#/components/schemas/PriorityClass'
+          - allOf:
+            - $ref: '#/components/schemas/CustomResource'
+            - type: object
+              properties:
+                kind:
+                  not:
+                    enum:
+                    - Subscription
+                    - ManagedCluster
+                    - FeedInventory
+                    - Deployment
+                    - StatefulSet
+                    - ReplicaSet
+                    - Manifest
+                    - FleetQuota
+                    - Node
+                    - Task
+                    - Rejection
+                    - Cordon
+                    - Rebalance
+                    - KnownCapacity
+                    - Job
+                    - HorizontalPodAutoscaler
+                    - PriorityClass
+                    - List
+              required:
+              - kind
       required:
       - kind
       - metadata
@@ -813,6 +947,91 @@ components:
       required:
       - kind
       - cluster
+    Job:
+      title: Job
+      description: The replica count and needs of any feed that names it, and whether it has finished.
+      type: object
+      properties:
+        kind:
+          enum:
+          - Job
+        metadata:
+          $ref: '#/components/schemas/Metadata'
+        apiVersion:
+          anyOf:
+          - type: string
+          - type: 'null'
+        spec:
+          anyOf:
+          - $ref: '#/components/schemas/JobSpec'
+          - type: 'null'
+        status:
+          anyOf:
+          - $ref: '#/components/schemas/JobStatus'
+          - type: 'null'
+      required:
+      - kind
+      - metadata
+    HorizontalPodAutoscaler:
+      title: HorizontalPodAutoscaler
+      description: The replica count of a workload that states none.
+      type: object
+      properties:
+        kind:
+          enum:
+          - HorizontalPodAutoscaler
+        metadata:
+          $ref: '#/components/schemas/Metadata'
+        spec:
+          $ref: '#/components/schemas/AutoscalerSpec'
+      required:
+      - kind
+      - metadata
+      - spec
+    PriorityClass:
+      title: PriorityClass
+      description: The priority of the subscriptions and pod templates that name it.
+      type: object
+      properties:
+        kind:
+          enum:
+          - PriorityClass
+        metadata:
+          $ref: '#/components/schemas/Metadata'
+        value:
+          anyOf:
+          - type: integer
+            minimum: -2147483648
+            maximum: 2147483647
+          - type: 'null'
+        preemptionPolicy:
+          anyOf:
+          - type: string
+          - type: 'null'
+      required:
+      - kind
+      - metadata
+    CustomResource:
+      title: CustomResource
+      description: An object of any other kind. It is kept if there is a pod template somewhere in its `spec`.
+      type: object
+      properties:
+        metadata:
+          $ref: '#/components/schemas/Metadata'
+        kind:
+          type: string
+          maxLength: 253
+        apiVersion:
+          anyOf:
+          - type: string
+          - type: 'null'
+        spec:
+          anyOf:
+          - type: object
+          - type: 'null'
+      required:
+      - metadata
+      - kind
     List:
       type: object
       properties:
@@ -837,6 +1056,36 @@ components:
             - $ref: '#/components/schemas/Cordon'
             - $ref: '#/components/schemas/Rebalance'
             - $ref: '#/components/schemas/KnownCapacity'
+            - $ref: '#/components/schemas/Job'
+            - $ref: '#/components/schemas/HorizontalPodAutoscaler'
+            - $ref: '#/components/schemas/PriorityClass'
+            - allOf:
+              - $ref: '#/components/schemas/CustomResource'
+              - type: object
+                properties:
+                  kind:
+                    not:
+                      enum:
+                      - Subscription
+                      - ManagedCluster
+                      - FeedInventory
+                      - Deployment
+                      - StatefulSet
+                      - ReplicaSet
+                      - Manifest
+                      - FleetQuota
+                      - Node
+                      - Task
+                      - Rejection
+                      - Cordon
+                      - Rebalance
+                      - KnownCapacity
+                      - Job
+                      - HorizontalPodAutoscaler
+                      - PriorityClass
+                      - List
+                required:
+                - kind
       required:
       - kind
       - items
@@ -937,6 +1186,15 @@ components:
           maxLength: 253
       required:
       - name
+    GlobalName:
+      title: GlobalName
+      description: What names an object that is in no namespace.
+      type: object
+      properties:
+        metadata:
+          $ref: '#/components/schemas/Metadata'
+      required:
+      - metadata
     Nomination:
       title: Nomination
       description: Room that is held for a preemptor while its victims stop.
@@ -1136,6 +1394,12 @@ components:
             minimum: -2147483648
             maximum: 2147483647
           - type: 'null'
+        priorityClassName:
+          type:
+          - string
+          - number
+          - boolean
+          - 'null'
         preemptionPolicy:
           anyOf:
           - enum:
@@ -1385,6 +1649,56 @@ components:
       required:
       - key
       - effect
+    JobSpec:
+      title: JobSpec
+      type: object
+      properties:
+        parallelism:
+          anyOf:
+          - type: integer
+            minimum: 0
+            maximum: 1000000
+          - type: 'null'
+        completions:
+          anyOf:
+          - type: integer
+            minimum: 0
+            maximum: 2147483647
+          - type: 'null'
+        suspend:
+          anyOf:
+          - type: boolean
+          - type: 'null'
+        template:
+          anyOf:
+          - $ref: '#/components/schemas/PodTemplate'
+          - type: 'null'
+      required: []
+    JobStatus:
+      title: JobStatus
+      type: object
+      properties:
+        conditions:
+          anyOf:
+          - type: array
+            items:
+              $ref: '#/components/schemas/Condition'
+          - type: 'null'
+      required: []
+    AutoscalerSpec:
+      title: AutoscalerSpec
+      type: object
+      properties:
+        scaleTargetRef:
+          $ref: '#/components/schemas/Reference'
+        minReplicas:
+          anyOf:
+          - type: integer
+            minimum: 0
+            maximum: 1000000
+          - type: 'null'
+      required:
+      - scaleTargetRef
     HeldRoom:
       title: HeldRoom
       description: Room for a number of equal replicas, by cluster and by node.
@@ -1676,6 +1990,19 @@ components:
           - $ref: '#/components/schemas/PodSpec'
           - type: 'null'
       required: []
+    Reference:
+      title: Reference
+      type: object
+      properties:
+        kind:
+          type: string
+          maxLength: 253
+        name:
+          type: string
+          maxLength: 253
+      required:
+      - kind
+      - name
     DynamicDividing:
       title: DynamicDividing
       type: object
@@ -1899,6 +2226,12 @@ components:
           - type: 'null'
         resourceClaims:
           description: Has no effect on placement. The decision's message names it.
+        priorityClassName:
+          type:
+          - string
+          - number
+          - boolean
+          - 'null'
       required: []
     PreferredClusters:
       title: PreferredClusters

@@ -14,7 +14,7 @@ from subsched.model.config import Config
 from subsched.model.dead_letter import DeadLetter
 from subsched.model.decision import Decision
 from subsched.model.history import HistoryEntry, HistoryIndex
-from subsched.model.kinds import KINDS
+from subsched.model.kinds import ALL_KINDS, LENIENT_KINDS
 
 FOLDER = Path(__file__).parent
 Schema = dict[str, Any]
@@ -41,8 +41,8 @@ def _raw_fields() -> dict[tuple[str, str], Any]:
 
 def _definitions() -> dict[str, Schema]:
     raw_fields = _raw_fields()
-    namings = dict.fromkeys(kind.naming for kind in KINDS.values())
-    roots = [*(kind.shape for kind in KINDS.values()), *(naming.shape for naming in namings)]
+    namings = dict.fromkeys(kind.naming for kind in ALL_KINDS.values())
+    roots = [wire.CustomResource, *(kind.shape for kind in ALL_KINDS.values()), *(naming.shape for naming in namings)]
     shapes, definitions = msgspec.json.schema_components(
         [*raw_fields.values(), wire.Time, *roots, Decision, DeadLetter, HistoryEntry, HistoryIndex, Config],
         ref_template=_DEFS + "{name}",
@@ -55,11 +55,15 @@ def _definitions() -> dict[str, Schema]:
                 del field["default"]
             field.pop("discriminator", None)  # OpenAPI's keyword; AsyncAPI has another of that name
 
-    objects = [_reference(name) for name in KINDS]
+    # The decoder reads these step by step, so the type of a Manifest's template leaves them out.
+    custom = {"allOf": [_reference("CustomResource"), _object({"kind": {"not": {"enum": [*ALL_KINDS, "List"]}}})]}
+    definitions["Manifest"]["properties"]["template"]["anyOf"] += [*map(_reference, LENIENT_KINDS), custom]
+    objects = [*map(_reference, ALL_KINDS), custom]
     names = []
     for naming in namings:
-        kinds = [name for name, kind in KINDS.items() if kind.naming is naming]
+        kinds = [name for name, kind in ALL_KINDS.items() if kind.naming is naming]
         names.append({"allOf": [_reference(naming.shape.__name__), _object({"kind": {"enum": kinds}})]})
+    names.append(custom)
     time = {"time": shapes[len(raw_fields)] | {"description": "Seconds on the virtual clock of `simulate`."}}
     events = [
         _object({"type": {"enum": ["ADDED", "MODIFIED"]}, "object": {"anyOf": [*objects, _reference("List")]}}, time),
@@ -155,7 +159,7 @@ def generated_files() -> dict[str, str]:
     definitions = _definitions()
     files = {
         re.sub(r"(?<=.)(?=[A-Z])", "-", name).lower() + ".schema.json": _json_schema(name, definitions)
-        for name in ("Event", *KINDS, "Decision", "DeadLetter", "History", "Config")
+        for name in ("Event", *ALL_KINDS, "Decision", "DeadLetter", "History", "Config")
     }
     return files | {"asyncapi.yaml": _asyncapi(definitions)}
 

@@ -159,7 +159,7 @@ def test_a_pod_is_counted_as_kubernetes_does(pod, cpu_millis):
 
 
 def test_workload_replicas():
-    assert read(manifest("StatefulSet")) == Workload(1, DEFAULT_NEEDS)
+    assert read(manifest("StatefulSet")) == Workload(1, DEFAULT_NEEDS, is_count_unstated=True)
     assert read(manifest("ReplicaSet", spec={"replicas": 0})).replicas == 0
 
 

@@ -7,7 +7,7 @@ from subsched.engine import stages
 from subsched.engine.causes import UPDATED
 from subsched.engine.stages import NOMINATED, QUEUED, RECOVERED, SEARCHING, SETTLED, UNMANAGED, WAITING, Stage
 from subsched.engine.state import State
-from subsched.engine.subscription import UNTOUCHABLE, Feeds, Subscription
+from subsched.engine.subscription import UNTOUCHABLE, Feeds, Reading, Subscription
 from subsched.engine.waking.wakeups import WakeUps
 from subsched.engine.waking.watchers import Watchers
 from subsched.fleet.placements import NOWHERE, Placement
@@ -23,7 +23,7 @@ from subsched.placement.problem import SCHEDULED, Shortfall
 from subsched.queue import QueueState
 
 SIZE_MARGIN_BYTES = 4096  # a placement that was published once must still fit with another reason and message
-REPLICATION, REJECTED = Strategy.REPLICATION, Reason.REJECTED
+REPLICATION, REJECTED, FINISHED = Strategy.REPLICATION, Reason.REJECTED, Reason.FINISHED
 DELETED = Cause(What.DELETED)
 
 
@@ -82,6 +82,15 @@ class Commit:
         if not is_booked_alike and (subscription.revision or subscription.placement.packed):
             self._book_again(subscription)
         self.enqueue(subscription)
+
+    def take_reading(self, subscription: Subscription, spec: objects.Subscription, reading: Reading) -> None:
+        subscription.spec, subscription.reading = spec, reading
+
+    def restate(self, subscription: Subscription) -> None:
+        """Its next attempt publishes, even if only the message is new."""
+        if subscription.revision and not self.state.following:
+            subscription.must_restate = True
+            self.enqueue(subscription)
 
     def reprioritize(self, subscription: Subscription) -> None:
         """Its object is as it was, and its priority counts otherwise."""
@@ -178,6 +187,7 @@ class Commit:
         encoded = encoded or encode_decision(decision)
         self._send(subscription, decision, encoded)
         self.remember(subscription, decision, encoded)
+        subscription.must_restate = False
         if subscription.edited and decision.cause is UPDATED:
             subscription.edited = False
 
@@ -201,8 +211,10 @@ class Commit:
         store.decisions.put(key, encoded)
         self.phase_counts[decision.phase] += 1
         subscription.revision, subscription.phase = decision.revision, decision.phase
-        subscription.reason, subscription.decided_by = decision.reason, decision.basis or ""
+        reason = SCHEDULED if decision.reason == FINISHED else decision.reason
+        subscription.reason, subscription.decided_by = reason, decision.basis or ""
         subscription.decided_uid, subscription.decided_generation = decision.uid, decision.observed_generation
+        subscription.decided_manifests = decision.manifests
         if decision.owed or subscription.owed:
             subscription.owed = needs_shown(decision.owed).requests if decision.owed else ()
         if decision.revision == 1 or not decision.binding_clusters:  # compaction may have taken a deletion before it

@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from subsched.engine.subscription import Subscription
+from subsched.engine.subscription import UNREAD, Subscription
 from subsched.fleet.accounts import CAPACITY, UNLIMITED
 from subsched.fleet.fleet import Fleet
 from subsched.fleet.placements import CLUSTER, COUNT, IDLE, NO_NODE, NODE, POD_SET, Placement
 from subsched.fleet.requests import Request
-from subsched.model.decision import DECISION_FORMAT, Decision, HeldRoom, MoveStep, Phase, decode_decision
+from subsched.model.decision import DECISION_FORMAT, Decision, HeldRoom, MoveStep, Phase, Reason, decode_decision
 from subsched.model.names import first_few
-from subsched.model.objects import DEFAULT_NEEDS
+from subsched.model.objects import DEFAULT_NEEDS, Strategy
 from subsched.placement.moves.steps import Move
 from subsched.placement.problem import SCHEDULED
 
 MAX_NAMED_FIELDS = 8
+MAX_REMARKS = 3
+NO_REQUESTS = "no requests are known for it"
 
 
 def render(fleet: Fleet, subscription: Subscription, placement: Placement, reason: str, now: float) -> Decision:
@@ -41,6 +43,10 @@ def render(fleet: Fleet, subscription: Subscription, placement: Placement, reaso
         DECISION_FORMAT, kind, name, subscription.uid, subscription.generation, subscription.revision + 1, now,
         phase, reason, "", [names[row] for row in rows], replicas, requests,
     )  # fmt: skip
+    if (reading := subscription.reading) is not UNREAD:
+        decision.manifests = reading.manifests
+        if reading.is_finished and reason is SCHEDULED:
+            decision.reason = Reason.FINISHED
     if fleet.nodes.names and requests and rows:
         _name_nodes(fleet, decision, placement, rows)
     return decision
@@ -90,8 +96,10 @@ def render_move(fleet: Fleet, move: Move) -> MoveStep | None:
 
 
 def with_ignored_fields(fleet: Fleet, subscription: Subscription, placement: Placement, message: str) -> str:
-    """A message that also names the settings that had no effect."""
-    ignored = subscription.policy.ignored
+    """A message that also names the settings that had no effect, and what counts otherwise than was written."""
+    ignored, spec = subscription.policy.ignored, subscription.spec
+    if subscription.reading.remarks or subscription.uncounted or (spec and spec.priority != subscription.priority):
+        message = "; ".join(filter(None, (message, *_remarks(subscription, placement))))
     for pod_set in subscription.pod_sets:
         if pod_set.request.may_be_ignored:
             needs = pod_set.request.needs
@@ -104,6 +112,23 @@ def with_ignored_fields(fleet: Fleet, subscription: Subscription, placement: Pla
         return message
     named = first_few(list(dict.fromkeys(ignored)), MAX_NAMED_FIELDS)
     return f"{message}{'; ' if message else ''}these settings have no effect here: {named}"
+
+
+def _remarks(subscription: Subscription, placement: Placement) -> list[str]:
+    spec, remarks = subscription.spec, list(subscription.reading.remarks)
+    if subscription.policy.strategy is Strategy.REPLICATION:  # any other waits for them, and says so
+        held = {one.feed for one in placement.pod_sets}
+        remarks += [reserves_nothing(feed) for feed in subscription.uncounted if feed not in held]
+    if len(remarks) > MAX_REMARKS:
+        remarks[MAX_REMARKS:] = [f"and {len(remarks) - MAX_REMARKS} more"]
+    if spec is not None and spec.priority > subscription.priority:
+        ceiling = f"the maxPriority of namespace {subscription.namespace}"
+        remarks.append(f"priority {spec.priority} counts as {subscription.priority}, {ceiling}")
+    return remarks
+
+
+def reserves_nothing(feed: str, cause: str = NO_REQUESTS) -> str:
+    return f"{feed} reserves nothing: {cause}"
 
 
 def _unreported(fleet: Fleet, request: Request, placement: Placement) -> tuple[str, ...]:

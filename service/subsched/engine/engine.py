@@ -80,6 +80,8 @@ class Engine:
         state = self.state
         if not state.following:
             self._commit.enqueue_due(state.fleet.now)
+            if self._intake.to_release:
+                self._intake.release_held_over()
             if state.unverified:
                 self._recovery.verify(VERIFIED_PER_SETTLE)
             if state.searches:
@@ -97,6 +99,8 @@ class Engine:
             return state.clock()
         if not state.following:
             if state.unverified or state.searches or self._wakeups.is_searching or self._triggers.is_behind:
+                return state.clock()
+            if self._intake.to_release:
                 return state.clock()
             soonest = min(soonest, self._commit.next_timer(), self._triggers.next_timer(), self._shedding.next_timer())
         return None if soonest == math.inf else soonest

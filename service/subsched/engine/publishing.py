@@ -108,7 +108,8 @@ def shown_reason(subscription: Subscription, shortfall: Shortfall) -> Reason:
 def is_news(state: State, subscription: Subscription, decision: Decision) -> bool:
     return (
         subscription.decided_generation != decision.observed_generation
-        or subscription.reason != decision.reason
+        or (subscription.reason != decision.reason and decision.reason != Reason.FINISHED)
+        or subscription.must_restate
         or not same_content(decision, state.store.decisions.entries[subscription.key])
     )
 

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from subsched.engine.stages import UNMANAGED, Stage
 from subsched.fleet.placements import NOWHERE, Placement, PodSet, amounts_of
@@ -16,6 +17,20 @@ STATIC = Strategy.STATIC
 UNTOUCHABLE = (1 << 31) - 1  # the priority of what this scheduler may not move: nothing is strictly above it
 
 Feeds = tuple[tuple[PodSet, ...], tuple[str, ...]]  # those that have a count, and those whose count is not known
+
+
+class Reading(Struct, frozen=True, gc=False):
+    """What its manifests say of a subscription, beside the counts and needs of its feeds."""
+
+    manifests: dict[str, str] | None = None  # as in a decision
+    is_finished: bool = False
+    remarks: tuple[str, ...] = ()  # for its decision's message
+    classes: tuple[str, ...] = ()  # the priority classes that it names
+    own_preempts: bool | None = None  # as written, if a class has changed its `spec`
+    holds_back: bool = False  # see `intake.held_over`
+
+
+UNREAD, BY_MANIFESTS = Reading(), Reading({})
 
 
 class Subscription(Struct, eq=False, gc=False):
@@ -35,6 +50,8 @@ class Subscription(Struct, eq=False, gc=False):
     policy: Policy = Policy()
     pod_sets: tuple[PodSet, ...] = ()  # by feed
     uncounted: tuple[str, ...] = ()  # the workload feeds whose count is not known yet
+    reading: Reading = UNREAD
+    must_restate: bool = False  # its last decision's message is out of date
     updated: bool = False  # any of that changed after its last attempt
     edited: bool = False  # it did so under this leader, and not merely in a replay
     moves: Moves = "Never"  # its policy's, or else the configuration's
@@ -53,6 +70,7 @@ class Subscription(Struct, eq=False, gc=False):
     decided_uid: str | None = None
     decided_generation: int | None = None
     decided_by: str = ""  # its `divided_by`
+    decided_manifests: dict[str, str] | None = None
     phase: str = ""
     reason: str = ""
     owed: Amounts = ()  # what it has lost, and may take back whatever its quota says
@@ -69,6 +87,12 @@ class Subscription(Struct, eq=False, gc=False):
         """Whether its last decision is about the object as it is now."""
         decided = self.decided_uid, self.decided_generation
         return bool(self.revision and self.spec) and (self.uid, self.generation) == decided
+
+    @property
+    def written(self) -> objects.Subscription | None:
+        """Its `spec`, without the priority of a class."""
+        preempts = self.reading.own_preempts
+        return self.spec if self.spec is None or preempts is None else replace(self.spec, priority=0, preempts=preempts)
 
     @property
     def follows_openings(self) -> bool:

@@ -10,6 +10,7 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from subsched.hub.resources import Resource
+from subsched.hub.templates import other_manifest
 from subsched.model import wire
 from subsched.model.decode import decode_record
 from subsched.model.errors import InvalidInput
@@ -120,9 +121,11 @@ def checked(event: Stamped) -> Object | None:
 
 def read_object(resource: Resource, body: bytes, outline: Outline) -> tuple[Stamped, str] | None:
     """Its event, and for a Manifest the key of its workload. None if it is of no interest. Raises InvalidInput."""
-    if resource.kind == "Manifest" and not _is_workload(outline.template):
+    written: Any
+    if resource.kind != "Manifest" or _is_workload(outline.template):
+        written = decode_as(KINDS[resource.kind].shape, body)
+    elif (written := other_manifest(body, bytes(outline.template))) is None:
         return None
-    written = decode_as(KINDS[resource.kind].shape, body)
     metadata = written.metadata = replace(written.metadata, generation=None, deletion_timestamp=None)
     said: tuple[object, ...] = (written,)
     if isinstance(written, wire.ManagedCluster):  # each report is news, since it ends a silence

@@ -36,6 +36,13 @@ class PolicyConfig(Section, frozen=True):
     surge_percent: Annotated[int, Meta(ge=0, le=100)] = 25
 
 
+class WorkloadPaths(Section, frozen=True):
+    """Where the objects of a kind have their count and their pod template: keys and list indexes, joined by dots."""
+
+    replicas: str = "spec.replicas"
+    template: str = "spec.template"
+
+
 class Config(Section, frozen=True):
     queue: QueueConfig = QueueConfig()
     failover_seconds: Seconds = 300.0
@@ -49,6 +56,7 @@ class Config(Section, frozen=True):
     unreported_capacity: Literal["Unlimited", "None"] = "Unlimited"
     policy: PolicyConfig = PolicyConfig()
     max_priority: Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)] | None = None
+    workload_kinds: dict[str, WorkloadPaths] = {}
 
 
 def config_digest(config: Config) -> str:

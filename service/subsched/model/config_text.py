@@ -1,13 +1,15 @@
 """Reads and checks the configuration. Each plugin checks its own settings, when the engine is made."""
 
+import re
 from itertools import islice
 from typing import Any, BinaryIO
 
 import msgspec
 
 from subsched.model.brackets import find_end
-from subsched.model.config import Config, PolicyConfig, ProfileConfig, QueueConfig, Section
+from subsched.model.config import Config, PolicyConfig, ProfileConfig, QueueConfig, Section, WorkloadPaths
 from subsched.model.errors import InvalidInput
+from subsched.model.kinds import is_custom
 from subsched.model.limits import MAX_RECORD_BYTES
 from subsched.model.names import quoted
 from subsched.model.typed_json import refusal
@@ -41,6 +43,10 @@ def _decode(json: bytes) -> Config:
             profiles = settings.get("profiles")
             for profile in profiles if isinstance(profiles, list) else ():
                 _drop_empty(profile, ProfileConfig)
+            kinds = settings.get("workloadKinds")
+            for kind, paths in kinds.items() if isinstance(kinds, dict) else ():
+                kinds[kind] = {} if paths is None else paths
+                _drop_empty(paths, WorkloadPaths)
         return msgspec.convert(settings, Config)
     except msgspec.ValidationError as error:
         raise refusal(error, Config) from None
@@ -70,4 +76,12 @@ def _checked(config: Config) -> Config:
             cause = f"{quoted(profile.scheduler_name)} is listed twice" if profile.scheduler_name else "is empty"
             raise InvalidInput(f"profiles[{index}].schedulerName: {cause}")
         seen.add(profile.scheduler_name)
+    for kind, paths in config.workload_kinds.items():
+        if not is_custom(kind) and kind != "Job":  # other projects have a Job, too
+            raise InvalidInput(f"workloadKinds: {quoted(kind)} is not a kind that can be given paths")
+        for name, path in msgspec.structs.asdict(paths).items():
+            if not re.fullmatch(r"spec(\.[\w-]+)+", path):
+                raise InvalidInput(
+                    f"workloadKinds.{kind}.{name}: {quoted(path)} is not a path like spec.tasks.0.{name}"
+                )
     return config

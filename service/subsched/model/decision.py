@@ -17,6 +17,7 @@ Phase = Literal["Scheduled", "Partial", "Unschedulable", "Deleted"]
 
 class Reason(StrEnum):
     SCHEDULED = "Scheduled"
+    FINISHED = "Finished"  # only in the record: the engine takes it for SCHEDULED
     DELETED = "Deleted"
     NO_MATCH = "NoMatchingCluster"
     NO_ELIGIBLE = "NoEligibleCluster"
@@ -29,6 +30,14 @@ class Reason(StrEnum):
     REJECTED = "Rejected"
     PLUGIN = "PluginError"
     TOO_LARGE = "DecisionTooLarge"
+
+
+class Seen(StrEnum):
+    """What the manifest of a feed has shown, which must outlast the manifest."""
+
+    COUNTED = "Counted"
+    FINISHED = "Finished"
+    UNCOUNTED = "Uncounted"
 
 
 class What(StrEnum):
@@ -114,6 +123,8 @@ class Decision(Struct, rename="camel", omit_defaults=True, gc=False):
     move: MoveStep | None = None
     owed: dict[str, str] | None = None  # by resource: what it has lost, and may take back whatever its quota says
     placed_at: float | None = None  # since when it has held anything, while that can bear on a rebalance
+    # By feed, a `Seen`. It is None where manifests have no say, or had none when the placement was made.
+    manifests: dict[str, str] | None = None
 
     @property
     def key(self) -> str:
@@ -169,6 +180,8 @@ def same_content(new: Decision, encoded: bytes) -> bool:
     old = decode_decision(encoded)
     old.revision, old.time, old.message, old.basis = new.revision, new.time, new.message, new.basis
     old.cause, old.owed, old.placed_at = new.cause, new.owed, new.placed_at
+    if not old.manifests and not new.manifests:
+        old.manifests = new.manifests
     return old == new
 
 

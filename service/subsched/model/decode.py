@@ -5,6 +5,7 @@ to skip, the deletes that carry only a name, and the field to blame.
 """
 
 from codecs import BOM_UTF8
+from contextlib import suppress
 from typing import Any, Literal
 
 import msgspec
@@ -13,17 +14,18 @@ from msgspec import Raw, Struct
 from subsched.model import wire
 from subsched.model.brackets import TOO_DEEP, array_items, find_end
 from subsched.model.errors import InvalidInput
-from subsched.model.kinds import KINDS, Kind
+from subsched.model.kinds import ALL_KINDS, KINDS, LENIENT_KINDS, Kind, is_custom, naming_of
 from subsched.model.limits import MAX_NESTING, MAX_RECORD_BYTES
 from subsched.model.names import DEFAULT_NAMESPACE, printable, quoted
-from subsched.model.objects import Event
+from subsched.model.objects import Described, Event, Manifest, OtherWorkload, Workload
 from subsched.model.typed_json import MalformedJson, decode_as, decoder
+from subsched.model.workloads import api_group, is_batch, read_custom
 
 TOO_LARGE = f"is over the limit of {MAX_RECORD_BYTES >> 20} MiB a record"
 
 _decode_event = decoder(wire.WatchEvent).decode
 _decode_object = decoder(wire.Object).decode
-_READERS = {kind.shape: (f"{name}/", kind.naming.locate, kind.read) for name, kind in KINDS.items()}
+_READERS = {kind.shape: (f"{name}/", kind.naming.locate, kind.read) for name, kind in ALL_KINDS.items()}
 _KIND_NAMES_BY_LOWER_CASE = {name.lower(): name for name in (*KINDS, "List")}
 
 
@@ -50,8 +52,21 @@ def decode_record(key: bytes | None, value: bytes | None) -> list[Event]:
             # Compaction keeps one record a key, so under another key an object would be lost, or would outlive its
             # updates. A Rejection matters only for a moment, and needs only to keep clear of the others' keys.
             if event.key.encode() != key and not (event.key.startswith("Rejection/") and key.startswith(b"Rejection/")):
+                if _is_lenient(event):
+                    return _without_misfiled(key, events)
                 raise InvalidInput(f"key: {quoted(key.decode(errors='replace'))} must be the object's, '{event.key}'")
     return events
+
+
+def _is_lenient(event: Event) -> bool:
+    if isinstance(event.object, Manifest):
+        return not isinstance(event.object.workload, Workload)
+    return event.key.partition("/")[0] not in KINDS
+
+
+def _without_misfiled(key: bytes, events: list[Event]) -> list[Event]:
+    kept = [event for event in events if event.key.encode() == key or not _is_lenient(event)]
+    return [one for event in kept for one in decode_record(key, event.source)]
 
 
 def decode_document(data: bytes) -> list[Event]:
@@ -80,13 +95,15 @@ def decode_document(data: bytes) -> list[Event]:
 
 def delete_event(kind: str, name: str) -> Event:
     """The event that deletes `name` (`namespace/name`, or a name in the default namespace) of a canonical kind."""
-    naming, parts = KINDS[kind].naming, name.split("/")
+    naming, parts = naming_of(kind), name.split("/")
     if len(parts) == naming.form.count("/"):
         parts.insert(0, DEFAULT_NAMESPACE)
     if len(parts) != naming.form.count("/") + 1 or not all(parts) or not name.isprintable():
         raise InvalidInput(f"{quoted(name)} does not name a {kind}: expected {naming.form}")
-    [event] = decode_document(msgspec.json.encode({"type": "DELETED", "object": {"kind": kind, **naming.spell(parts)}}))
-    return event
+    events = decode_document(msgspec.json.encode({"type": "DELETED", "object": {"kind": kind, **naming.spell(parts)}}))
+    if not events:
+        raise InvalidInput(f"{quoted(name)} does not name a {kind}")
+    return events[0]
 
 
 def _decode_tombstone(key: bytes | None) -> list[Event]:
@@ -94,7 +111,12 @@ def _decode_tombstone(key: bytes | None) -> list[Event]:
         raise InvalidInput("has neither a key nor a value")
     _check_utf8(key)
     kind, _, name = key.decode().partition("/")
-    if kind not in KINDS or (kind == "Rejection" and name.count("/") != KINDS[kind].naming.form.count("/")):
+    if kind not in KINDS:
+        with suppress(InvalidInput):
+            if (kind in LENIENT_KINDS or is_custom(kind)) and (event := delete_event(kind, name)).key.encode() == key:
+                return [event]
+        return []
+    if kind == "Rejection" and name.count("/") != KINDS[kind].naming.form.count("/"):
         return []
     event = delete_event(kind, name)
     if event.key.encode() != key:
@@ -130,17 +152,56 @@ def _decode_in_steps(data: bytes) -> list[Event]:
     item_kind = inner.kind.removesuffix("List")
     if len(data) > MAX_RECORD_BYTES and item_kind == inner.kind:
         return _decode_slimmed(data)
+    is_deleted = event_type == "DELETED" or (inner is outer and bytes(outer.type) == b'"DELETED"')
     if item_kind and item_kind not in KINDS:
+        with suppress(InvalidInput):
+            if item_kind in LENIENT_KINDS or is_custom(item_kind):
+                return _decode_outlined(inner, body, is_deleted, data, outer.time)
         return []
-    time = decode_as(wire.Time | None, outer.time, "time")
-    if inner is outer and bytes(outer.type) == b'"DELETED"':
-        event_type = "DELETED"
-    if inner.kind == "Manifest" and event_type != "DELETED" and not _holds_workload(bytes(inner.template)):
+    return _decode_outlined(inner, body, is_deleted, data, outer.time)
+
+
+def _decode_outlined(outline: _Outline, body: bytes, is_deleted: bool, source: bytes, written_time: Raw) -> list[Event]:
+    kind, time = outline.kind or "", decode_as(wire.Time | None, written_time, "time")
+    if kind.endswith("List"):
+        envelope = {"type": "DELETED" if is_deleted else "ADDED", "time": time}
+        has_envelope = is_deleted or time is not None
+        return _decode_items(bytes(outline.items), kind.removesuffix("List"), envelope if has_envelope else {})
+    if kind not in KINDS:
+        path, version = naming_of(kind).locate(decode_as(naming_of(kind).shape, body))
+        is_deleted |= bool(version.deletion_timestamp)
+        found = None if is_deleted else read_lenient(kind, body)
+        event = Event(f"{kind}/{path}", found, version.uid or None, version.generation, source, time)
+        return [event] if found or is_deleted else []
+    if kind == "Manifest" and not is_deleted and not _holds_workload(template := bytes(outline.template)):
+        with suppress(InvalidInput):
+            if manifest := read_lenient_manifest(template):
+                path, version = KINDS[kind].naming.locate(decode_as(wire.Named, body))
+                held = None if version.deletion_timestamp else manifest
+                return [Event(f"{kind}/{path}", held, version.uid or None, version.generation, source, time)]
         return []
-    if item_kind == inner.kind:
-        return [_decode_one(KINDS[item_kind], body, event_type == "DELETED", data, time)]
-    envelope = {} if time is None and event_type != "DELETED" else {"type": event_type or "ADDED", "time": time}
-    return _decode_items(bytes(inner.items), item_kind, envelope)
+    return [_decode_one(KINDS[kind], body, is_deleted, source, time)]
+
+
+def read_lenient(kind: str, body: bytes) -> Described | None:
+    """A Job that cannot be read is kept with the cause, for the message of the decision that it concerns."""
+    written = decode_as(wire.CustomResource, body)
+    if kind not in LENIENT_KINDS or (kind == "Job" and not is_batch(written.api_version)):
+        return read_custom(written)
+    try:
+        found = LENIENT_KINDS[kind].read(decode_as(LENIENT_KINDS[kind].shape, body))
+    except InvalidInput as error:
+        return OtherWorkload(api_group(written.api_version), problem=str(error)) if kind == "Job" else None
+    assert isinstance(found, Described)
+    return found
+
+
+def read_lenient_manifest(template: bytes) -> Manifest | None:
+    kind = decode_as(_Outline, template, "template").kind or ""
+    if not (kind in LENIENT_KINDS or is_custom(kind)) or not (found := read_lenient(kind, template)):
+        return None
+    path, _ = naming_of(kind).locate(decode_as(naming_of(kind).shape, template))
+    return Manifest(f"{kind}/{path}", found)
 
 
 def _decode_slimmed(data: bytes) -> list[Event]:

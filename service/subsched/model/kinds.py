@@ -1,5 +1,6 @@
 """The kinds of object: how each is named in a key, and which function reads it."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,8 @@ from subsched.model.errors import InvalidInput
 from subsched.model.names import DEFAULT_NAMESPACE, checked_name, qualified_name, quoted
 from subsched.model.objects import Object
 from subsched.model.operations import read_cordon, read_rebalance
-from subsched.model.subscriptions import read_inventory, read_manifest, read_subscription, read_task, read_workload
+from subsched.model.subscriptions import read_inventory, read_manifest, read_subscription, read_task
+from subsched.model.workloads import PODLESS_KINDS, read_autoscaler, read_job, read_priority_class, read_workload
 
 _UNVERSIONED = wire.Version()
 
@@ -66,6 +68,10 @@ def _locate_request(request: wire.RequestName) -> tuple[str, wire.Version]:
     return checked_name(request.name, "name"), _UNVERSIONED
 
 
+def _locate_global(named: wire.GlobalName) -> tuple[str, wire.Version]:
+    return checked_name(named.metadata.name, "metadata.name"), named.metadata
+
+
 _FLAT = Naming(wire.Metadata, "NAMESPACE/NAME", _locate_flat, lambda parts: {"namespace": parts[0], "name": parts[1]})
 _NAMED = Naming(wire.Named, _FLAT.form, _locate_named, lambda parts: {"metadata": _FLAT.spell(parts)})
 _NODE = Naming(
@@ -82,6 +88,7 @@ _REJECTION = Naming(
 )
 _OF_CLUSTER = Naming(wire.ClusterName, "NAMESPACE/CLUSTER", _locate_cluster, lambda parts: {"cluster": "/".join(parts)})
 _REQUEST = Naming(wire.RequestName, "NAME", _locate_request, lambda parts: {"name": parts[0]})
+_GLOBAL = Naming(wire.GlobalName, "NAME", _locate_global, lambda parts: {"metadata": {"name": parts[0]}})
 
 KINDS = {
     kind.name: kind
@@ -102,16 +109,39 @@ KINDS = {
         Kind(wire.KnownCapacity, _OF_CLUSTER, read_known_capacity),
     )
 }
+# Producers sent these while they were skipped, under any key and in any form. So, like custom ones, none is refused.
+LENIENT_KINDS = {
+    kind.name: kind
+    for kind in (
+        Kind(wire.Job, _NAMED, read_job),
+        Kind(wire.HorizontalPodAutoscaler, _NAMED, read_autoscaler, ("hpa",)),
+        Kind(wire.PriorityClass, _GLOBAL, read_priority_class, ("priorityclasses", "pc")),
+    )
+}
+ALL_KINDS = KINDS | LENIENT_KINDS
 _NAMES_BY_WORD = {
     word + plural: name
-    for name, kind in KINDS.items()
+    for name, kind in ALL_KINDS.items()
     for word in (name.lower(), *kind.aliases)
     for plural in ("", "s")
-}
+} | {name.lower() + plural: name for name in ("Rollout", "CronJob", "DaemonSet") for plural in ("", "s")}
+_CUSTOM_KIND = re.compile(r"[A-Z][A-Za-z0-9]{0,62}")
+
+
+def is_custom(kind: str) -> bool:
+    """Whether objects of a kind that has no reader are kept, if they hold a pod template."""
+    return kind not in ALL_KINDS and kind not in PODLESS_KINDS and kind != "Pod" and bool(_CUSTOM_KIND.fullmatch(kind))
+
+
+def naming_of(kind: str) -> Naming:
+    return ALL_KINDS[kind].naming if kind in ALL_KINDS else _NAMED
 
 
 def canonical_kind(word: str) -> str:
-    """The kind that a person means by `subscriptions`, `cluster` or `sts`."""
+    """The kind that a person means by `subscriptions`, `cluster`, `sts` or `CloneSet.apps.kruise.io`."""
+    kind, _, group = word.partition(".")
+    if group and is_custom(kind):
+        return kind
     if word.lower() not in _NAMES_BY_WORD:
-        raise InvalidInput(f"{quoted(word)} is not one of the kinds {', '.join(KINDS)}")
+        raise InvalidInput(f"{quoted(word)} is not one of the kinds {', '.join(ALL_KINDS)}, Rollout or Kind.group")
     return _NAMES_BY_WORD[word.lower()]

@@ -144,6 +144,7 @@ class Feed(Struct, frozen=True, gc=False):
     replicas: int | None = None  # None: this source gives no count
     needs: Needs | None = None  # None: this source gives no requirements
     workload: str = ""  # the key of the Deployment, StatefulSet or ReplicaSet that may supply what it lacks
+    other_workload: str = ""  # the key of an object of another kind, which may run pods
 
 
 class Adopted(Struct, frozen=True, gc=False):
@@ -171,6 +172,7 @@ class Subscription(Struct, frozen=True, gc=False):
     together_group: str = ""
     is_from_hub: bool = False
     labels: bytes = b""  # as JSON, which is read only for a plugin
+    priority_class: str | None = ""  # None: it states its priority, so no class has a say
 
 
 class Cluster(Struct, frozen=True, gc=False):
@@ -203,11 +205,47 @@ class FeedInventory(Struct, frozen=True, gc=False):
 class Workload(Struct, frozen=True, gc=False):
     replicas: int
     needs: Needs
+    is_count_unstated: bool = False  # then an autoscaler may give it
+    priority_class: str = ""
+
+
+class OtherWorkload(Struct, frozen=True, gc=False):
+    """A Job, or what could be read of an object of a further kind."""
+
+    group: str | None  # of its apiVersion, if it has one
+    replicas: int | None = None
+    needs: Needs | None = None
+    is_count_unstated: bool = False
+    priority_class: str = ""
+    template_of: str = ""  # the key of the workload whose pod template it borrows
+    is_finished: bool = False
+    is_suspended: bool = False
+    problem: str = ""  # why it could not be read
+
+
+class CustomResource(Struct, frozen=True, gc=False):
+    """An object that holds a pod template. Only the configuration can say where."""
+
+    group: str | None
+    spec: bytes  # as JSON
+
+
+class Autoscaler(Struct, frozen=True, gc=False):
+    target: str  # a workload's key
+    min_replicas: int
+
+
+class PriorityClass(Struct, frozen=True, gc=False):
+    value: int
+    preempts: bool = True
+
+
+Described = Workload | OtherWorkload | CustomResource | Autoscaler | PriorityClass
 
 
 class Manifest(Struct, frozen=True, gc=False):
     workload_key: str
-    workload: Workload
+    workload: Described
 
 
 class Quota(Struct, frozen=True, gc=False):
@@ -250,7 +288,7 @@ class KnownCapacity(Struct, frozen=True, gc=False):
     reported_at: float | None = None  # the time of the last report that changed them
 
 
-Object = (Subscription | Cluster | Node | FeedInventory | Workload | Manifest | Quota) | (
+Object = (Subscription | Cluster | Node | FeedInventory | Described | Manifest | Quota) | (
     Rejection | Cordon | Rebalance | KnownCapacity
 )
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from subsched.model import wire
 from subsched.model.errors import InvalidInput
 from subsched.model.names import DEFAULT_NAMESPACE, checked_name, printable, qualified_name, quoted
-from subsched.model.needs import read_pod_template, read_task_needs, shared_requirements
+from subsched.model.needs import read_task_needs, shared_requirements
 from subsched.model.objects import (
     Adopted,
     Feed,
@@ -18,19 +18,18 @@ from subsched.model.objects import (
     Strategy,
     Subscriber,
     Subscription,
-    Workload,
 )
 from subsched.model.own_policy import with_own_policy
 from subsched.model.policy import PART_SEPARATOR, shared_policies
 from subsched.model.values import read_text
+from subsched.model.workloads import NEVER_PREEMPTS, PODLESS_KINDS, read_class_name, read_workload
 
-_NEVER_PREEMPTS = frozenset({"Never", "PreemptNever"})
 _TASK_POLICY = Policy(Strategy.SPREAD, (Subscriber(),))
 
 
 def read_subscription(subscription: wire.Subscription) -> Subscription:
     spec = subscription.spec
-    feeds = spec.feeds
+    feeds, class_name = spec.feeds, spec.priority_class_name
     parts = PART_SEPARATOR.join((spec.dividing_scheduling, spec.subscribers, spec.cluster_tolerations))
     status, annotations = subscription.status, subscription.metadata.annotations
     is_from_hub = bool(subscription.metadata.resource_version)
@@ -39,11 +38,14 @@ def read_subscription(subscription: wire.Subscription) -> Subscription:
         shared_policies[spec.scheduler_name, spec.scheduling_strategy, spec.scheduling_by_sub_group, parts],
         (_read_feed(feeds[0], 0),) if feeds and len(feeds) == 1 else _read_feeds(feeds),
         spec.priority or 0,
-        spec.preemption_policy not in _NEVER_PREEMPTS,
+        spec.preemption_policy not in NEVER_PREEMPTS,
         None if status is None else (_read_hub_status if is_from_hub else _read_status)(status),
         None if status is None else _read_ready(status),
-        is_from_hub=is_from_hub,
-        labels=b"" + subscription.metadata.labels,
+        "",
+        "",
+        is_from_hub,
+        b"" + subscription.metadata.labels,
+        None if spec.priority is not None else read_class_name(class_name) if class_name else "",
     )
     if spec.policy or (annotations and annotations.policy):
         return with_own_policy(read, bytes(spec.policy), annotations and annotations.policy)
@@ -58,12 +60,6 @@ def read_task(task: wire.Task) -> Subscription:
 
 def read_inventory(inventory: wire.FeedInventory) -> FeedInventory:
     return FeedInventory(_read_feeds(inventory.spec.feeds if inventory.spec else None))
-
-
-def read_workload(workload: wire.Workload) -> Workload:
-    spec = workload.spec or wire.WorkloadSpec()
-    needs = read_pod_template(spec.template, workload.metadata.namespace or DEFAULT_NAMESPACE)
-    return Workload(1 if spec.replicas is None else spec.replicas, needs)
 
 
 def read_manifest(manifest: wire.Manifest) -> Manifest:
@@ -94,9 +90,12 @@ def _read_feed(feed: wire.Feed, index: int) -> Feed:
     except InvalidInput as error:
         raise InvalidInput(f"spec.feeds[{index}].{error}") from None
     replicas = feed.desired_replicas
-    if (replicas is None or needs is None) and kind in wire.WORKLOAD_KINDS:
-        return Feed(key, replicas, needs, f"{kind}/{namespace or DEFAULT_NAMESPACE}/{name}")
-    return Feed(key, replicas, needs, "")
+    if kind in wire.WORKLOAD_KINDS:
+        if replicas is None or needs is None:
+            return Feed(key, replicas, needs, f"{kind}/{namespace or DEFAULT_NAMESPACE}/{name}", "")
+    elif kind not in PODLESS_KINDS:
+        return Feed(key, replicas, needs, "", f"{kind}/{namespace or DEFAULT_NAMESPACE}/{name}")
+    return Feed(key, replicas, needs, "", "")
 
 
 def _refuse_feed_names(feed: wire.Feed) -> None:

@@ -145,6 +145,7 @@ class PodSpec(ReplicaRequirements):
     init_containers: list[Container] | None = None
     overhead: Resources = None
     resource_claims: Unsupported = None
+    priority_class_name: Text = None
 
 
 class Feed(Wire):
@@ -180,6 +181,7 @@ class SubscriptionPolicy(Wire, forbid_unknown_fields=True):
 class SubscriptionSpec(Wire):
     scheduler_name: Name | None = None
     priority: Priority | None = None
+    priority_class_name: Text = None
     preemption_policy: Literal["", "PreemptLowerPriority", "Never", "PreemptNever"] | None = None
     scheduling_strategy: Literal["", "Replication", "Dividing"] | None = None
     scheduling_by_sub_group: Flag = None
@@ -257,6 +259,27 @@ class PodTemplate(Wire):
 class WorkloadSpec(Wire):
     replicas: Replicas | None = None
     template: PodTemplate | None = None
+
+
+class JobSpec(Wire):
+    parallelism: Replicas | None = None
+    completions: Count | None = None
+    suspend: bool | None = None
+    template: PodTemplate | None = None
+
+
+class JobStatus(Wire):
+    conditions: list[Condition] | None = None
+
+
+class Reference(Wire):
+    kind: Name
+    name: Name
+
+
+class AutoscalerSpec(Wire):
+    scale_target_ref: Reference
+    min_replicas: Replicas | None = None
 
 
 class QuotaSpec(Wire):
@@ -356,8 +379,43 @@ class ReplicaSet(Workload):
     """The replica count and needs of any feed that names it."""
 
 
+class Job(Named, tag_field="kind", tag=True):
+    """The replica count and needs of any feed that names it, and whether it has finished."""
+
+    api_version: str | None = None
+    spec: JobSpec | None = None
+    status: JobStatus | None = None
+
+
+class HorizontalPodAutoscaler(Named, tag_field="kind", tag=True):
+    """The replica count of a workload that states none."""
+
+    spec: AutoscalerSpec
+
+
+class GlobalName(Wire):
+    """What names an object that is in no namespace."""
+
+    metadata: Metadata
+
+
+class PriorityClass(GlobalName, tag_field="kind", tag=True):
+    """The priority of the subscriptions and pod templates that name it."""
+
+    value: Priority | None = None
+    preemption_policy: str | None = None
+
+
+class CustomResource(Named):
+    """An object of any other kind. It is kept if there is a pod template somewhere in its `spec`."""
+
+    kind: Name
+    api_version: str | None = None
+    spec: Annotated[Raw, dict[str, Any] | None] = ABSENT
+
+
 class Manifest(Named, tag_field="kind", tag=True):
-    """A hub's copy of a workload. One whose template is of another kind is skipped."""
+    """A hub's copy of a workload, an autoscaler or a priority class. One that holds anything else is skipped."""
 
     template: Deployment | StatefulSet | ReplicaSet
 
@@ -428,7 +486,7 @@ class KnownCapacity(ClusterName, tag_field="kind", tag=True):
 
 
 Object = (Subscription | ManagedCluster | FeedInventory | Deployment | StatefulSet | ReplicaSet | FleetQuota) | (
-    Manifest | Node | Task | Rejection | Cordon | Rebalance | KnownCapacity
+    Manifest | Node | Task | Rejection | Cordon | Rebalance | KnownCapacity | Job
 )
 
 WORKLOAD_KINDS = frozenset(kind.__name__ for kind in Workload.__subclasses__())

@@ -52,6 +52,7 @@ class Recovery:
                 if subscription.revision and subscription.decided_uid == subscription.uid:
                     self._intake.withdrawn[key] = subscription.uid
                 commit.forget(subscription)
+                self._intake.recall(subscription)
                 (commit.enqueue if subscription.spec else self._intake.disown)(subscription)
             return
         placement = read_placement(state.fleet, decision, subscription.pod_sets if subscription else ())
@@ -65,6 +66,7 @@ class Recovery:
             commit.hold_move(subscription, move)
         commit.hold_nomination(subscription, room, nomination.until if nomination else None)
         commit.remember(subscription, decision, encoded)
+        self._intake.recall(subscription)
         commit.enqueue(subscription)
 
     def take_over(self, notes: Mapping[str, bytes]) -> None:
@@ -89,11 +91,13 @@ class Recovery:
                 state.unverified.pop(subscription.key, None)
                 state.unverified[subscription.key] = subscription
         self._intake.deletes_seen.clear()
+        self._intake.retry_held_over(only_untold=True)
 
     def sweep(self) -> None:
         state = self._state
         self._swept = {key: state.subscriptions[key] for key in state.queue.keys("unschedulable")}
         state.unverified |= self._swept
+        self._intake.retry_held_over()
 
     def verify(self, limit: int) -> int:
         """Says how many were checked, or the limit if their work ended the call early."""
@@ -144,6 +148,7 @@ class Recovery:
             replaced = not same_identity(event.uid, subscription.decided_uid) or (behind and was_deleted)
         if replaced:
             self._commit.delete(subscription)
+            self._intake.recall(subscription)
         elif behind:  # compaction kept a stale event, and dropped the one that the decision is about
             state.forget_object(key)
         if (behind and not replaced) or subscription.spec is None:

@@ -1,15 +1,19 @@
 """Storing each kind of event, unless it is stale, and queueing the subscriptions that read it."""
 
 import math
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
 from subsched.engine.commit import Commit
-from subsched.engine.intake.feeds import FeedSources, Source
+from subsched.engine.intake.feeds import FeedSources, Resolved, Source
+from subsched.engine.intake.held_over import adopted_past, harmless_outcome, is_told, released
 from subsched.engine.intake.others import OthersPlacements
 from subsched.engine.moves.triggers import Triggers
-from subsched.engine.subscription import Feeds, Subscription, is_older, same_identity
+from subsched.engine.publishing import commit_outcome
+from subsched.engine.subscription import Reading, Subscription, is_older, same_identity
 from subsched.model import objects
+from subsched.model.decision import Reason
 from subsched.model.objects import (
     Cluster,
     Cordon,
@@ -23,6 +27,7 @@ from subsched.model.objects import (
 
 READERS_AT_ONCE = 2048  # with `short_steps`: of a manifest that has changed
 DELETES_REMEMBERED_SECONDS = 3600  # far longer than a standby can lag behind the decisions and still take over
+NO_PAST: Mapping[str, str] = {}
 
 
 class Intake:
@@ -32,6 +37,8 @@ class Intake:
         self.others = OthersPlacements(commit.state, self._sources)
         self.readers: list[str] = []  # subscriptions whose feeds or priority may resolve otherwise now
         self.new_ceilings: set[str] = set()  # namespaces whose `maxPriority` has changed
+        self._held_over: set[str] = set()  # subscriptions whose reading holds something back
+        self.to_release: dict[str, None] = {}  # those of them that are owed a try, the next one last
         self.to_adopt: list[Subscription] = []
         self.rejections: dict[str, dict[str, Rejection]] = {}  # by subscription, then by cluster
         # While following: deletes that the leader may not have acted on, as uid and time, oldest first.
@@ -45,8 +52,7 @@ class Intake:
         state, key, new = self._state, event.key, event.object
         is_first = key not in state.subscriptions and key not in state.events  # so nothing is to be compared with
         if is_first and type(new) is objects.Subscription and new.policy.scheduler_name in state.profiles:
-            feeds = self._sources.resolve(key, new)
-            self._accept(self._commit.create(key, new.namespace), event, new, feeds)
+            self._accept(self._commit.create(key, new.namespace), event, new, NO_PAST)
         elif not self._put(event):
             return
         if state.keeps:
@@ -57,6 +63,8 @@ class Intake:
         self.others_deletes.discard(subscription.key)
         self.withdrawn.pop(subscription.key, None)
         self._sources.refile(subscription.key, subscription.spec, None)
+        self._sources.refile_classes(subscription.key, ())
+        self._held_over.discard(subscription.key)
         self._commit.disown(subscription)
 
     def resolve_readers(self) -> None:
@@ -70,11 +78,77 @@ class Intake:
             subscription = self._state.subscriptions.get(reader)
             self.others.reconsider(reader)
             if subscription and subscription.spec:
-                feeds = self._sources.resolve(reader, subscription.spec)
-                if feeds != (subscription.pod_sets, subscription.uncounted):
-                    self._commit.update(subscription, feeds)
-                elif subscription.priority != self._state.priority_of(subscription.spec):
-                    self._commit.reprioritize(subscription)
+                self._take(subscription, self._resolve_again(subscription, self._past_of(subscription)))
+
+    def recall(self, subscription: Subscription) -> None:
+        """Its last decision is another, or is gone. That says what the manifests had shown by then."""
+        past = subscription.decided_manifests if subscription.revision else NO_PAST
+        if subscription.spec is not None and past != subscription.reading.manifests:
+            self._take(subscription, self._resolve_again(subscription, past))
+
+    def retry_held_over(self, *, only_untold: bool = False) -> None:
+        """A new leader leaves those to the sweep whose decision says so already, and thus publishes nothing new."""
+        keys = sorted(self._held_over, reverse=True)
+        self.to_release = dict.fromkeys(key for key in keys if not (only_untold and is_told(self._state, key)))
+
+    def release_held_over(self) -> None:
+        """For a leader, once the fleet is settled. Each takes its room at once, since the next may want the same."""
+        state = self._state
+        end = state.work_done() + state.slice_work
+        for _ in range(min(len(self.to_release), READERS_AT_ONCE) if state.short_steps else len(self.to_release)):
+            key, _ = self.to_release.popitem()
+            if key not in self._held_over:
+                continue
+            subscription = state.subscriptions[key]
+            resolved = self._resolve_again(subscription, released(subscription.reading.manifests))
+            if outcome := harmless_outcome(state, subscription, resolved):
+                self._take(subscription, resolved)
+                commit_outcome(self._commit, subscription, outcome)
+            elif subscription.reason == Reason.SCHEDULED and not is_told(state, key):
+                self._commit.restate(subscription)
+            if state.work_done() >= end:
+                return
+
+    def _resolve_again(self, subscription: Subscription, past: Mapping[str, str] | None) -> Resolved:
+        spec = subscription.written
+        assert spec is not None
+        return self._resolve(subscription, spec, past)
+
+    def _resolve(
+        self, subscription: Subscription, spec: objects.Subscription, past: Mapping[str, str] | None
+    ) -> Resolved:
+        resolved = self._sources.resolve(subscription.key, spec, past)
+        if spec.adopted is not None and not subscription.revision and (past := adopted_past(spec, resolved[1])):
+            return self._sources.resolve(subscription.key, spec, past)
+        return resolved
+
+    def _past_of(self, subscription: Subscription) -> Mapping[str, str] | None:
+        """A replay's order is not the leader's, so a follower goes by the decision alone."""
+        if self._state.following or subscription.spec is None:
+            return subscription.decided_manifests if subscription.revision else NO_PAST
+        return subscription.reading.manifests if subscription.revision else released(subscription.reading.manifests)
+
+    def _take(self, subscription: Subscription, resolved: Resolved) -> None:
+        commit, old, was = self._commit, subscription.spec, subscription.reading
+        spec, feeds, reading = resolved
+        assert old is not None
+        said = _said_of(old, subscription.priority, was)
+        self._take_reading(subscription, spec, reading)
+        if feeds != (subscription.pod_sets, subscription.uncounted):
+            commit.update(subscription, feeds)
+        elif subscription.priority != self._state.priority_of(spec) or spec.preempts != old.preempts:
+            commit.reprioritize(subscription)
+        if said != _said_of(spec, subscription.priority, reading):
+            commit.restate(subscription)
+        elif reading.is_finished != was.is_finished or (reading.manifests or None) != (was.manifests or None):
+            commit.enqueue(subscription)
+
+    def _take_reading(self, subscription: Subscription, spec: objects.Subscription, reading: Reading) -> None:
+        self._sources.refile_classes(subscription.key, reading.classes)
+        (self._held_over.add if reading.holds_back else self._held_over.discard)(subscription.key)
+        if reading.holds_back and not self._state.following:
+            self.to_release[subscription.key] = None
+        self._commit.take_reading(subscription, spec, reading)
 
     def _put(self, event: Event) -> bool:
         """Returns whether the event is now its object's last good one."""
@@ -159,19 +233,19 @@ class Intake:
         state, key = self._state, event.key
         subscription = state.subscriptions.get(key)
         ours = spec.policy.scheduler_name in state.profiles
-        feeds = self._sources.resolve(key, spec) if ours else ((), ())
         if subscription is not None and not state.following:
             if key in state.orphans and is_stale(event, subscription.decided_uid, subscription.decided_generation):
                 return False
             state.orphans.discard(key)
             if not same_identity(event.uid, subscription.uid if subscription.spec else subscription.decided_uid):
                 self._commit.delete(subscription)
+                self.recall(subscription)
             elif (event.uid, event.generation) == (subscription.uid, subscription.generation) and _asks_alike(
                 spec, subscription
             ):
                 state.to_note.add(key)  # its note has a digest of the event's bytes
-                if spec != subscription.spec:
-                    self._commit.accept_status(subscription, spec)
+                if (old := subscription.spec) and spec != subscription.written:
+                    self._commit.accept_status(subscription, replace(old, ready=spec.ready, adopted=spec.adopted))
                 return True
         self.others.put(key, None if ours else spec)
         if not ours:
@@ -182,16 +256,28 @@ class Intake:
         if subscription is None:
             subscription = self._commit.create(key, spec.namespace)
         state.events.pop(key, None)
-        self._accept(subscription, event, spec, feeds)
+        past = self._past_of(subscription)
+        if subscription.spec is not None and not state.following and not _asks_alike(spec, subscription):
+            past = released(past)
+        self._accept(subscription, event, spec, past)
         return True
 
-    def _accept(self, subscription: Subscription, event: Event, spec: objects.Subscription, feeds: Feeds) -> None:
-        self._sources.refile(event.key, subscription.spec, spec)
+    def _accept(
+        self, subscription: Subscription, event: Event, spec: objects.Subscription, past: Mapping[str, str] | None
+    ) -> None:
+        old, was = subscription.spec, subscription.reading
+        said = old and _said_of(old, subscription.priority, was)
+        spec, feeds, reading = self._resolve(subscription, spec, past)
+        self._sources.refile(event.key, old, spec)
+        if reading is not was:
+            self._take_reading(subscription, spec, reading)
         if self.others_deletes:
             self.others_deletes.discard(event.key)
         if spec.adopted is not None and not subscription.revision and not self._state.following:
             self.to_adopt.append(subscription)
         self._commit.accept(subscription, event, spec, feeds)
+        if said and said != _said_of(spec, subscription.priority, reading):
+            self._commit.restate(subscription)
 
     def _delete_subscription(self, event: Event) -> None:
         state, key = self._state, event.key
@@ -224,9 +310,14 @@ class Intake:
                 del seen[key]
 
 
+def _said_of(spec: objects.Subscription, priority: int, reading: Reading) -> tuple[object, ...]:
+    """What a decision's message says beside the reason."""
+    return reading.remarks, (spec.priority, priority) if spec.priority > priority else None
+
+
 def _asks_alike(spec: objects.Subscription, subscription: Subscription) -> bool:
     """Whether at most the status differs, once that can no longer be adopted."""
-    old = subscription.spec
+    old = subscription.written
     return old is not None and old == replace(
         spec, ready=old.ready, adopted=old.adopted if subscription.revision else spec.adopted
     )

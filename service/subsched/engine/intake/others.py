@@ -34,7 +34,8 @@ class OthersPlacements:
         for key in sorted(stale):
             spec, old, new = self._specs.get(key), state.others.pop(key, NOWHERE), NOWHERE
             if spec and key not in state.store.decisions.entries:  # a frozen decision has its own reservations
-                new = state.others[key] = as_running(state.fleet, spec, self._sources.resolve(key, spec))
+                # With no past, further kinds stay part of the usage: more load here could shed what runs.
+                new = state.others[key] = as_running(state.fleet, spec, self._sources.resolve(key, spec, None)[1])
             if not new.same_as(old):
                 state.fleet.ledger.replace_load(old, new)
                 state.clusters_to_note.update(new.cells[CLUSTER].tolist())
