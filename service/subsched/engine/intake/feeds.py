@@ -119,6 +119,7 @@ class FeedSources:
 
     def _read_workload(self, feed: Feed, spec: Subscription, listed: Feed | None, findings: _Findings) -> Count:
         bare, manifest = self._catalog.bare.get(feed.workload), self._catalog.in_manifest(feed.workload)
+        sources: tuple[Feed | Entry | None, ...]
         if spec.policy.strategy is Strategy.REPLICATION:  # a hub does not keep up an inventory that it no longer needs
             sources = manifest, listed, bare
         else:  # A hub deploys nothing that divides until it has an inventory, so no room is taken for it before.
