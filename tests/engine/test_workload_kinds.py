@@ -322,6 +322,16 @@ def test_a_class_that_is_newly_read_evicts_nothing(of_holder, of_waiter, is_late
     assert scenario.restart() == []
 
 
+def test_more_fields_of_the_same_generation_are_no_change_by_the_owner():
+    scenario = Scenario(cluster("a"), spread(8, "low"), priority_class("high", 100))
+    scenario.send(identified(spread(4), "u", 1))
+    upgraded(scenario)
+    scenario.send(identified(spread(4, priorityClassName="high"), "u", 1))
+    assert scenario.placed("low") == {"a": 8}
+    scenario.send(identified(spread(5, priorityClassName="high"), "u", 2))
+    assert scenario.placed("low") == {"a": 3}
+
+
 def test_a_class_that_is_newly_read_protects_what_is_held_over():
     scenario = Scenario(cluster("a"), spread(8, priorityClassName="high"))
     scenario.send(spread(9, priorityClassName="high"))

@@ -155,4 +155,8 @@ def _read_spec(subscription: Subscription, served: Container[str]) -> None:
         spec.written = decode_as(wire.SubscriptionSpec, spec.raw, "spec")
         read = checked(subscription.to_schedule())
         assert isinstance(read, objects.Subscription)
-        spec.priority, spec.workloads = read.priority, tuple(feed.workload for feed in read.feeds if feed.workload)
+        counted = (feed.other_workload for feed in read.feeds if feed.other_workload.startswith(("Job/", "Rollout/")))
+        spec.priority, spec.workloads = (
+            read.priority,
+            (*(feed.workload for feed in read.feeds if feed.workload), *counted),
+        )

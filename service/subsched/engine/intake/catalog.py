@@ -28,6 +28,9 @@ class Catalog:
 
     def put(self, key: str, source: Described | Manifest | None) -> set[str]:
         """Store or delete one. Returns the keys of what may read otherwise now."""
+        if type(source) is Workload:  # the usual case, and it refers to nothing
+            self.bare[key] = source
+            return {key, *self._referrers.get(key, ())}
         changed = {self._held_by_manifest.get(key, key)}
         if isinstance(source, Manifest):
             changed.add(source.workload_key)

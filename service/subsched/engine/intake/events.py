@@ -257,7 +257,9 @@ class Intake:
             subscription = self._commit.create(key, spec.namespace)
         state.events.pop(key, None)
         past = self._past_of(subscription)
-        if subscription.spec is not None and not state.following and not _asks_alike(spec, subscription):
+        # A bridge may send more fields of one generation than its earlier release did. That is no owner's change.
+        may_differ = event.generation is None or event.generation != subscription.generation
+        if subscription.spec and may_differ and not state.following and not _asks_alike(spec, subscription):
             past = released(past)
         self._accept(subscription, event, spec, past)
         return True

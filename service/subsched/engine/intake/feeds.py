@@ -33,7 +33,7 @@ from subsched.model.objects import (
 )
 from subsched.model.workloads import POD_KINDS
 
-HELD_OVER = "for now, lest replicas that run be lost: change the subscription to end that"
+HELD_OVER = "for now, lest replicas that run be lost: change the subscription's spec to end that"
 
 Source = FeedInventory | Described | Manifest
 Resolved = tuple[Subscription, Feeds, Reading]  # the subscription has the priority of its class
