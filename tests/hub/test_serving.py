@@ -204,3 +204,13 @@ def test_a_copy_is_not_bound_where_it_does_not_fit_though_its_manifest_comes_sec
     hub.create(replicated(), manifest(3))
     hub.expect(web={"a": None})
     hub.check_capacity_since(*before)
+
+
+def test_the_manifest_of_a_job_gives_the_size_of_a_copy(hub):
+    job, subscription = manifest(None), replicated()
+    job["template"] |= {"apiVersion": "batch/v1", "kind": "Job"}
+    job["template"]["spec"] = {"parallelism": 3, "template": job["template"]["spec"]["template"]}
+    subscription["spec"]["feeds"] = [{"apiVersion": "batch/v1", "kind": "Job", "namespace": "shop", "name": "web"}]
+    hub.create(cluster("a"), cluster("b", 2), subscription, job)
+    hub.serve()
+    hub.expect(web={"a": None})

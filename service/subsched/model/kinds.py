@@ -38,17 +38,16 @@ class Kind(Struct, frozen=True):
         return self.shape.__name__
 
 
-def _locate_flat(named: wire.Metadata, prefix: str = "") -> tuple[str, wire.Version]:
+def _locate(written: Any) -> tuple[str, wire.Version]:
+    """By its `metadata`, or by its own fields if it is flat."""
+    named = getattr(written, "metadata", written)
     namespace, name = named.namespace or DEFAULT_NAMESPACE, named.name
     path = f"{namespace}/{name}"
     if not name or "/" in name or "/" in namespace or not path.isprintable():
+        prefix = "" if named is written else "metadata."
         checked_name(namespace, f"{prefix}namespace")
         checked_name(name, f"{prefix}name")
     return path, named
-
-
-def _locate_named(named: wire.Named) -> tuple[str, wire.Version]:
-    return _locate_flat(named.metadata, "metadata.")
 
 
 def _locate_node(node: wire.NodeName) -> tuple[str, wire.Version]:
@@ -72,8 +71,8 @@ def _locate_global(named: wire.GlobalName) -> tuple[str, wire.Version]:
     return checked_name(named.metadata.name, "metadata.name"), named.metadata
 
 
-_FLAT = Naming(wire.Metadata, "NAMESPACE/NAME", _locate_flat, lambda parts: {"namespace": parts[0], "name": parts[1]})
-_NAMED = Naming(wire.Named, _FLAT.form, _locate_named, lambda parts: {"metadata": _FLAT.spell(parts)})
+_FLAT = Naming(wire.Metadata, "NAMESPACE/NAME", _locate, lambda parts: {"namespace": parts[0], "name": parts[1]})
+_NAMED = Naming(wire.Named, _FLAT.form, _locate, lambda parts: {"metadata": _FLAT.spell(parts)})
 _NODE = Naming(
     wire.NodeName,
     "NAMESPACE/CLUSTER/NAME",

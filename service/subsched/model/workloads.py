@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from subsched.model import wire
 from subsched.model.config import WorkloadPaths
@@ -36,8 +36,10 @@ class _PodClass(Struct, rename="camel"):
 
 def read_workload(workload: wire.Workload) -> Workload:
     spec = workload.spec or wire.WorkloadSpec()
-    needs, priority_class = _read_template(spec.template, workload.metadata.namespace or DEFAULT_NAMESPACE)
-    return Workload(1 if spec.replicas is None else spec.replicas, needs, spec.replicas is None, priority_class)
+    template, replicas = spec.template, spec.replicas
+    needs = read_pod_template(template, workload.metadata.namespace or DEFAULT_NAMESPACE)
+    priority_class = _shared_classes[b"" + template.spec] if template else ""
+    return Workload(1 if replicas is None else replicas, needs, replicas is None, priority_class)
 
 
 def read_job(job: wire.Job) -> OtherWorkload:
@@ -110,8 +112,7 @@ def count_custom(key: str, custom: CustomResource, paths: WorkloadPaths | None) 
 
 
 def _read_template(template: wire.PodTemplate | None, namespace: str) -> tuple[Needs, str]:
-    needs, pod = read_pod_template(template, namespace), b"" + template.spec if template else b""
-    return needs, _shared_classes[pod] if b"priorityClassName" in pod else ""
+    return read_pod_template(template, namespace), _shared_classes[b"" + template.spec] if template else ""
 
 
 def _template_of(kind: str, group: str | None, spec: Any) -> wire.Reference | None:
@@ -140,8 +141,8 @@ def _at(value: Any, path: str) -> Any:
     return value
 
 
-def _read_class(pod: bytes | Raw) -> str:
-    return read_class_name(decode_as(_PodClass, pod).priority_class_name)
+def _read_class(pod: bytes) -> str:
+    return read_class_name(decode_as(_PodClass, pod).priority_class_name) if b"priorityClassName" in pod else ""
 
 
 _shared_classes: SharedValues[bytes, str] = SharedValues(_read_class, len)

@@ -42,6 +42,13 @@ class Catalog:
             scaled |= self._refer(one, is_stored=True)
         return changed.union(scaled, *(self._referrers.get(one, ()) for one in changed))
 
+    def plain(self, key: str) -> Workload | None:
+        """A workload that nothing else has a say in."""
+        found = self.bare.get(key)
+        if type(found) is not Workload or found.is_count_unstated or found.priority_class or key in self._manifests:
+            return None
+        return found
+
     def in_manifest(self, key: str) -> Entry | None:
         if not (manifests := self._manifests.get(key)):
             return None

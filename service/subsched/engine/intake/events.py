@@ -144,10 +144,14 @@ class Intake:
             commit.enqueue(subscription)
 
     def _take_reading(self, subscription: Subscription, spec: objects.Subscription, reading: Reading) -> None:
-        self._sources.refile_classes(subscription.key, reading.classes)
-        (self._held_over.add if reading.holds_back else self._held_over.discard)(subscription.key)
-        if reading.holds_back and not self._state.following:
-            self.to_release[subscription.key] = None
+        if reading.classes or subscription.reading.classes:
+            self._sources.refile_classes(subscription.key, reading.classes)
+        if not reading.holds_back:
+            self._held_over.discard(subscription.key)
+        else:
+            self._held_over.add(subscription.key)
+            if not self._state.following:
+                self.to_release[subscription.key] = None
         self._commit.take_reading(subscription, spec, reading)
 
     def _put(self, event: Event) -> bool:

@@ -78,10 +78,14 @@ class FeedSources:
     def resolve(self, key: str, spec: Subscription, past: Mapping[str, str] | None) -> Resolved:
         """`past` is the `manifests` of its last reading. With None, what runs was placed without today's sources."""
         pod_sets, uncounted, findings = [], [], _Findings(past) if spec.priority_class else None
+        reading = UNREAD
         inventory = self._inventories.get("FeedInventory/" + key.partition("/")[2]) if self._inventories else None
         for feed in spec.feeds:
             replicas, needs = feed.replicas, feed.needs
-            if feed.workload or feed.other_workload:
+            if feed.workload and not inventory and (workload := self._catalog.plain(feed.workload)):
+                replicas, needs = workload.replicas if replicas is None else replicas, needs or workload.needs
+                reading = UNREAD if past is None else BY_MANIFESTS
+            elif feed.workload or feed.other_workload:
                 findings = findings or _Findings(past)
                 read = self._read_workload if feed.workload else self._read_other
                 replicas, needs = read(feed, spec, inventory.get(feed.key) if inventory else None, findings)
@@ -94,7 +98,7 @@ class FeedSources:
         if len(pod_sets) > 1:
             pod_sets.sort(key=attrgetter("feed"))
         feeds = tuple(pod_sets), tuple(uncounted)
-        return (spec, feeds, UNREAD) if findings is None else self._conclude(spec, feeds, findings)
+        return (spec, feeds, reading) if findings is None else self._conclude(spec, feeds, findings)
 
     def refile(self, key: str, old: Subscription | None, new: Subscription | None) -> None:
         for feed in () if old is None else old.feeds:
