@@ -5,7 +5,7 @@ import pytest
 
 from subsched.client import ClientError, InvalidInput, connect
 from subsched.model.api import MAX_BODY_BYTES
-from tests.commands import cluster, serving, subscription
+from tests.commands import cluster, node, serving, subscription
 
 pytestmark = pytest.mark.anyio
 
@@ -69,6 +69,23 @@ async def test_a_wrong_fleet_is_not_taken_for_a_missing_decision(server):
     async with connect(server=server, token=TOKEN, fleet="other") as client:
         with pytest.raises(InvalidInput, match="no fleet"):
             await client.decisions("Subscription/shop/web")
+
+
+async def test_what_only_the_service_knows(client):
+    web = subscription("know/web", 3)
+    web["metadata"]["labels"] = {"tier": "web"}
+    sent = cluster("know/k"), node("know/k", "n1", 8, labels={"gpu": "a"}), web, subscription("know/db", 1)
+    await client.wait(*await client.apply(*sent))
+    assert [one.subscription for one in await client.subscriptions(cluster="k", selector="tier")] == ["know/web"]
+    assert [(one.name, one.replicas) for one in await client.nodes(selector="gpu=a")] == [("n1", 4)]
+    assert [one.resources["cpu"].used for one in await client.quotas("know")] == [4000]
+    assert (await client.held_object("Subscription/know/web"), await client.held_object("Task/know/web")) == (web, None)
+    assert (await client.explain("know/web")).summary == "it holds all that it asks for"
+    assert await client.namesakes("node", "k/n1", "k/n2") == {"k/n1": ["Node/know/k/n1"], "k/n2": []}
+    config = await client.config()
+    assert config["profiles"][0]["schedulerName"] == "default"
+    outcome = await client.what_if(subscription("know/web", 4), config=config)
+    assert [(one.subscription, one.after) for one in outcome.differences] == [("know/web", {"know/k": 4})]
 
 
 async def test_the_keys_that_apply_gives_can_all_be_looked_up(client):

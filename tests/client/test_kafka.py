@@ -3,7 +3,7 @@
 import anyio
 import pytest
 
-from subsched.client import Decision, InvalidInput, connect
+from subsched.client import ClientError, Decision, InvalidInput, connect
 from subsched.client.kafka import read_range
 from subsched.model.decision import encode_decision
 from subsched.runtime.kafka import connect_kafka
@@ -85,6 +85,31 @@ async def test_follow_gives_the_present_and_then_each_change_once(client, log):
         (WEB, "Scheduled"),
         (DB, "Deleted"),
     ]
+
+
+async def test_a_wait_reads_no_further_back_than_its_decisions(kafka_address, fleet_name, log):
+    await log.prepare()
+    reads, gone = [], "Task/shop/gone"
+    connecting = connect(kafka=kafka_address, fleet=fleet_name, on_progress=lambda *read: reads.append(read))
+
+    def offsets_read():
+        total = sum(total for _, done, total in reads if done == total)
+        reads.clear()
+        return total
+
+    async with log.writer() as writer, connecting as client:
+        others = [decided(f"Task/other/t{number}", 1) for number in range(20_000)]
+        await writer.commit([decided(WEB, 1), decided(DB, 1), decided(gone, 1), *others], [], None)
+        await client.apply(subscription("shop/web", 5))
+        await writer.commit([decided(WEB, 2), (gone, None)], [], await log.end_offsets(Topic.EVENTS))
+        assert {key: one.revision for key, one in (await client.wait(WEB, gone)).items()} == {WEB: 2}
+        assert 0 < offsets_read() < 5000
+        assert (await client.wait(WEB, until=lambda one: one.revision == 2))[WEB].revision == 2
+        assert 0 < offsets_read() < 5000
+        assert {key: one.revision for key, one in (await client.decisions(WEB, DB, gone)).items()} == {WEB: 2, DB: 1}
+        assert 20_000 < offsets_read() < 21_000
+        with pytest.raises(ClientError, match="give `server`"):
+            await client.quotas()
 
 
 async def test_what_is_no_decision_is_passed_over_with_a_warning(kafka_address, fleet_name, broker, log):

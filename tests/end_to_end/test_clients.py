@@ -3,11 +3,14 @@
 import json
 import re
 import signal
+import socket
 import sys
 import time
 
 import pytest
+import yaml
 
+from tests.cli.test_get import TEAM
 from tests.commands import (
     EXAMPLES,
     SUBSCHED,
@@ -51,6 +54,85 @@ def test_wait_placed_fails_until_there_is_room(apply):
     assert subsched("get", "-n", "room", "--phase", "Scheduled").out == ""
     placed = apply(cluster("room/a"), subscription("room/web"), flags=("--wait-placed",))
     assert placement(placed["room/web"]) == {"room/a": 2}
+
+
+def test_wait_placed_fails_at_once_for_another_scheduler(apply, tmp_path):
+    apply(cluster("alien/a"), subscription("alien/old"))
+    theirs = (subscription(name, schedulerName="other") for name in ("alien/new", "alien/old"))
+    path = write_events(tmp_path / "a.jsonl", *theirs, subscription("alien/db"))
+    cause = "alien/new, alien/old: no profile of this scheduler serves the schedulerName 'other'\n"
+    failed = subsched("apply", "-f", path, "--wait-placed", "--timeout", 3600, status=1)
+    assert failed.err.endswith(f"error: {cause}") and "alien/db" in failed.out
+    assert subsched("apply", "-f", path, "--wait").err.endswith(f"warning: {cause}")
+    assert "its schedulerName is 'other'" in subsched("get", "alien/new", status=1).err
+
+
+def test_wait_placed_fails_for_another_scheduler_with_no_service_to_ask(apply, service, tmp_path, monkeypatch):
+    if "SUBSCHED_KAFKA" in service:
+        monkeypatch.delenv("SUBSCHED_SERVER")
+    versions = [subscription("unasked/old", schedulerName=name) for name in ("default", "other")]
+    for generation, version in enumerate(versions, 1):
+        version["metadata"]["generation"] = generation
+    apply(cluster("unasked/a"), versions[0])
+    for sent in versions[1], subscription("unasked/new", schedulerName="other"):
+        path = write_events(tmp_path / "a.jsonl", sent)
+        assert "schedulerName 'other'" in subsched("apply", "-f", path, "--wait-placed", status=1).err
+
+
+def test_a_strict_apply_sends_nothing_and_a_namespace_holds_for_delete_too(apply, tmp_path):
+    nameless = subscription("given/web") | {"metadata": {"name": "web"}}
+    path = write_events(tmp_path / "a.jsonl", nameless, subscription("given/db", prority=1))
+    refused = subsched("apply", "-f", path, "-n", "given", "--validate=strict", status=2)
+    assert "did you mean priority?" in refused.err
+    apply(cluster("given/a"))
+    assert subsched("get", "-n", "given").out == ""
+    assert "did you mean priority?" in subsched("apply", "-f", path, "-n", "given", "--wait-placed").err
+    assert yaml.safe_load(subsched("get", "given/web", "-o", "yaml").out)["metadata"]["namespace"] == "given"
+    subsched("delete", "-f", path, "-n", "given", "--wait")
+    assert subsched("get", "-n", "given").out == ""
+
+
+def test_delete_finds_a_cluster_by_its_bare_name_and_says_what_is_not_there(apply):
+    apply(*map(cluster, ("bare/us-00", "bare/twin", "bare2/twin")), subscription("bare/nude"))
+    assert subsched("delete", "cluster", "us-00", "--wait").out == "ManagedCluster/bare/us-00 deleted\n"
+    again = subsched("delete", "cluster", "us-00", status=1)
+    assert (again.out, again.err) == ("", "error: ManagedCluster/default/us-00 was not found\n")
+    assert subsched("delete", "cluster", "us-00", "--ignore-not-found").err == ""
+    assert subsched("delete", "cluster", "bare/us-00").err == "warning: ManagedCluster/bare/us-00 was not found\n"
+    assert "bare/twin, bare2/twin" in subsched("delete", "cluster", "twin", status=2).err
+    assert "did you mean bare/nude?" in subsched("delete", "sub", "nude", "--wait", status=1).err
+    assert subsched("delete", "sub", "nude", "-n", "bare").out == "Subscription/bare/nude deleted\n"
+
+
+def test_get_answers_as_it_does_for_the_same_files(apply, tmp_path, monkeypatch, service):
+    path = write_events(tmp_path / "fleet.jsonl", *TEAM)
+    subsched("apply", "-f", path, "--wait")
+    questions = ["nodes -n team", "nodes -l gpu", "node big/n1", "clusters -l size=big,team=team", "quotas team"]
+    questions += ["-l tier=web -n team", "team/web -o yaml", "quota team/limits", "--cluster big"]
+    for question in map(str.split, questions):
+        assert subsched("get", *question).out == subsched("get", *question, "-f", path).out != ""
+    if "SUBSCHED_KAFKA" in service:
+        expected = subsched("get", "--cluster", "big").out, subsched("get", "team/web").out
+        with socket.socket() as nobody:
+            nobody.bind(("127.0.0.1", 0))
+            monkeypatch.setenv("SUBSCHED_SERVER", f"127.0.0.1:{nobody.getsockname()[1]}")
+            assert (subsched("get", "--cluster", "big").out, subsched("get", "team/web").out) == expected
+        monkeypatch.setenv("SUBSCHED_SERVER", service["SUBSCHED_SERVER"])
+        monkeypatch.setenv("SUBSCHED_KAFKA", "127.0.0.1:none")  # so only the service can answer
+        assert subsched("get", "team/web").out == expected[1]
+
+
+def test_the_configuration_in_force_can_be_edited_and_tried(apply, tmp_path, monkeypatch):
+    apply(cluster("conf/a"), subscription("conf/web", schedulerName="packed"))
+    path, shown = tmp_path / "config.yaml", subsched("config")
+    path.write_text(shown.out)
+    assert yaml.safe_load(shown.out)["settleSeconds"] == 0.2
+    assert subsched("config", path) == shown
+    path.write_text("profiles: [{schedulerName: default}, {schedulerName: packed}]")
+    placed = {one["subscription"]: one["after"] for one in subsched("what-if", "--config", path, "-o", "jsonl").records}
+    assert placed["conf/web"] == {"conf/a": 2}
+    monkeypatch.setenv("SUBSCHED_CONFIG", str(path))  # as it is set for `serve`
+    assert "give the changes" in subsched("what-if", status=2).err
 
 
 def test_files_are_sent_whole_or_not_at_all_and_can_be_deleted(apply, tmp_path):

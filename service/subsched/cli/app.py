@@ -7,10 +7,13 @@ import typer
 from subsched.cli import changes, checkpoint, dead_letters, listing, maintenance, offline, questions, sources
 from subsched.cli.agent.command import agent
 from subsched.cli.backup import backup, restore
+from subsched.cli.configuration import config
+from subsched.cli.deleting import delete
 from subsched.cli.demo import demo
 from subsched.cli.history import history
 from subsched.cli.output import say
 from subsched.cli.serve import serve
+from subsched.cli.watching import watch
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -44,12 +47,13 @@ for command in (
     sources.validate,
     serve,
     changes.apply,
-    changes.delete,
+    delete,
     listing.get,
-    listing.watch,
+    watch,
     history,
     questions.explain,
     questions.what_if,
+    config,
     maintenance.cordon,
     maintenance.uncordon,
     maintenance.drain,

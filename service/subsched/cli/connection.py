@@ -4,10 +4,11 @@ import os
 import signal
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, TypeVar
 
 from subsched.cli.output import note
+from subsched.cli.progress import ReadProgress
 from subsched.model.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -46,13 +47,59 @@ def uses_kafka(kafka: str | None, server: str | None) -> bool:
     return bool(kafka) and not (server_was_typed and kafka == os.environ.get("SUBSCHED_KAFKA"))
 
 
-def open_client(kafka: str | None, server: str | None, fleet: str | None) -> AbstractAsyncContextManager["Client"]:
+def fleet_for_api(kafka: str | None, server: str | None, fleet: str | None) -> str | None:
+    """Left out, it is `default` on Kafka and the first over HTTP. What is asked must be what is changed."""
+    from subsched.client.transport import DEFAULT_FLEET
+
+    return fleet or (DEFAULT_FLEET if uses_kafka(kafka, server) else None)
+
+
+def _server_beside(kafka: str | None, server: str | None) -> str | None:
+    """One that only comes from the environment may belong to other brokers than those that were typed."""
+    is_foreign = server == os.environ.get("SUBSCHED_SERVER") and kafka != os.environ.get("SUBSCHED_KAFKA")
+    return None if is_foreign else server
+
+
+@asynccontextmanager
+async def open_client(kafka: str | None, server: str | None, fleet: str | None) -> AsyncIterator["Client"]:
     from subsched.client import connect
 
-    kafka = kafka if uses_kafka(kafka, server) else None
-    if kafka:
+    if uses_kafka(kafka, server):
         _log_to_standard_error()
-    return connect(kafka=kafka, server=server, fleet=fleet, on_remark=note)
+        server = _server_beside(kafka, server)
+    else:
+        kafka = None
+    with ReadProgress() as shown:
+        async with connect(kafka=kafka, server=server, fleet=fleet, on_remark=note, on_progress=shown) as client:
+            yield client
+
+
+@asynccontextmanager
+async def open_api(server: str | None, fleet: str | None) -> AsyncIterator["HttpApi"]:
+    from subsched.client.http import HttpApi
+
+    with ReadProgress() as shown:
+        async with HttpApi.open(server, fleet, on_progress=shown) as api:
+            yield api
+
+
+@asynccontextmanager
+async def service_if_any(kafka: str | None, server: str | None, fleet: str | None) -> AsyncIterator["HttpApi | None"]:
+    """The service that `open_client` would reach. Beside Kafka, that is one which was given, and has the fleet."""
+    from subsched.client.beside import ServiceBeside
+    from subsched.client.transport import DEFAULT_FLEET
+
+    if not uses_kafka(kafka, server):
+        async with open_api(server, fleet) as api:
+            yield api
+    elif server := _server_beside(kafka, server):
+        with ReadProgress() as shown:
+            async with ServiceBeside(server, fleet or DEFAULT_FLEET, None, shown).if_serving(
+                "leader", "standby"
+            ) as one:
+                yield one
+    else:
+        yield None
 
 
 def _log_to_standard_error() -> None:
@@ -63,10 +110,8 @@ def _log_to_standard_error() -> None:
 
 
 def ask_api(server: str | None, fleet: str | None, question: Callable[["HttpApi"], Awaitable[Result]]) -> Result:
-    from subsched.client.http import HttpApi
-
     async def ask() -> Result:
-        async with HttpApi.open(server, fleet) as api:
+        async with open_api(server, fleet) as api:
             return await question(api)
 
     return run(ask)

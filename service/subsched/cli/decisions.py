@@ -9,7 +9,6 @@ import msgspec
 from subsched.cli.output import Format, count, note, write_objects
 from subsched.cli.table import print_table
 from subsched.model.decision import Decision
-from subsched.model.errors import InvalidInput
 
 MAX_NAMES_SHOWN = 4
 DECISION_HEADERS = ("SUBSCRIPTION", "PHASE", "REPLICAS", "PLACEMENT", "MESSAGE")
@@ -18,24 +17,6 @@ DECISION_HEADERS = ("SUBSCRIPTION", "PHASE", "REPLICAS", "PLACEMENT", "MESSAGE")
 def display_name(kind: str, name: str) -> str:
     """As commands take it: a Subscription needs no kind."""
     return name if kind == "Subscription" else f"{kind}/{name}"
-
-
-def within(namespace: str | None, name: str) -> str:
-    return f"{namespace}/{name}" if namespace and "/" not in name else name
-
-
-def candidate_keys(name: str, namespace: str | None = None) -> list[str]:
-    """The keys that a person may mean by `web`, `shop/web` or `Task/shop/web`, the likelier first."""
-    from subsched.model.kinds import canonical_kind
-    from subsched.model.names import qualified_name
-
-    kinds = ["Subscription", "Task"]
-    if name.count("/") == 2:
-        word, name = name.split("/", 1)
-        if canonical_kind(word) not in kinds:
-            raise InvalidInput(f"only a Subscription or a Task has decisions, and not a {canonical_kind(word)}")
-        kinds = [canonical_kind(word)]
-    return [f"{kind}/{qualified_name(within(namespace, name), 'NS/NAME')}" for kind in kinds]
 
 
 def is_placed(decision: Decision) -> bool:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from subsched.cli.connection import run
-from subsched.cli.decisions import candidate_keys, display_name, some
+from subsched.cli.decisions import display_name, some
 from subsched.cli.maintenance import operating
 from subsched.cli.options import Fleet, Kafka, Output, Server, option
 from subsched.cli.output import Format, count, date_time, note, write_objects
@@ -16,7 +16,7 @@ from subsched.cli.table import Row, print_table
 from subsched.model.errors import InvalidInput
 from subsched.model.history import ClusterChange, HistoryEntry, HistoryPage
 from subsched.model.names import qualified_name, quoted
-from subsched.model.selection import named
+from subsched.model.selection import candidate_keys, named
 
 HEADERS = ("TIME", "SUBSCRIPTION", "REV", "PHASE", "CAUSE", "DIFF")
 MAX_LIMIT = 100_000

@@ -7,16 +7,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from subsched.cli.changes import Timeout, Wait, settled
-from subsched.cli.connection import ask_api, open_client, run, uses_kafka
-from subsched.cli.decisions import candidate_keys, display_name, some, spread
+from subsched.cli.changes import Timeout, Wait
+from subsched.cli.connection import ask_api, fleet_for_api, open_client, run, uses_kafka
+from subsched.cli.decisions import display_name, some, spread
 from subsched.cli.errors import Failure
 from subsched.cli.options import Fleet, Kafka, Output, Server, option
+from subsched.cli.outcome import settled
 from subsched.cli.output import Format, count, note, say, write_object
 from subsched.cli.progress import progress
 from subsched.cli.questions import print_what_if
 from subsched.cli.table import print_table
 from subsched.model.reports import DrainReport
+from subsched.model.selection import candidate_keys
 
 if TYPE_CHECKING:
     from subsched.client import Client, ClusterState
@@ -88,7 +90,7 @@ def drain(
 
     from subsched.client import ClientError
 
-    asked_fleet = _fleet_for_api(kafka, server, fleet)
+    asked_fleet = fleet_for_api(kafka, server, fleet)
 
     async def predict() -> list[str]:
         async with operating(None, server, asked_fleet) as client:
@@ -134,7 +136,7 @@ def rebalance(
     event = rebalance_event(rebalance_of(paths, None if paths else namespace))
 
     if dry_run:
-        kafka, fleet = None, _fleet_for_api(kafka, server, fleet)
+        kafka, fleet = None, fleet_for_api(kafka, server, fleet)
 
     async def work() -> None:
         async with open_client(kafka, server, fleet) as client:
@@ -152,13 +154,6 @@ def rebalance(
     else:
         scope = some(paths, len(paths)) or (f"namespace {namespace}" if namespace else "every subscription")
         (say if output is Format.TABLE else note)(f"{event.key} requested, for {scope}")
-
-
-def _fleet_for_api(kafka: str | None, server: str | None, fleet: str | None) -> str | None:
-    """Left out, it is `default` on Kafka and the first over HTTP. What is asked must be what is changed."""
-    from subsched.client.transport import DEFAULT_FLEET
-
-    return fleet or (DEFAULT_FLEET if uses_kafka(kafka, server) else None)
 
 
 @asynccontextmanager

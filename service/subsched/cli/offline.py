@@ -100,7 +100,7 @@ def simulate(
         with _events(reader, bar) as events:
             for batch in simulation.run(events, on_progress=partial(bar.show, "Scheduling")):
                 (write_lines if streaming else lines.extend)(batch)
-    if output is Format.JSON:
+    if output in (Format.JSON, Format.YAML):
         write_objects(map(msgspec.Raw, lines), output)
     elif output is Format.TABLE:
         print_table(("TIME", *DECISION_HEADERS), [_timeline_row(line) for line in lines])

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from subsched.cli.output import Format
+from subsched.model.decision import Phase
 from subsched.model.reading import Validation
 
 
@@ -16,6 +17,11 @@ def option(name: str, *short_names: str, help: str, variable: str = "", **settin
     """
     variable = variable or "SUBSCHED_" + name.removeprefix("--").replace("-", "_").upper()
     return typer.Option(name, *short_names, help=help, envvar=variable, **settings)
+
+
+def was_typed(context: typer.Context, parameter: str) -> bool:
+    source = context.get_parameter_source(parameter)
+    return source is not None and source.name == "COMMANDLINE"
 
 
 def _validation(word: str) -> Validation:
@@ -31,6 +37,8 @@ Files = Annotated[
     list[str] | None,
     option("--filename", "-f", metavar="PATH", help="A file, a folder, or - for stdin. May be repeated."),
 ]
+Namespace = Annotated[str | None, option("--namespace", "-n", metavar="NS", help="Only this namespace.")]
+PhaseFilter = Annotated[Phase | None, option("--phase", help="Only subscriptions in this phase.")]
 Recursive = Annotated[bool, option("--recursive", "-R", help="Read the folders within folders too.")]
 DefaultNamespace = Annotated[
     str | None,

@@ -16,6 +16,7 @@ class Format(StrEnum):
     TABLE = "table"
     JSON = "json"
     JSONL = "jsonl"
+    YAML = "yaml"
 
 
 def printable(text: str) -> str:
@@ -70,14 +71,20 @@ def write_lines(lines: Sequence[bytes]) -> None:
 
 
 def write_object(item: object, form: Format) -> None:
-    """One JSON value: indented for `json`, on one line for `jsonl`."""
+    """One value: indented for `json`, on one line for `jsonl`, a document for `yaml`."""
     encoded = msgspec.json.encode(item)
-    write_lines([msgspec.json.format(encoded, indent=2) if form is Format.JSON else encoded])
+    if form is Format.YAML:
+        from subsched.cli.yaml_output import as_yaml
+
+        encoded = as_yaml(encoded)
+    elif form is Format.JSON or b"\n" in encoded:  # an object that is shown as it was sent may be indented
+        encoded = msgspec.json.format(encoded, indent=2 if form is Format.JSON else -1)
+    write_lines([encoded])
 
 
 def write_objects(items: Iterable[object], form: Format) -> None:
-    """An array for `json`, a line each for `jsonl`."""
-    if form is Format.JSON:
-        write_object(list(items), form)
-    else:
+    """A line each for `jsonl`, else an array."""
+    if form is Format.JSONL:
         write_lines([msgspec.json.encode(item) for item in items])
+    else:
+        write_object(list(items), form)

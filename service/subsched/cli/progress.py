@@ -1,8 +1,9 @@
 """A progress line on standard error. It shows only on a terminal, and is wiped when the work ends."""
 
 import sys
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 
 ITEMS_PER_UPDATE = 1000
+LONG_READ_SECONDS = 0.5
 LOADING_ENGINE = "Loading the scheduler (compiled on its first run)"
 
 
@@ -59,3 +61,22 @@ def progress() -> Iterator[Progress]:
     columns = "{task.description}", BarColumn(20), "{task.fields[figures]}", TimeElapsedColumn()
     with Display(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
         yield Progress(display)
+
+
+class ReadProgress(ExitStack):
+    """Hears how a client's reads go, and has a line for one only while it lasts, once it has proved long."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._began: float | None = None
+        self._bar: Progress | None = None
+
+    def __call__(self, what: str, done: int, total: int | None) -> None:
+        if done == total:
+            self.close()
+            self._began = self._bar = None
+        elif self._began is None:
+            self._began = time.monotonic()
+        elif time.monotonic() - self._began >= LONG_READ_SECONDS:
+            self._bar = self._bar or self.enter_context(progress())
+            self._bar.show(f"Reading {what}", done, total)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from subsched.cli.connection import ask_api
-from subsched.cli.decisions import candidate_keys, display_name, placement, some, spread
+from subsched.cli.decisions import display_name, placement, some, spread
 from subsched.cli.errors import Failure
 from subsched.cli.offline import planned
 from subsched.cli.options import (
@@ -19,13 +19,26 @@ from subsched.cli.options import (
     Server,
     Validate,
     option,
+    was_typed,
 )
-from subsched.cli.output import Format, clock_time, count, duration, note, say, say_facts, write_object, write_objects
+from subsched.cli.output import (
+    Format,
+    clock_time,
+    count,
+    date_time,
+    duration,
+    note,
+    say,
+    say_facts,
+    write_object,
+    write_objects,
+)
 from subsched.cli.sources import Sources, how_to_read
 from subsched.cli.table import Row, print_table
 from subsched.model.errors import InvalidInput
 from subsched.model.reading import Validation
-from subsched.model.reports import ClusterVerdict, Difference, Explanation, Line, QueueStatus, WhatIf
+from subsched.model.reports import ClusterVerdict, Difference, Explanation, Line, QueueStatus, RefusedUpdate, WhatIf
+from subsched.model.selection import candidate_keys
 
 VERDICT_HEADERS = ("CLUSTER", "VERDICT", "HOLDS", "ROOM", "SCORE", "FREE", "REASON")
 DIFFERENCE_HEADERS = ("SUBSCRIPTION", "CHANGE", "PHASE", "DIFF", "STRANDED", "MESSAGE")
@@ -70,6 +83,7 @@ def explain(
 
 
 def what_if(
+    context: typer.Context,
     paths: OptionalPaths = None,
     files: Files = None,
     drain: Annotated[
@@ -88,12 +102,15 @@ def what_if(
 ) -> None:
     """Show what the changes in -f, or a --drain, would move. It changes nothing.
 
-    They are tried on a copy of the running service, or on the fleet in PATH if that is given.
+    They are tried on a copy of the running service, or on the fleet in PATH if that is given. On the service, a
+    --config is a change too.
     """
     from subsched.model.files import load_config
 
-    if not files and not drain:
-        raise InvalidInput("give the changes with -f PATH or --drain CLUSTER")
+    # SUBSCHED_CONFIG is there for `serve` and for files, so only a flag that was typed asks for a change.
+    new_config = load_config(config) if not paths and was_typed(context, "config") else None
+    if not files and not drain and not new_config:
+        raise InvalidInput("give the changes with -f PATH, --drain CLUSTER or, for a service, --config FILE")
     events = Sources(files or (), how_to_read(recursive, namespace, validation)).read_all()
     clusters = drain or []
     if paths:
@@ -103,7 +120,7 @@ def what_if(
 
         outcome = whatif.what_if(settings, simulation.engine.snapshot(), simulation.now, events, clusters)
     else:
-        outcome = ask_api(server, fleet, lambda api: api.what_if(events, clusters))
+        outcome = ask_api(server, fleet, lambda api: api.what_if(events, clusters, new_config))
     print_what_if(outcome, output)
 
 
@@ -115,10 +132,10 @@ def print_what_if(outcome: WhatIf, output: Format) -> None:
         note(counts or "Nothing would change.")
         if outcome.stranded_anyway:
             note(f"{len(outcome.stranded_anyway):,} Stranded with or without the change")
-    elif output is Format.JSON:
-        write_object(outcome, output)
-    else:
+    elif output is Format.JSONL:
         write_objects(listed, output)
+    else:
+        write_object(outcome, output)
 
 
 def _print_explanation(explanation: Explanation) -> None:
@@ -129,6 +146,7 @@ def _print_explanation(explanation: Explanation) -> None:
         facts.append(("Phase", f"{decision.phase} ({reason}revision {decision.revision})"))
         if decision.binding_clusters:
             facts.append(("Placement", placement(decision, whole=True)))
+    facts += [("Refused", _refusal(update)) for update in explanation.refused]
     if report.stranded:
         facts.append(("Stranded", spread(report.stranded, whole=True)))
     if report.queue:
@@ -150,6 +168,11 @@ def _queue_status(status: QueueStatus) -> str:
     if status.next_retry is not None:
         return f"{text}; next retry at {clock_time(status.next_retry)}"
     return f"{text}; tried again when a change could help" if status.queue == "unschedulable" else text
+
+
+def _refusal(update: RefusedUpdate) -> str:
+    when = "" if update.time is None else f", at {date_time(update.time)}"
+    return f"the latest update of {update.key}{when}: {update.cause}"
 
 
 def _line_facts(line: Line) -> list[tuple[str, str]]:

@@ -11,7 +11,7 @@ from subsched.client.transport import ClientError
 from subsched.model.decision import Decision
 from subsched.model.errors import InvalidInput
 from subsched.model.history import HistoryEntry, HistoryPage
-from subsched.model.reports import DrainReport
+from subsched.model.reports import DrainReport, Explanation, NodeReport, QuotaReport, SubscriptionReport, WhatIf
 
 __all__ = [
     "Client",
@@ -20,8 +20,13 @@ __all__ = [
     "Decision",
     "DecisionStream",
     "DrainReport",
+    "Explanation",
     "HistoryEntry",
     "HistoryPage",
     "InvalidInput",
+    "NodeReport",
+    "QuotaReport",
+    "SubscriptionReport",
+    "WhatIf",
     "connect",
 ]

@@ -2,29 +2,33 @@
 
 import math
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import islice
 
 import anyio
-import msgspec
 from msgspec.structs import replace
 
+from subsched.client.beside import ServiceBeside
 from subsched.client.clusters import ClusterState, chosen
 from subsched.client.drains import POLL_SECONDS, DecidedDrain
+from subsched.client.questions import OpenApi, Questions, events_of
 from subsched.client.transport import (
     DEFAULT_FLEET,
     ClientError,
     ClusterTransport,
     DrainTransport,
     HistoryTransport,
+    KeyedTransport,
+    OnProgress,
     Remark,
     Transport,
     log_remark,
+    no_progress,
 )
 from subsched.model.api import MAX_PAGE_ITEMS
 from subsched.model.decision import Decision
-from subsched.model.decode import decode_record, delete_event
+from subsched.model.decode import delete_event
 from subsched.model.encode import cordon_event, rebalance_event, rebalance_of
 from subsched.model.errors import InvalidInput
 from subsched.model.history import HistoryPage, HistoryQuery
@@ -50,10 +54,11 @@ class DecisionStream:
         return self._later
 
 
-class Client:
+class Client(Questions):
     """One fleet's client. Get one from `connect`."""
 
-    def __init__(self, transport: Transport) -> None:
+    def __init__(self, transport: Transport, open_api: OpenApi | None = None) -> None:
+        super().__init__(open_api)
         self._transport = transport
 
     async def apply(self, *objects: Mapping[str, object] | bytes | str) -> list[str]:
@@ -61,7 +66,7 @@ class Client:
 
         If one is invalid or of an unknown kind, InvalidInput is raised and none is sent.
         """
-        events = [event for item in objects for event in _events_of(item)]
+        events = [event for item in objects for event in events_of(item)]
         await self.send(events)
         return [event.key for event in events]
 
@@ -70,6 +75,13 @@ class Client:
         event = delete_event(canonical_kind(kind), name)
         await self.send([event])
         return event.key
+
+    async def namesakes(self, kind: str, *names: str) -> dict[str, list[str]]:
+        """For each name without a namespace, the keys of the objects of this kind that have it."""
+        if not isinstance(self._transport, KeyedTransport):
+            raise ClientError("this transport cannot look for objects")
+        keys = sorted(await self._transport.namesakes(canonical_kind(kind), names)) if names else []
+        return {name: [key for key in keys if key.split("/", 2)[-1] == name] for name in names}
 
     async def send(self, events: Iterable[Event]) -> None:
         """Send events that `subsched.model` has decoded already."""
@@ -88,10 +100,10 @@ class Client:
         wanted = _scheduled(keys)
         with anyio.fail_after(timeout_seconds):
             await self._transport.settle(set(keys))
-            if until is None:
+            if until is None or not wanted:
                 return await self._transport.latest(wanted)
-            async with self.follow() as stream:
-                decisions = {key: decision for key, decision in stream.current.items() if key in wanted}
+            async with self.follow(*wanted) as stream:
+                decisions = stream.current
                 waiting = {key for key, decision in decisions.items() if not until(decision)}
                 while waiting:
                     decision = await anext(aiter(stream))
@@ -219,9 +231,16 @@ class Client:
         return [replace(cluster, cordon=cordon) for cluster, cordon in zip(found, cordons, strict=True)]
 
     @asynccontextmanager
-    async def follow(self) -> AsyncIterator[DecisionStream]:
-        """Follow the fleet's decisions. Those of one subscription come in order."""
-        async with self._transport.follow() as (current, later):
+    async def follow(self, *keys: str) -> AsyncIterator[DecisionStream]:
+        """Follow the decisions for `keys`, or all if none is given. Those of one subscription come in order."""
+        transport, wanted = self._transport, _scheduled(keys)
+        opening = (
+            transport.follow_keys(wanted) if keys and isinstance(transport, KeyedTransport) else transport.follow()
+        )
+        async with opening as (current, later):
+            if keys:
+                current = {key: decision for key, decision in current.items() if key in wanted}
+                later = _news(later, wanted, dict(current))
             yield DecisionStream(current, later)
 
 
@@ -233,32 +252,37 @@ async def connect(
     fleet: str | None = None,
     token: str | None = None,
     on_remark: Remark = log_remark,
+    on_progress: OnProgress = no_progress,
 ) -> AsyncIterator[Client]:
     """Connect to the brokers in `kafka` if it is given, and else to the HTTP API at `server` (default: local).
 
     Kafka's TLS, SASL and topic names are read from the SUBSCHED_* variables, and so is a `token` that is not given.
-    `on_remark` hears of topics that were created, and of what was passed over.
+    `on_remark` hears of topics that were created, and of what was passed over, and `on_progress` of each long read.
+    A `server` beside Kafka answers what only the service knows, and spares reading far back for a decision.
     """
     if kafka:
         from subsched.client.kafka import KafkaTransport
 
         async with KafkaTransport.open(kafka, fleet or DEFAULT_FLEET, on_remark) as kafka_transport:
-            yield Client(kafka_transport)
+            service = ServiceBeside(server, fleet or DEFAULT_FLEET, token, on_progress) if server else None
+            kafka_transport.service, kafka_transport.on_progress = service, on_progress
+            yield Client(kafka_transport, service.open if service else None)
     else:
         from subsched.client.http import HttpApi, HttpTransport
 
-        async with HttpApi.open(server, fleet, token) as api:
-            yield Client(HttpTransport(api))
+        async with HttpApi.open(server, fleet, token, on_progress) as api:
+            yield Client(HttpTransport(api), lambda: nullcontext(api))
 
 
 def _scheduled(keys: Iterable[str]) -> set[str]:
     return {key for key in keys if key.startswith(SCHEDULED_KINDS)}
 
 
-def _events_of(item: Mapping[str, object] | bytes | str) -> list[Event]:
-    if isinstance(item, str):
-        item = item.encode()
-    events = decode_record(None, item if isinstance(item, bytes) else msgspec.json.encode(dict(item)))
-    if not events:
-        raise InvalidInput("kind: the object holds nothing that the scheduler reads")
-    return events
+async def _news(later: AsyncIterator[Decision], keys: set[str], given: dict[str, Decision]) -> AsyncIterator[Decision]:
+    """A lookup may be ahead of the stream that was opened before it. What it has given already is passed over."""
+    async for new in later:
+        old = given.get(new.key)
+        is_given = old and new.uid == old.uid and new.revision <= old.revision and new.time <= old.time
+        if new.key in keys and not is_given:
+            given.pop(new.key, None)
+            yield new

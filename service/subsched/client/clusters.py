@@ -1,6 +1,6 @@
 """Clusters and their cordons as a client knows them: from the API's listing, or from the events topic."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from msgspec import Struct
 
@@ -12,7 +12,6 @@ from subsched.model.selection import matching, named
 from subsched.runtime.ports import Record
 
 KINDS = ("ManagedCluster", "Cordon")
-KEY_PREFIXES = tuple(f"{kind}/".encode() for kind in KINDS)
 
 
 class ClusterState(Struct, frozen=True, rename="camel"):
@@ -40,27 +39,46 @@ def chosen(clusters: Iterable[ClusterState], names: Iterable[str], selector: str
     return [by_name[name] for name in sorted(found)]
 
 
-class ClusterEvents:
-    """As for the scheduler, a bad or stale record leaves the last good one in force."""
+class LastEvents:
+    """The objects of some kinds. As for the scheduler, a bad or stale record leaves the last good one in force."""
 
-    def __init__(self) -> None:
-        self._last: dict[str, Event] = {}
+    def __init__(self, kinds: Collection[str], names: Collection[str] = ()) -> None:
+        self.by_key: dict[str, Event] = {}
+        self._prefixes = tuple(f"{kind}/".encode() for kind in kinds)
+        self._suffixes = tuple(f"/{name}".encode() for name in names) or (b"",)
 
     def read(self, record: Record) -> None:
-        if record.key and not record.key.startswith(KEY_PREFIXES):  # most of the topic is subscriptions
+        if record.key and not self._is_wanted(record.key):  # most of the topic is not
             return
         try:
             events = decode_record(record.key, record.value)
         except InvalidInput:
             return
         for event in events:
-            if event.key.partition("/")[0] in KINDS and not self._is_stale(event):
-                self._last.pop(event.key, None)
+            if self._is_wanted(event.key.encode()) and not self._is_stale(event):
+                self.by_key.pop(event.key, None)
                 if event.object is not None:
-                    self._last[event.key] = event
+                    self.by_key[event.key] = event
+
+    def _is_wanted(self, key: bytes) -> bool:
+        return key.startswith(self._prefixes) and key.endswith(self._suffixes)
+
+    def _is_stale(self, event: Event) -> bool:
+        if (known := self.by_key.get(event.key)) is None:
+            return False
+        is_same = event.uid == known.uid or event.uid is None or known.uid is None
+        if event.object is None:
+            return not is_same
+        has_generations = event.generation is not None and known.generation is not None
+        return is_same and has_generations and (event.generation or 0) < (known.generation or 0)
+
+
+class ClusterEvents(LastEvents):
+    def __init__(self) -> None:
+        super().__init__(KINDS)
 
     def clusters(self) -> list[ClusterState]:
-        objects = [event.object for _, event in sorted(self._last.items())]
+        objects = [event.object for _, event in sorted(self.by_key.items())]
         cordons = {one.cluster: one for one in objects if isinstance(one, Cordon)}
         return [
             ClusterState(
@@ -69,12 +87,3 @@ class ClusterEvents:
             for one in objects
             if isinstance(one, Cluster)
         ]
-
-    def _is_stale(self, event: Event) -> bool:
-        if (known := self._last.get(event.key)) is None:
-            return False
-        is_same = event.uid == known.uid or event.uid is None or known.uid is None
-        if event.object is None:
-            return not is_same
-        has_generations = event.generation is not None and known.generation is not None
-        return is_same and has_generations and (event.generation or 0) < (known.generation or 0)

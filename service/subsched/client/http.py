@@ -3,30 +3,45 @@
 from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from http import HTTPStatus
-from typing import Self, TypeVar
+from itertools import compress
+from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
 import httpx
 import msgspec
 
 from subsched.client.clusters import ClusterState, as_reported
-from subsched.client.transport import ClientError
+from subsched.client.transport import ClientError, Followed, OnProgress, no_progress
 from subsched.model.api import (
     API_PREFIX,
     MAX_BODY_BYTES,
     MAX_PAGE_ITEMS,
-    ClusterPage,
     EventBatch,
+    FleetMap,
+    HeldObject,
+    Page,
     Problem,
     Receipt,
+    Status,
     WhatIfRequest,
 )
+from subsched.model.config import Config
 from subsched.model.decision import Decision, decode_decision
 from subsched.model.errors import InvalidInput
 from subsched.model.history import HistoryPage, HistoryQuery
 from subsched.model.limits import MAX_RECORD_BYTES
+from subsched.model.names import DEFAULT_NAMESPACE, qualified_name
 from subsched.model.objects import Event
-from subsched.model.reports import ClusterReport, DrainReport, Explanation, SubscriptionReport, WhatIf
+from subsched.model.reports import (
+    ClusterReport,
+    DrainReport,
+    Explanation,
+    NodeReport,
+    QuotaReport,
+    SubscriptionReport,
+    WhatIf,
+)
+from subsched.model.selection import OF_A_CLUSTER, named
 from subsched.runtime.settings import is_loopback, read_token
 
 Body = TypeVar("Body")
@@ -34,7 +49,8 @@ Query = Mapping[str, str | float | None]
 
 DEFAULT_SERVER = "http://127.0.0.1:8080"
 TIMEOUT = httpx.Timeout(75, connect=5)  # longer than the server's own limits, so that its message is the one shown
-MAX_SINGLE_LOOKUPS = 50  # past this, reading every decision is the quicker way
+DECISIONS_PER_LOOKUP = 50  # about as many are streamed in the time of one lookup
+DECISIONS_PER_PROGRESS = 1000
 MAX_QUERY_BYTES = 32_000
 
 
@@ -46,6 +62,11 @@ class StillWorking(ClientError):
     pass
 
 
+class ConfigInForce(msgspec.Struct):
+    digest: str
+    config: dict[str, Any]  # untyped, since the service may be of a later release
+
+
 ERROR_BY_STATUS: dict[int, type[Exception]] = {
     HTTPStatus.BAD_REQUEST: InvalidInput,
     HTTPStatus.REQUEST_ENTITY_TOO_LARGE: InvalidInput,
@@ -55,14 +76,17 @@ ERROR_BY_STATUS: dict[int, type[Exception]] = {
 
 
 class HttpApi:
-    def __init__(self, http: httpx.AsyncClient, fleet: str | None) -> None:
+    def __init__(self, http: httpx.AsyncClient, fleet: str | None, on_progress: OnProgress = no_progress) -> None:
+        self.on_progress = on_progress
         self._http = http
         self._fleet = fleet
         self._address = http.base_url.netloc.decode()
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, server: str | None, fleet: str | None, token: str | None = None) -> AsyncIterator[Self]:
+    async def open(
+        cls, server: str | None, fleet: str | None, token: str | None = None, on_progress: OnProgress = no_progress
+    ) -> AsyncIterator[Self]:
         server = server or DEFAULT_SERVER
         try:
             url = httpx.URL((server if "://" in server else f"http://{server}").rstrip("/") + API_PREFIX)
@@ -75,9 +99,38 @@ class HttpApi:
             headers["Authorization"] = f"Bearer {token}"
         use_proxies = not is_loopback(url.host)
         async with httpx.AsyncClient(base_url=url, headers=headers, timeout=TIMEOUT, trust_env=use_proxies) as http:
-            yield cls(http, fleet)
+            yield cls(http, fleet, on_progress)
 
-    async def subscription(self, kind: str, name: str) -> SubscriptionReport:
+    async def status(self) -> Status:
+        return await self._call(Status, "status", None)
+
+    async def config(self) -> ConfigInForce:
+        return await self._call(ConfigInForce, "config", {})
+
+    async def held_object(self, key: str) -> HeldObject:
+        try:
+            return await self._call(HeldObject, "object", {"key": key})
+        except NotFound as error:
+            if str(error).startswith("no object"):
+                raise
+            raise ClientError(f"the scheduler at {self._address} is of a release that shows no objects") from None
+
+    async def holds(self, key: str) -> bool:
+        """Whether there is anything to delete: an object, or a placement that has lost its object."""
+        kind, _, name = key.partition("/")
+        with suppress(NotFound):
+            return bool(await self.held_object(key))
+        with suppress(NotFound):
+            return kind in ("Subscription", "Task") and bool(await self.subscription(kind, name))
+        return False
+
+    async def subscriptions(self, **filters: str | None) -> list[SubscriptionReport]:
+        return await self._pages(Page[SubscriptionReport], "subscriptions", filters)
+
+    async def subscription_count(self) -> int:
+        return (await self._call(Page[msgspec.Raw], "subscriptions", {"limit": 1})).total
+
+    async def subscription(self, kind: str | None, name: str) -> SubscriptionReport:
         return await self._call(SubscriptionReport, f"subscriptions/{_path(name)}", {"kind": kind})
 
     async def explain(self, kind: str | None, name: str, limit: int) -> Explanation:
@@ -87,14 +140,28 @@ class HttpApi:
         return await self._call(ClusterReport, f"clusters/{_path(name)}", {})
 
     async def clusters(self, namespace: str | None) -> list[ClusterReport]:
-        clusters: list[ClusterReport] = []
-        after = None
-        while True:
-            query: Query = {"namespace": namespace, "limit": MAX_PAGE_ITEMS, "after": after}
-            page = await self._call(ClusterPage, "clusters", query)
-            clusters += page.items
-            if (after := page.next) is None:
-                return clusters
+        return await self._pages(Page[ClusterReport], "clusters", {"namespace": namespace})
+
+    async def cluster_named(self, name: str | None) -> str | None:
+        """A bare name is in the default namespace, or else in the only one that has it."""
+        if name is None:
+            return None
+        if "/" in name:
+            return qualified_name(name, "cluster")
+        return named({known: {} for known in (await self.fleet_map()).names}, name)
+
+    async def fleet_map(self) -> FleetMap:
+        return await self._call(FleetMap, "map", {})
+
+    async def ready_clusters(self) -> set[str]:
+        clusters = await self.fleet_map()
+        return set(compress(clusters.names, clusters.ready))
+
+    async def nodes(self, **filters: str | None) -> list[NodeReport]:
+        return await self._pages(Page[NodeReport], "nodes", filters)
+
+    async def quotas(self, namespace: str | None) -> list[QuotaReport]:
+        return await self._pages(Page[QuotaReport], "quotas", {"namespace": namespace})
 
     async def history(self, query: HistoryQuery, limit: int, after: int | None) -> HistoryPage:
         parameters = msgspec.structs.asdict(query) | {"limit": limit, "after": after}
@@ -108,8 +175,8 @@ class HttpApi:
         report.not_draining = sorted(set(clusters).difference(report.clusters))
         return report
 
-    async def what_if(self, events: Sequence[Event], drain: Sequence[str]) -> WhatIf:
-        return await self._call(WhatIf, "what-if", {}, WhatIfRequest(tuple(_sources(events)), tuple(drain)))
+    async def what_if(self, events: Sequence[Event], drain: Sequence[str], config: Config | None = None) -> WhatIf:
+        return await self._call(WhatIf, "what-if", {}, WhatIfRequest(tuple(_sources(events)), tuple(drain), config))
 
     async def post_events(self, events: Sequence[Event], *, wait: bool = False) -> None:
         receipt = await self._call(Receipt, "events", {"wait": wait}, EventBatch(_sources(events)))
@@ -117,10 +184,10 @@ class HttpApi:
             first = receipt.refused[0]
             raise InvalidInput(f"the scheduler refused {events[first.index].key}: {first.cause}")
 
-    async def decisions(self) -> AsyncGenerator[Decision | None, None]:
+    async def decisions(self, *, current: bool = True) -> AsyncGenerator[Decision | None, None]:
         """The current decisions, and then each later one. None means that there is no more for now."""
         with self._as_client_error():
-            async with self._http.stream("GET", "decisions", params=self._query({"current": True})) as response:
+            async with self._http.stream("GET", "decisions", params=self._query({"current": current})) as response:
                 await self._check(response)
                 rest = b""
                 async for chunk in response.aiter_bytes():  # aiter_lines would also split at U+2028 in a message
@@ -129,7 +196,19 @@ class HttpApi:
                         yield decode_decision(line) if line else None
         raise ClientError(f"the scheduler at {self._address} ended the stream of decisions")
 
-    async def _call(self, answer: type[Body], path: str, query: Query, body: object = None) -> Body:
+    async def _pages(self, answer: type[Page[Body]], path: str, query: Query) -> list[Body]:
+        items: list[Body] = []
+        after = None
+        self.on_progress(path, 0, None)
+        while True:
+            page = await self._call(answer, path, {**query, "limit": MAX_PAGE_ITEMS, "after": after})
+            items += page.items
+            after = page.next
+            self.on_progress(path, len(items), len(items) if after is None else max(page.total, len(items) + 1))
+            if after is None:
+                return items
+
+    async def _call(self, answer: type[Body], path: str, query: Query | None, body: object = None) -> Body:
         method, content = ("GET", None) if body is None else ("POST", msgspec.json.encode(body))
         if content and len(content) > MAX_BODY_BYTES:
             raise InvalidInput(f"the request is over the limit of {MAX_BODY_BYTES >> 20} MiB")
@@ -138,7 +217,10 @@ class HttpApi:
             await self._check(response)
             return msgspec.json.decode(response.content, type=answer)
 
-    def _query(self, query: Query) -> Query:
+    def _query(self, query: Query | None) -> Query:
+        """None is for a call that concerns the whole instance, and no one fleet."""
+        if query is None:
+            return {}
         return {name: value for name, value in {**query, "fleet": self._fleet}.items() if value is not None}
 
     async def _check(self, response: httpx.Response) -> None:
@@ -185,16 +267,29 @@ class HttpTransport:
         return None
 
     async def latest(self, keys: Collection[str]) -> dict[str, Decision]:
-        if len(keys) > MAX_SINGLE_LOOKUPS:
+        if len(keys) > DECISIONS_PER_LOOKUP and len(keys) * DECISIONS_PER_LOOKUP > await self._api.subscription_count():
             async with self.follow() as (current, _):
-                return {key: decision for key, decision in current.items() if key in keys}
+                return {key: current[key] for key in sorted(keys) if key in current}
         decisions = {}
-        for key in sorted(keys):
+        for done, key in enumerate(sorted(keys)):
+            self._api.on_progress("decisions", done, len(keys))
             kind, _, name = key.partition("/")
             with suppress(NotFound):
                 if decision := (await self._api.subscription(kind, name)).decision:
                     decisions[key] = decision
+        self._api.on_progress("decisions", len(keys), len(keys))
         return decisions
+
+    async def namesakes(self, kind: str, names: Collection[str]) -> Collection[str]:
+        keys = {f"{kind}/{DEFAULT_NAMESPACE}/{name}" for name in names}
+        clusters = (await self._api.fleet_map()).names if kind in OF_A_CLUSTER else []
+        for name in names:
+            own = [one for one in clusters if one.partition("/")[2] == name.partition("/")[0]]
+            keys.update(f"{kind}/{one.partition('/')[0]}/{name}" for one in own)
+            if kind in ("Subscription", "Task"):
+                found = await self._api.subscriptions(kind=kind, search=f"/{name}")
+                keys.update(f"{kind}/{one.subscription}" for one in found if one.subscription.endswith(f"/{name}"))
+        return [key for key in keys if await self._api.holds(key)]
 
     async def history(self, query: HistoryQuery, limit: int, after: int | None) -> HistoryPage:
         return await self._api.history(query, limit, after)
@@ -206,13 +301,23 @@ class HttpTransport:
         return await self._api.drains(clusters, limit)
 
     @asynccontextmanager
-    async def follow(self) -> AsyncIterator[tuple[dict[str, Decision], AsyncIterator[Decision]]]:
+    async def follow(self) -> AsyncIterator[Followed]:
         async with aclosing(self._api.decisions()) as stream:
-            last = {}
+            last: dict[str, Decision] = {}
             while decision := await anext(stream):
+                if len(last) % DECISIONS_PER_PROGRESS == 0:
+                    self._api.on_progress("decisions", len(last), None)
                 last[decision.key] = decision
+            self._api.on_progress("decisions", len(last), len(last))
             current = {key: decision for key, decision in last.items() if decision.phase != "Deleted"}
             yield current, (decision async for decision in stream if decision)
+
+    @asynccontextmanager
+    async def follow_keys(self, keys: Collection[str]) -> AsyncIterator[Followed]:
+        async with aclosing(self._api.decisions(current=False)) as stream:
+            while await anext(stream):  # the stream must have begun before the lookups, or a change could fall between
+                pass
+            yield await self.latest(keys), (decision async for decision in stream if decision)
 
 
 def _sources(events: Sequence[Event]) -> list[msgspec.Raw]:

@@ -1,7 +1,14 @@
 """The client's transport over Kafka. It needs no running scheduler, except to wait for one."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager, suppress
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    aclosing,
+    asynccontextmanager,
+    contextmanager,
+    suppress,
+)
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Self
@@ -9,8 +16,9 @@ from typing import Self
 import anyio
 import msgspec
 
-from subsched.client.clusters import ClusterEvents, ClusterState
-from subsched.client.transport import ClientError, Remark, log_remark
+from subsched.client.beside import ServiceBeside
+from subsched.client.clusters import ClusterEvents, ClusterState, LastEvents
+from subsched.client.transport import ClientError, Followed, OnProgress, Remark, log_remark, no_progress
 from subsched.model.dead_letter import DeadLetter
 from subsched.model.decision import DECISION_FORMAT, Decision, decode_decision
 from subsched.model.errors import InvalidInput
@@ -37,7 +45,11 @@ from subsched.runtime.settings import KafkaSettings
 RECORDS_PER_READ = 5000
 READ_WAIT_SECONDS = 1.0
 POLL_SECONDS = 0.05
+FIRST_LOOK_OFFSETS = 256  # of each partition
+LOOK_GROWTH = 16  # each look opens a reader, so there must be few
 NO_DECISION = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+ByKey = dict[bytes | None, Decision | None]  # None: a tombstone
 
 
 @dataclass
@@ -58,6 +70,8 @@ class KafkaTransport:
         self._fleet = fleet
         self._log = broker.log(fleet)
         self._on_remark = on_remark
+        self.on_progress: OnProgress = no_progress
+        self.service: ServiceBeside | None = None
         self._resources = resources
         self._producer: Producer | None = None
         self._unsettled: Unsettled | None = None
@@ -130,43 +144,81 @@ class KafkaTransport:
         if not keys:
             return {}
         async with self._reading():
-            return await self._last_decisions({key.encode() for key in keys})
+            return await self._look_back(keys, await self._log.end_offsets(Topic.DECISIONS))
 
     async def history(self, query: HistoryQuery, limit: int, after: int | None) -> HistoryPage:
         async with self._reading():
             return await look_up(self._log, query, limit, after)
 
     async def clusters(self) -> list[ClusterState]:
-        events = ClusterEvents()
-        async with self._reading():
-            async for _, records in read_range(self._log, Topic.EVENTS):
-                for record in records:
-                    events.read(record)
+        await self._read_events(events := ClusterEvents())
         return events.clusters()
 
+    async def namesakes(self, kind: str, names: Collection[str]) -> Collection[str]:
+        await self._read_events(events := LastEvents([kind], names))
+        return events.by_key
+
+    async def _read_events(self, events: LastEvents) -> None:
+        async with self._reading():
+            async for _, records in read_range(self._log, Topic.EVENTS, on_progress=self.on_progress):
+                for record in records:
+                    events.read(record)
+
+    def follow(self) -> AbstractAsyncContextManager[Followed]:
+        return self._follow(None)
+
+    def follow_keys(self, keys: Collection[str]) -> AbstractAsyncContextManager[Followed]:
+        return self._follow(keys)
+
     @asynccontextmanager
-    async def follow(self) -> AsyncIterator[tuple[dict[str, Decision], AsyncIterator[Decision]]]:
+    async def _follow(self, keys: Collection[str] | None) -> AsyncIterator[Followed]:
         async with self._reading():
             end = await self._log.end_offsets(Topic.DECISIONS)
-            current = await self._last_decisions(None, end)
+            if keys is None:
+                current = _in_force(await self._last_decisions(None, None, end))
+            else:
+                current = await self._look_back(keys, end)
             async with self._log.reader(Topic.DECISIONS, end) as reader, aclosing(self._later(reader)) as later:
                 yield current, later
 
-    async def _last_decisions(self, keys: Collection[bytes] | None, end: Offsets | None = None) -> dict[str, Decision]:
+    async def _look_back(self, keys: Collection[str], end: Offsets) -> dict[str, Decision]:
+        """From the end, in growing steps, until each key is found. So what was just decided costs little to find."""
+        missing, found = {key.encode() for key in keys}, dict[str, Decision]()
+        first, service = await self._log.start_offsets(Topic.DECISIONS), self.service
+        span = FIRST_LOOK_OFFSETS + 2 * len(keys) // len(end)
+        while missing and not covers(first, end):
+            start = {partition: max(first[partition], offset - span) for partition, offset in end.items()}
+            last = await self._last_decisions(missing, start, end)
+            found |= _in_force(last)
+            missing.difference_update(last)
+            end, span = start, span * LOOK_GROWTH
+            if service and missing and not covers(first, end):
+                if (older := await service.latest([key.decode() for key in missing])) is not None:
+                    return found | older
+                service = None
+        return found
+
+    async def _last_decisions(self, keys: Collection[bytes] | None, start: Offsets | None, end: Offsets) -> ByKey:
+        read = partial(read_range, self._log, Topic.DECISIONS, start=start, end=end, on_progress=self.on_progress)
         last: dict[bytes | None, Record] = {}
-        async for _, records in read_range(self._log, Topic.DECISIONS, end=end):
+        async for _, records in read():
             for record in records:
                 if type(record) is UnreadableBatch:
                     self._on_remark(f"warning: {record.cause}")
                 elif keys is None or record.key in keys:
                     last[record.key] = record
-        decisions = {key: self._decoded(record) for key, record in last.items() if record.value is not None}
-        if hidden := {key for key, decision in decisions.items() if key and decision is None}:
-            async for _, records in read_range(self._log, Topic.DECISIONS, end=end):  # for the last good ones
+        decisions: ByKey = {}
+        for key, record in last.items():
+            if record.value is None:
+                decisions[key] = None
+            elif decision := self._decoded(record):
+                decisions[key] = decision
+        if hidden := {key for key in last.keys() - decisions.keys() if key}:
+            async for _, records in read():  # for the last good ones
                 for record in (record for record in records if record.key in hidden):
                     with suppress(*NO_DECISION):
                         decisions[record.key] = None if record.value is None else decode_decision(record.value)
-        return {decision.key: decision for decision in decisions.values() if decision and decision.phase != "Deleted"}
+        return decisions
 
     async def _later(self, reader: Reader) -> AsyncGenerator[Decision, None]:
         deleted: set[bytes | None] = set()  # keys whose tombstone is still to come
@@ -194,7 +246,12 @@ class KafkaTransport:
 
 
 async def read_range(
-    log: Log, topic: Topic, *, start: Offsets | None = None, end: Offsets | None = None
+    log: Log,
+    topic: Topic,
+    *,
+    start: Offsets | None = None,
+    end: Offsets | None = None,
+    on_progress: OnProgress = no_progress,
 ) -> AsyncGenerator[tuple[int, list[Record]], None]:
     """The records that are still kept between these offsets (by default all), in batches with their partition."""
     end = end or await log.end_offsets(topic)
@@ -203,14 +260,21 @@ async def read_range(
     positions = {partition: position for partition, position in positions.items() if position < end[partition]}
     if not positions:
         return
+
+    def left() -> int:
+        return sum(max(0, end[partition] - position) for partition, position in positions.items())
+
+    total = left()
     async with log.reader(topic, dict(positions)) as reader:
-        while any(position < end[partition] for partition, position in positions.items()):
+        while left():
+            on_progress(topic.value, total - left(), total)
             batches = await reader.read(RECORDS_PER_READ, READ_WAIT_SECONDS)
             if not batches:
                 await log.end_offsets(topic)  # raises in an outage, which a reader takes for an idle topic
             for batch in batches:
                 positions[batch.partition] = batch.next_offset
                 yield batch.partition, [record for record in batch.records if record.offset < end[batch.partition]]
+    on_progress(topic.value, total, total)
 
 
 async def read_dead_letters(log: Log, start: Offsets | None = None) -> tuple[list[DeadLetter], list[InvalidInput]]:
@@ -223,6 +287,10 @@ async def read_dead_letters(log: Log, start: Offsets | None = None) -> tuple[lis
             except InvalidInput as fault:
                 faults.append(fault)
     return letters, faults
+
+
+def _in_force(decisions: ByKey) -> dict[str, Decision]:
+    return {decision.key: decision for decision in decisions.values() if decision and decision.phase != "Deleted"}
 
 
 def _deleted(tombstone: Record) -> Decision:

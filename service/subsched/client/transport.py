@@ -14,6 +14,13 @@ from subsched.model.reports import DrainReport
 DEFAULT_FLEET = "default"
 
 Remark = Callable[[str], None]  # is given a line that the user should see
+# Is told what is being read, how much is done, and of how much if that is known. A read ends with the two equal.
+OnProgress = Callable[[str, int, int | None], None]
+Followed = tuple[dict[str, Decision], AsyncIterator[Decision]]
+
+
+def no_progress(what: str, done: int, total: int | None) -> None:
+    pass
 
 
 def log_remark(line: str) -> None:
@@ -34,8 +41,19 @@ class Transport(Protocol):
     async def latest(self, keys: Collection[str]) -> dict[str, Decision]:
         """The last decision under each of these keys that has one."""
 
-    def follow(self) -> AbstractAsyncContextManager[tuple[dict[str, Decision], AsyncIterator[Decision]]]:
+    def follow(self) -> AbstractAsyncContextManager[Followed]:
         """The last decision under every key, and then each later one."""
+
+
+@runtime_checkable
+class KeyedTransport(Protocol):
+    """What a transport adds if it can look for single objects."""
+
+    def follow_keys(self, keys: Collection[str]) -> AbstractAsyncContextManager[Followed]:
+        """As `follow`, but the last decisions are only those under these keys."""
+
+    async def namesakes(self, kind: str, names: Collection[str]) -> Collection[str]:
+        """The keys of this kind's objects that have one of these names, in any namespace where that can be known."""
 
 
 @runtime_checkable

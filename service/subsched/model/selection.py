@@ -1,4 +1,4 @@
-"""Which clusters a person means: by name, or by a label selector as kubectl writes it."""
+"""Which objects a person means: by name, or by a label selector as kubectl writes it."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -8,6 +8,7 @@ from subsched.model.names import first_few, printable, qualified_name, quoted
 from subsched.model.objects import Labels, Requirement, Selector
 
 MAX_SELECTOR_CHARACTERS = 4096
+OF_A_CLUSTER = ("ManagedCluster", "Cordon", "KnownCapacity", "Node")  # the kinds whose name begins with a cluster's
 _WORD = r"[^\s,=!()<>]+"
 _COMMA_BETWEEN_TERMS = re.compile(r",(?![^()]*\))")
 _EXISTS = re.compile(rf"(!?)\s*({_WORD})")
@@ -17,6 +18,31 @@ _AMONG = re.compile(rf"({_WORD})\s+(in|notin)\s*\(\s*({_WORD}(?:\s*,\s*{_WORD})*
 
 class NothingMatches(InvalidInput):
     pass
+
+
+def within(namespace: str | None, name: str) -> str:
+    return f"{namespace}/{name}" if namespace and "/" not in name else name
+
+
+def candidate_keys(name: str, namespace: str | None = None) -> list[str]:
+    """The keys that a person may mean by `web`, `shop/web` or `Task/shop/web`, the likelier first."""
+    from subsched.model.kinds import canonical_kind  # every command imports this module, and few need the readers
+
+    kinds = ["Subscription", "Task"]
+    if name.count("/") == 2:
+        word, name = name.split("/", 1)
+        if canonical_kind(word) not in kinds:
+            raise InvalidInput(f"only a Subscription or a Task has decisions, and not a {canonical_kind(word)}")
+        kinds = [canonical_kind(word)]
+    return [f"{kind}/{qualified_name(within(namespace, name), 'NS/NAME')}" for kind in kinds]
+
+
+def key_of(kind: str, name: str, namespace: str | None = None) -> str:
+    """A name that leaves out its namespace is in the given one, or else in `default`."""
+    from subsched.model.decode import delete_event
+
+    key = delete_event(kind, name).key
+    return delete_event(kind, f"{namespace}/{name}").key if namespace and key != f"{kind}/{name}" else key
 
 
 def parse_selector(text: str) -> Selector:
