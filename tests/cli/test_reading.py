@@ -15,6 +15,20 @@ DYNAMIC = "spec.dividingScheduling.dynamicDividing"
 TYPO = subscription("shop/web", dividingScheduling={"type": "Dynamic", "dynamicDividing": {"maxCluster": 1}})
 FEED = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "app"}
 TERM = {"matchExpressions": [{"key": "a", "operator": "In", "values": ["b"]}]}
+POD = {"spec": {"priorityClassName": "high", "containers": [{"resources": {"requests": {"cpu": 1}}}]}}
+JOB, ROLLOUT = {"apiVersion": "batch/v1", "kind": "Job"}, {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"}
+FURTHER_KINDS = [
+    {"kind": "PriorityClass", "metadata": {"name": "high"}, "value": 7},
+    JOB | {"metadata": {"name": "train"}, "spec": {"parallelism": 2, "template": POD}},
+    ROLLOUT | {"metadata": {"name": "web"}, "spec": {"template": POD}},
+    {
+        "kind": "HorizontalPodAutoscaler",
+        "metadata": {"name": "web"},
+        "spec": {"minReplicas": 3, "scaleTargetRef": ROLLOUT | {"name": "web"}},
+    },
+    subscription("kinds/all", feeds=[JOB | {"name": "train"}, ROLLOUT | {"name": "web"}])
+    | {"metadata": {"name": "all"}},
+]
 
 
 def event_of(document):
@@ -161,6 +175,26 @@ def test_what_an_object_refers_to_moves_with_it_and_nothing_is_respelled():
     keys = [feed.key.removeprefix("apps/v1/") for feed in web.feeds]
     assert keys == ["Deployment/shop/app", "Namespace/app", "ClusterRole/app", "Deployment/x/app"]
     assert (web.adopted.clusters, web.adopted.replicas) == (("shop/a",), {"apps/v1/Deployment/shop/app": (2,)})
+
+
+def test_further_kinds_take_the_namespace_but_a_class_has_none(tmp_path):
+    path = write_events(tmp_path / "a.jsonl", cluster("kinds/a"), *FURTHER_KINDS)
+    assert subsched("validate", path, "-n", "kinds", "--validate=strict").err == ""
+    report = subsched("explain", "all", "-f", path, "-n", "kinds", "-o", "json").json["subscription"]
+    assert (report["priority"], report["desiredReplicas"], report["decision"]["phase"]) == (7, 5, "Scheduled")
+
+
+def test_validate_says_what_reserves_nothing_and_names_an_unknown_class(tmp_path):
+    _, job, _, _, everything = FURTHER_KINDS
+    broken = JOB | {"metadata": {"name": "broken"}, "spec": {"parallelism": "two"}}
+    checked = subsched("validate", write_events(tmp_path / "a.jsonl", job, broken, everything), "-n", "kinds")
+    unread, nothing, unknown = checked.err.splitlines()
+    assert unread.startswith("warning: Job kinds/broken: cannot be counted: spec.parallelism")
+    assert nothing.startswith(
+        "warning: Subscription kinds/all: argoproj.io/v1alpha1/Rollout/kinds/web reserves nothing"
+    )
+    assert unknown == "warning: Subscription kinds/all: the PriorityClass 'high' is not known"
+    assert checked.out.startswith("Valid: 3 events")
 
 
 def test_another_stated_namespace_is_refused_except_in_a_whole_fleet(tmp_path):

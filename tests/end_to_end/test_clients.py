@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from tests.cli.test_get import TEAM
+from tests.cli.test_reading import FURTHER_KINDS
 from tests.commands import (
     EXAMPLES,
     SUBSCHED,
@@ -90,6 +91,19 @@ def test_a_strict_apply_sends_nothing_and_a_namespace_holds_for_delete_too(apply
     assert yaml.safe_load(subsched("get", "given/web", "-o", "yaml").out)["metadata"]["namespace"] == "given"
     subsched("delete", "-f", path, "-n", "given", "--wait")
     assert subsched("get", "-n", "given").out == ""
+
+
+def test_jobs_autoscalers_rollouts_and_classes_are_applied_and_deleted(apply, tmp_path):
+    apply(cluster("kinds/a", cpu=16))
+    path = write_events(tmp_path / "a.jsonl", *FURTHER_KINDS)
+    [decision] = subsched("apply", "-f", path, "-n", "kinds", "--wait-placed", "-o", "json").json
+    assert decision["replicas"] == {"argoproj.io/v1alpha1/Rollout/kinds/web": [3], "batch/v1/Job/kinds/train": [2]}
+    assert subsched("get", "priorityclass", "high", "-o", "json").json["value"] == 7
+    assert subsched("delete", "pc", "high", "-n", "kinds", "--wait").out == "PriorityClass/high deleted\n"
+    assert subsched("delete", "rollout", "kinds/web", "--wait").out == "Rollout/kinds/web deleted\n"
+    assert subsched("delete", "-f", path, "-n", "kinds", "--wait").out.count(" deleted\n") == len(FURTHER_KINDS)
+    for kind, name in (("job", "train"), ("hpa", "web"), ("rollout", "web")):
+        assert "no object" in subsched("get", kind, name, "-n", "kinds", status=1).err
 
 
 def test_delete_finds_a_cluster_by_its_bare_name_and_says_what_is_not_there(apply):

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
+from msgspec.structs import replace
+
 from subsched.cli.connection import open_client, run
 from subsched.cli.options import DefaultNamespace, Files, Fleet, Kafka, Output, Recursive, Server, Validate, option
 from subsched.cli.outcome import served_names, show_outcome

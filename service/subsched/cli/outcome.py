@@ -92,7 +92,7 @@ def _cause(scheduler: str, generation: int | None, decision: Decision | None, se
     if decision is None:
         return f"{no_profile}, unless it was deleted during the wait"
     seen = decision.observed_generation
-    is_passed_over = is_placed(decision) and seen is not None and seen < (generation or 0)
+    is_passed_over = scheduler != "default" and is_placed(decision) and seen is not None and seen < (generation or 0)
     return f"its decision is for an earlier generation, so it seems that {no_profile}" * is_passed_over
 
 

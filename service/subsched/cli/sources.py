@@ -11,6 +11,7 @@ from typing import Any
 import typer
 
 from subsched.cli.errors import BAD_INPUT, note_error
+from subsched.cli.manifest_checks import doubts
 from subsched.cli.options import ConfigFile, DefaultNamespace, Files, OptionalPaths, Recursive, Validate
 from subsched.cli.output import count, note, say
 from subsched.cli.progress import LOADING_ENGINE, progress
@@ -127,8 +128,8 @@ def validate(
     paths = [*(paths or ()), *(files or ())]
     if not paths and not config:
         raise InvalidInput("give a PATH or --config")
+    settings = load_config(config)
     if config:
-        settings = load_config(config)
         with progress() as bar:
             bar.show(LOADING_ENGINE)
             from subsched.engine import Engine
@@ -139,5 +140,9 @@ def validate(
             raise InvalidInput(f"{config}: {error}") from None
         say(f"Valid: {config}")
     if paths:
-        events = Sources(paths, how_to_read(recursive, namespace, validation)).read_all()
+        how = how_to_read(recursive, namespace, validation)
+        events = Sources(paths, how).read_all()
+        for key, remark in doubts(events, settings):
+            how.warnings.add(f"{key.replace('/', ' ', 1)}: {remark}", remark.rpartition(": ")[2])
+        how.warnings.finish()
         say(f"Valid: {kinds_of(events)}")

@@ -8,7 +8,7 @@ import msgspec
 from subsched.model import wire
 from subsched.model.decode import decode_document
 from subsched.model.errors import InvalidInput
-from subsched.model.kinds import KINDS
+from subsched.model.kinds import naming_of
 from subsched.model.names import printable, quoted
 from subsched.model.objects import Event
 from subsched.model.written import Fields, fields_of, items_of, text_of, unwrapped
@@ -33,14 +33,14 @@ def in_namespace(event: Event, namespace: str, *, only: bool) -> Event:
     """With `only`, a team's object that states another namespace is refused. Without, it is left as it is."""
     kind = event.key.partition("/")[0]
     envelope, fields = unwrapped(event.source)
-    shape = KINDS[kind].naming.shape if kind in KINDS else wire.Named
+    shape = naming_of(kind).shape
     if shape in (wire.NodeName, wire.ClusterName, wire.RejectionName):
         fields["cluster"] = _qualified(text_of(fields["cluster"]), namespace)
         if shape is wire.RejectionName:
             fields["subscription"] = _qualified(text_of(fields["subscription"]), namespace)
     elif kind == "Rebalance" and text_of(fields.get("namespace")) == "" and _has_list(fields, "subscriptions"):
         fields["subscriptions"] = [_qualified(text_of(name), namespace) for name in items_of(fields["subscriptions"])]
-    elif kind in _CLUSTER_SCOPED:
+    elif _is_cluster_scoped(kind):
         return event
     else:
         named = fields_of(fields["metadata"]) if shape is wire.Named else fields
@@ -92,9 +92,13 @@ def _fill_feeds(fields: Fields, name: str, namespace: str) -> dict[str, str]:
 
 
 def _filled(named: Fields, kind: str, namespace: str) -> Fields:
-    if text_of(named.get("namespace")) or kind in _CLUSTER_SCOPED or kind.startswith("Cluster"):
+    if text_of(named.get("namespace")) or _is_cluster_scoped(kind):
         return named
     return named | {"namespace": namespace}
+
+
+def _is_cluster_scoped(kind: str) -> bool:
+    return kind in _CLUSTER_SCOPED or kind.startswith("Cluster")
 
 
 def _has_list(fields: Fields, name: str) -> bool:
