@@ -10,6 +10,7 @@ from subsched.engine.state import State
 from subsched.engine.subscription import UNTOUCHABLE, Feeds, Reading, Subscription
 from subsched.engine.waking.wakeups import WakeUps
 from subsched.engine.waking.watchers import Watchers
+from subsched.fleet.ledger import NEVER
 from subsched.fleet.placements import NOWHERE, Placement
 from subsched.fleet.requests import needs_shown
 from subsched.fleet.reservations import AS_A_WHOLE, BY_CLUSTER, BY_REPLICA
@@ -57,6 +58,8 @@ class Commit:
         subscription.spec, subscription.uid, subscription.generation = spec, event.uid, event.generation
         self.update(subscription, feeds)
         if was_orphan:
+            if subscription.priority == UNTOUCHABLE:  # as it was, so it is still booked as never to be evicted
+                self._book_again(subscription)
             self.state.unmanaged.discard(subscription.key)
             subscription.edited = False  # it may be the very version that was decided on
             self.hold_move(subscription, subscription.move)
@@ -171,7 +174,7 @@ class Commit:
         state, is_new = self.state, not subscription.is_stepping
         surges = [NOWHERE if one is None else one.added for one in (subscription.move, move)]
         if surges[0] is not surges[1]:
-            self._ledger.exempt(subscription.namespace, *surges)
+            self._ledger.exempt(2 * subscription.number, subscription.namespace, *surges)
         subscription.move = move
         state.outlook.put(subscription.key, move)
         (state.turns.under_way.add if subscription.is_stepping else state.turns.under_way.discard)(subscription)
@@ -210,6 +213,10 @@ class Commit:
                 store.previous.put(key, last)
         store.decisions.put(key, encoded)
         self.phase_counts[decision.phase] += 1
+        if decision.phase == "Scheduled":
+            subscription.waiting_since = math.inf
+        elif subscription.waiting_since == math.inf or decision.revision == 1:
+            subscription.waiting_since = decision.time
         subscription.revision, subscription.phase = decision.revision, decision.phase
         reason = SCHEDULED if decision.reason == FINISHED else decision.reason
         subscription.reason, subscription.decided_by = reason, decision.basis or ""
@@ -353,6 +360,8 @@ class Commit:
             self.wakeups.forget(subscription)
         elif left is SEARCHING:
             del state.searches[subscription]
+        if state.earmarks and stage in (SETTLED, NOMINATED, UNMANAGED) and subscription in state.earmarks:
+            state.earmarks.put(subscription, None)
         if state.keeps and not state.following:
             state.to_note.add(subscription.key)
 
@@ -389,7 +398,8 @@ class Commit:
     ) -> None:
         namespace, owner = subscription.namespace, 2 * subscription.number + is_nomination
         unit = BY_CLUSTER if subscription.policy.strategy is REPLICATION else BY_REPLICA
-        unit = AS_A_WHOLE if is_nomination else unit
+        if is_nomination or subscription.policy.gang or subscription.spec is None:
+            unit = NEVER if subscription.spec is None else AS_A_WHOLE
         time = self.state.clock() if since is None else since
         self._ledger.book(owner, old, new, namespace, subscription.priority, subscription.seed, unit, time)
         if self.state.ordering.by_namespace:

@@ -103,6 +103,8 @@ class Engine:
             if self._intake.to_release:
                 return state.clock()
             soonest = min(soonest, self._commit.next_timer(), self._triggers.next_timer(), self._shedding.next_timer())
+            if reserving := self._wakeups.reserving:
+                soonest = min(soonest, max(state.clock(), reserving.due_at))
         return None if soonest == math.inf else soonest
 
     def attempt(self, entry: Subscription) -> None:
@@ -219,7 +221,7 @@ class Engine:
         if turns.called or turns.in_line or self.state.groups.changed:
             turns.called.discard(subscription)
             self._follow_up()
-        if self._wakeups.waiting.groups:
+        if self._wakeups.waiting.groups or self.state.earmarks.has_vacancy:
             self._wakeups.run()
 
     def _follow_up(self) -> None:
@@ -259,6 +261,8 @@ class Engine:
             if state.keeps and not state.following:
                 record_capacities(state, changes.reported)
             state.ordering.fleet_changed()
+            if self._wakeups.reserving:
+                self._wakeups.reserving.fleet_changed(changes)
             for subscription in watchers.avoiding(changes):  # a cluster that changes is no longer avoided
                 slow = subscription.slow and still_slow(state, subscription, changes)
                 if subscription.avoided.isdisjoint(changes.altered) and slow == subscription.slow:

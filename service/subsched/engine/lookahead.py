@@ -106,7 +106,7 @@ class Lookahead:
     def _stands_alone(self, subscription: Subscription) -> bool:
         """Whether those before it in a run bear on its problem only by the room and quota that they take."""
         state = self._state
-        if subscription.nominated_until is not None or subscription.move is not None:
+        if subscription.nominated_until is not None or subscription.move is not None or state.earmarks:
             return False
         return subscription not in state.groups.keys and not state.is_excused(subscription)
 

@@ -12,7 +12,8 @@ from subsched.fleet.placements import Placement, lost_rows
 from subsched.model.decision import Cause, Nomination, Reason, What, encode_decision
 from subsched.placement.filters.places import fitting_part
 from subsched.placement.preemption.nomination import additions, running_meanwhile, without_evicted
-from subsched.placement.preemption.search import HELD_BY, VictimSearch, fits_by_preempting
+from subsched.placement.preemption.search import VictimSearch, may_fit_by_preempting
+from subsched.placement.preemption.trial import HELD_BY
 from subsched.placement.problem import SCHEDULED, Outcome, Problem, Shortfall
 from subsched.placement.profile import PluginFailed
 from subsched.placement.solve import give_up_only, solve, try_whole
@@ -30,12 +31,12 @@ def preempt(commit: Commit, subscription: Subscription, problem: Problem, short:
     state = commit.state
     search, since = state.searches.get(subscription), commit.end_putting_off(subscription)
     try:
-        while fits_by_preempting(problem, lack := short.shortfall):
+        while may_fit_by_preempting(problem, lack := short.shortfall):
             search = search or VictimSearch(has_evicted=_is_in_grace(state, subscription), put_off_since=since)
             if not search.advance(problem, state.slice_work):
                 # It is answered meanwhile, unless what it would take was freed for it, or would spoil the whole.
                 after = problem.holding(short.placement, short.divided_by)
-                if not search.has_evicted and (after.held is problem.held or fits_by_preempting(after, lack)):
+                if not search.has_evicted and (after.held is problem.held or may_fit_by_preempting(after, lack)):
                     commit_outcome(commit, subscription, short)
                 commit.search_on(subscription, search)
                 return None
@@ -122,7 +123,7 @@ def _evict(
         room = fitting_part(state.fleet, problem.holding(running.placement, "").edited(*edits).table, room)
         search.idle_instalments += sum(room.totals().values()) <= sum(subscription.nominated.totals().values())
     until = state.clock() + state.config.preemption_grace_seconds
-    if not _nominate(commit, subscription, running, room, until, victims):
+    if not _nominate(commit, subscription, running, room, until, victims, search):
         return short
     if is_last:
         _rest_as_nominee(commit, subscription)
@@ -132,8 +133,9 @@ def _evict(
 
 
 def _nominate(
-    commit: Commit, subscription: Subscription, running: Outcome, room: Placement, until: float, victims: Victims
-) -> bool:
+    commit: Commit, subscription: Subscription, running: Outcome, room: Placement, until: float,
+    victims: Victims, search: VictimSearch | None = None,
+) -> bool:  # fmt: skip
     """Returns False, and changes nothing, if the decision would be too large."""
     state, fleet = commit.state, commit.state.fleet
     too_many_places = len(room.packed) > 4 * commit.max_placement_bytes  # each takes over a quarter of a cell's bytes
@@ -142,30 +144,36 @@ def _nominate(
     decision = decide(state, subscription, running.placement, Reason.NOMINATED, running.divided_by, subscription.move)
     decision.nomination = Nomination(until, render_room(fleet, room))
     decision.cause = cause_of(state, subscription, running)
-    message = "room is held for it while replicas of lower priority stop"
+    reclaims = search is not None and search.reclaims
+    message = f"room is held for it while {'its victims' if reclaims else 'replicas of lower priority'} stop"
     decision.message = with_ignored_fields(fleet, subscription, running.placement, message)
     encoded = encode_decision(decision)
     if len(encoded) > commit.max_placement_bytes:
         return False
     for victim, kept in victims.items():
-        lost = sum(victim.placement.totals().values()) - sum(kept.totals().values())
-        what = f"{lost} replica{'s' * (lost != 1)}" if lost else "the room held for it"
-        message = f"lost {what} to {subscription.key.partition('/')[2]}, of priority {subscription.priority}"
-        announce_loss(
-            commit,
-            victim,
-            kept,
-            Reason.PREEMPTED,
-            message,
-            Cause(What.PREEMPTED, subscription=subscription.key.partition("/")[2]),
-        )
-        commit.enqueue(victim)
+        assert search is not None
+        _announce_eviction(commit, victim, kept, subscription, search)
     state.stats.preemptions += len(victims)
     commit.hold(subscription, running.placement, running.divided_by)
     commit.hold_nomination(subscription, room, until)
     if victims or is_news(state, subscription, decision):
         commit.publish(subscription, decision, encoded)
     return True
+
+
+def _announce_eviction(
+    commit: Commit, victim: Subscription, kept: Placement, preemptor: Subscription, search: VictimSearch
+) -> None:
+    lost, name = sum(victim.placement.totals().values()) - sum(kept.totals().values()), preemptor.key.partition("/")[2]
+    what = f"{lost} replica{'s' * (lost != 1)}" if lost else "the room held for it"
+    is_own = victim.namespace == preemptor.namespace
+    if search.reclaims and not is_own:
+        message = f"lost {what} to {name}, which is within its guarantee and takes back borrowed room"
+    else:
+        message = f"lost {what} to {name}, of priority {preemptor.priority}"
+    cause, loses_quota = Cause(What.PREEMPTED, subscription=name), search.frees_quota and is_own
+    announce_loss(commit, victim, kept, Reason.PREEMPTED, message, cause, loses_quota=loses_quota)
+    commit.enqueue(victim)
 
 
 def _rest_as_nominee(commit: Commit, subscription: Subscription) -> None:

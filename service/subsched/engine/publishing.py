@@ -12,6 +12,7 @@ from subsched.engine.subscription import Subscription
 from subsched.fleet.placements import CELL_BYTES, CLUSTER, NOWHERE, Placement, amounts_of
 from subsched.model.decision import Cause, Decision, Reason, encode_decision, same_content
 from subsched.model.limits import MAX_AMOUNT
+from subsched.model.names import first_few
 from subsched.model.objects import Strategy
 from subsched.model.quantity import format_quantity
 from subsched.placement.diagnosis import diagnose
@@ -34,7 +35,7 @@ def commit_outcome(commit: Commit, subscription: Subscription, outcome: Outcome)
         outcome.shaped_by_load |= _is_divided_around_cordons(state, subscription)
     decision, encoded = decide(state, subscription, placement, reason, outcome.divided_by, move), None
     if not subscription.revision or is_news(state, subscription, decision) or needs_basis(subscription, outcome):
-        message = diagnose(shortfall) if shortfall else ""
+        message = lack_message(state, subscription, shortfall) if shortfall else ""
         decision.message = with_ignored_fields(state.fleet, subscription, placement, message)
         decision.cause = cause_of(state, subscription, outcome)
         encoded = encode_decision(decision)
@@ -48,6 +49,21 @@ def commit_outcome(commit: Commit, subscription: Subscription, outcome: Outcome)
     if encoded is not None:
         commit.publish(subscription, decision, encoded)
     return outcome
+
+
+def lack_message(state: State, subscription: Subscription, shortfall: Shortfall) -> str:
+    """Why it waits, and for whom the room or quota that it lacks is held."""
+    message = diagnose(shortfall)
+    if subscription.policy.gang and shortfall.pod_set is not None:
+        message += "; as a gang it takes all of that or none"
+    if not state.earmarks or shortfall.pod_set is None:
+        return message
+    if shortfall.reason is Reason.QUOTA:
+        what, holders = "quota", [*filter(None, [state.earmarks.quota_holder(subscription)])]
+    else:
+        what, holders = "room", state.earmarks.binding(subscription, shortfall.problem)
+    names = first_few([holder.key.partition("/")[2] for holder in holders])
+    return f"{message}; {what} that is freed is held for {names}" if holders else message
 
 
 def move_after(subscription: Subscription, outcome: Outcome) -> Move | None:
@@ -77,8 +93,9 @@ def decide(
 
 
 def announce_loss(
-    commit: Commit, subscription: Subscription, kept: Placement, reason: Reason, message: str, cause: Cause
-) -> None:
+    commit: Commit, subscription: Subscription, kept: Placement, reason: Reason, message: str, cause: Cause,
+    *, loses_quota: bool = False,
+) -> None:  # fmt: skip
     """Others took replicas from it, and any nomination. That says nothing of an update that it has yet to try."""
     move = subscription.move
     if move is not None and move.added.packed:
@@ -91,6 +108,8 @@ def announce_loss(
         move = replace(move, added=added, leaving=leaving) if added.packed else ended
     decision = decide(commit.state, subscription, kept, reason, subscription.divided_by, move)
     decision.message, decision.cause = message, cause
+    if loses_quota:
+        decision.owed = None
     commit.hold_nomination(subscription)
     commit.hold(subscription, kept, subscription.divided_by)
     commit.hold_move(subscription, move)

@@ -3,12 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from subsched.engine.checkpoint.store import Keeps, Store
+from subsched.engine.earmarks import Earmarks
 from subsched.engine.groups import Groups
 from subsched.engine.moves.outlook import Outlook
 from subsched.engine.moves.turns import Turns
@@ -53,7 +55,7 @@ class State:
         self.ordering = Ordering(config.queue, clock, self.fleet)
         self.queue = self.ordering.queue
         self.turns, self.groups = Turns(config.concurrent_moves, self.queue), Groups(self.fleet)
-        self.outlook = Outlook(self.fleet)
+        self.outlook, self.earmarks = Outlook(self.fleet), Earmarks(self.fleet)
         self.has_auto = False  # some subscription has had `moves: Auto`
         self.put_off: dict[Subscription, float] = {}  # since when a spike in usage has kept each from preempting
         self.subscriptions: dict[str, Subscription] = {}
@@ -71,7 +73,14 @@ class State:
         self.unverified: dict[str, Subscription] = {}
 
     def describe(self, subscription: Subscription) -> Problem:
-        """Room that is held for it counts as free."""
+        """Room that is held for it counts as free, and room that is held against it as taken."""
+        problem = self.describe_alone(subscription)
+        if self.earmarks:
+            return self.earmarks.apply(subscription, problem, is_excused=self.is_excused(subscription))
+        return problem
+
+    def describe_alone(self, subscription: Subscription) -> Problem:
+        """As if nobody had an earmark."""
         spec, policy, ledger = subscription.spec, subscription.policy, self.fleet.ledger
         assert spec is not None
         profile, quotas, namespace = self.profiles[policy.scheduler_name], ledger.quotas, subscription.namespace
@@ -99,6 +108,12 @@ class State:
             if policy.max_clusters:  # a move may exceed it meanwhile, and returns within it by steps
                 problem = problem.with_max_clusters(max(policy.max_clusters, len(bound_rows(subscription.placement))))
         return problem
+
+    def place_in_line(self, subscription: Subscription) -> tuple[Any, float, float, str]:
+        """It sorts as the queue does. After a rebuild, one may not be back in the queue yet."""
+        queued = self.queue.state(subscription.key)
+        arrival = math.inf if queued is None else queued.arrival
+        return self.queue.order(subscription), arrival, subscription.waiting_since, subscription.key
 
     def max_priority(self, namespace: str) -> int | None:
         terms = self.fleet.quotas.terms.get(namespace)

@@ -75,6 +75,7 @@ class Subscription(Struct, eq=False, gc=False):
     reason: str = ""
     owed: Amounts = ()  # what it has lost, and may take back whatever its quota says
     placed_at: float = math.inf  # since when it has held anything; minus infinity if that is not known
+    waiting_since: float = math.inf  # its first decision of those that have lacked something, up to the last
 
     avoided: frozenset[int] = frozenset()  # clusters whose agents rejected it
     slow: frozenset[int] = frozenset()  # clusters where a step did not start; only voluntary moves avoid them

@@ -6,9 +6,11 @@ from msgspec.structs import replace
 from subsched.engine.decisions import with_ignored_fields
 from subsched.engine.engine import Engine
 from subsched.engine.moves.pacing import Pace, foresee
+from subsched.engine.publishing import lack_message
 from subsched.engine.subscription import Subscription
 from subsched.explain.fixes import fixes
 from subsched.explain.listings import subscription_report
+from subsched.explain.teams import line_of, team_fixes
 from subsched.explain.waits import Waits
 from subsched.fleet.accounts import FREE, UNLIMITED
 from subsched.fleet.compiled import Ints
@@ -16,7 +18,7 @@ from subsched.fleet.placements import CLUSTER, COUNT, PodSet
 from subsched.model.names import first_few, quoted
 from subsched.model.quantity import readable_quantity
 from subsched.model.reports import ClusterVerdict, Explanation
-from subsched.placement.diagnosis import diagnose, fit_verdicts
+from subsched.placement.diagnosis import fit_verdicts
 from subsched.placement.filters.candidates import ACCEPTED, NO_MATCH, Refusal
 from subsched.placement.filters.resources import HASH_BITS
 from subsched.placement.filters.subgroups import subgroup_choices
@@ -60,18 +62,19 @@ def explain(engine: Engine, key: str, *, limit: int | None = None) -> Explanatio
         waits, found = list(waiting), []
         if outcome.shortfall is not None and outcome.reason is not SCHEDULED:
             short = outcome.shortfall.problem if subscription.is_stepping else problem  # a surge is no part of it
-            found = fixes(state, subscription, short, outcome.shortfall)
+            found = [*team_fixes(problem, outcome.shortfall), *fixes(state, subscription, short, outcome.shortfall)]
         elif waiting.lack is not None:
             found = fixes(state, subscription, *waiting.lack, is_move=True)
     except PluginFailed as failure:
         return Explanation(report, str(failure), ["mend the plugin, or take it out of the profile"], clusters, [])
     is_said = bool(waits) and outcome.reason is SCHEDULED
-    summary = diagnose(outcome.shortfall) if outcome.shortfall and not is_said else ""
+    lack = None if is_said else outcome.shortfall
+    summary = lack_message(state, subscription, lack) if lack else ""
     summary = with_ignored_fields(state.fleet, subscription, subscription.placement, summary)
     is_whole = outcome.reason is SCHEDULED
     status = _status(subscription, pace, problem, is_stranded=bool(report.stranded)) if is_whole else ""
     summary = "; ".join(filter(None, (_stranded(report.stranded), status, summary)))
-    return Explanation(report, summary, found, clusters, verdicts, waits)
+    return Explanation(report, summary, found, clusters, verdicts, waits, line_of(engine, subscription))
 
 
 def _status(subscription: Subscription, pace: Pace, problem: Problem, *, is_stranded: bool) -> str:

@@ -21,7 +21,7 @@ from subsched.fleet.accounts import (
 )
 from subsched.fleet.compiled import Ints, Mask, Rows
 from subsched.fleet.nodes import Nodes
-from subsched.fleet.placements import CELL_BYTES, CLUSTER, COUNT, NODE, Placement
+from subsched.fleet.placements import CELL_BYTES, CLUSTER, COUNT, NODE, POD_SET, Placement
 from subsched.fleet.quotas import Quotas
 from subsched.fleet.requests import Requests
 from subsched.fleet.reservations import (
@@ -45,6 +45,8 @@ from subsched.model.limits import MAX_FEEDS
 MAX_VIEWS = 16
 MAX_GROWTH_ROWS = 1 << 17  # growing touches every new page, and must not stall the caller
 NO_FLOOR = -(1 << 62)
+NAMESPACE = reservations.BOOKINGS + 1  # an owner's last field: see `Quotas.numbers`
+NEVER = reservations.AS_A_WHOLE + 1  # in an owner's EVICTED_BY
 
 Charge = tuple[str, Placement, int, int]  # a namespace, and how often a placement is charged to its places and to that
 
@@ -58,8 +60,10 @@ class Ledger:
         self._lay_out(unlimited_table(BIND_IF_LISTED, 16))
         self.quotas = Quotas(requests)
         self.slots: Rows = np.empty((0, SLOT_FIELDS), np.int32)  # these two are resized in place: keep no view of them
-        self.owners: Rows = np.empty((0, 5), np.int32)
+        self.owners: Rows = np.empty((0, NAMESPACE + 1), np.int32)
         self.priorities: list[int] = []  # of all that hold something, in order
+        self.gangs: set[int] = set()  # owners
+        self.surging: set[int] = set()  # the owners that hold something which takes no quota
         self.version = 1  # grows with every change that could alter a plan
         self.freed_at: Ints = np.zeros((1, self.first_node), np.int64)  # by view and cluster: when it last gained room
         self.last_freed_at = 0
@@ -104,6 +108,12 @@ class Ledger:
             youth.enrol(owner, time),
         )  # fmt: skip
         self._vacant = result >> RESULT_BITS
+        self.owners[owner, NAMESPACE] = self.quotas.numbers[namespace]
+        if evicted_by == reservations.AS_A_WHOLE or self.gangs:
+            is_gang = evicted_by == reservations.AS_A_WHOLE and new.pod_sets and not owner % 2
+            (self.gangs.add if is_gang else self.gangs.discard)(owner)
+        if new.pod_sets and namespace in self.quotas.guaranteed:
+            self.quotas.may_have_borrowed = True
         if result & OVERDREW:
             self.quotas.maybe_overdrawn.add(namespace)
         if result & FREED:
@@ -125,18 +135,30 @@ class Ledger:
             self.table, quota, self._requests.amounts, self.first_node, self._ids(placement), placement.packed, 0, sign
         )
 
+    def charge_views(self, placement: Placement, sign: int) -> None:
+        """Add a placement to every table, or take it off. It takes no quota, and counts as no change."""
+        ids, quota = self._ids(placement), self.quotas.uncapped
+        for table in self.tables:
+            charge(table, quota, self._requests.amounts, self.first_node, ids, placement.packed, sign, 0)
+
+    def release_quota(self, quota: Ints, slots: Ints, counts: Rows) -> None:
+        """Take so many replicas of some slots off a copy of a namespace's account."""
+        cells = self.slots[slots, : COUNT + 1]
+        cells[:, POD_SET], cells[:, COUNT] = np.arange(len(slots)), counts
+        ids = self.slots[slots, REQUEST].astype(np.int64)
+        charge(self.table, quota, self._requests.amounts, self.first_node, ids, cells.tobytes(), 0, -1)
+
     def replace_load(self, old: Placement, new: Placement) -> None:
         """Reserve for what has no owner here. It takes no quota, and nothing evicts it."""
-        for placement, sign in (old, -1), (new, 1):
-            ids, quota = self._ids(placement), self.quotas.uncapped
-            for table in self.tables:
-                charge(table, quota, self._requests.amounts, self.first_node, ids, placement.packed, sign, 0)
+        self.charge_views(old, -1)
+        self.charge_views(new, 1)
         self.version += 1
         for cluster in set(old.cells[CLUSTER].tolist()):
             self.mark_freed(cluster)
 
-    def exempt(self, namespace: str, old: Placement, new: Placement) -> None:
+    def exempt(self, owner: int, namespace: str, old: Placement, new: Placement) -> None:
         """Of what is booked, a new part in place of an old one takes room and no quota."""
+        (self.surging.add if new.packed else self.surging.discard)(owner)
         self.charge_quota(self.quotas[namespace], old, 1)
         self.charge_quota(self.quotas[namespace], new, -1)
         self.quotas.maybe_overdrawn.add(namespace)

@@ -41,6 +41,8 @@ class Quotas(dict[str, Ints]):
         self.guaranteed: set[str] = set()  # the namespaces that have a guarantee
         self.numbers: dict[str, int] = {}  # a small one for each account
         self.freed: set[str] = set()  # namespaces that gained room; emptied by whoever wakes the waiting
+        self.may_have_borrowed = False  # these two are cleared by whoever wakes the waiting
+        self.have_new_rights = False  # to evict
         self.maybe_overdrawn: set[str] = set()
         self.uncapped = unlimited_table(len(requests.resource_ids), 1)
         self._requests = requests
@@ -66,6 +68,8 @@ class Quotas(dict[str, Ints]):
             self._objects[namespace], self.terms[namespace] = quotas, _merged(list(quotas.values()))
         (self.guaranteed.add if self.terms_of(namespace).guaranteed else self.guaranteed.discard)(namespace)
         differs = self.terms.get(namespace) != before
+        old, new = before or NO_TERMS, self.terms_of(namespace)
+        self.have_new_rights |= (old.guaranteed, old.preempts_within) != (new.guaranteed, new.preempts_within)
         if differs:
             self.freed.add(namespace)
             self.maybe_overdrawn.add(namespace)
@@ -75,6 +79,11 @@ class Quotas(dict[str, Ints]):
 
     def terms_of(self, namespace: str) -> Terms:
         return self.terms.get(namespace, NO_TERMS)
+
+    def headroom(self, namespace: str) -> dict[str, int]:
+        """How much more it may hold within its guarantee."""
+        guaranteed = self.terms_of(namespace).guaranteed
+        return {name: amount - self.reserved(namespace, name) for name, amount in guaranteed.items()}
 
     def renumber(self, old: ResourceIds) -> None:
         """The columns have changed. Each account gets the new ones when it is next used."""

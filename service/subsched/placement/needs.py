@@ -5,10 +5,14 @@ from msgspec import Struct, structs
 
 from subsched.fleet.placements import CLUSTER, IDLE, NOWHERE, POD_SET
 from subsched.model.decision import Reason
+from subsched.model.objects import Amounts
 from subsched.placement.exact.search import fixed_part
 from subsched.placement.gap import Gap, Need
 from subsched.placement.moves.relocation import may_be_whole_elsewhere
+from subsched.placement.preemption.claims import Claim, claimed
+from subsched.placement.preemption.search import may_fit_by_preempting
 from subsched.placement.problem import GAVE_UP, Problem, Shortfall
+from subsched.placement.profile import PluginFailed
 from subsched.placement.strategies.planner import OutOfWork, TooManyCells
 from subsched.placement.tables.standing import LEAVE, OPEN
 
@@ -22,12 +26,37 @@ class Needs(Struct, gc=False):
     free: list[Need]  # in the room that is free
     by_preempting: list[Need]  # in the room that there would be without lower priorities
     quota: bool  # more of its namespace's
+    claim: Amounts = ()  # so much room within its namespace's guarantee
+    borrowing: bool = False  # another namespace going further beyond its guarantee
 
 
 def needs_of(shortfall: Shortfall) -> Needs:
-    problem, candidates = shortfall.problem, shortfall.problem.candidates
+    problem = shortfall.problem
     if shortfall.reason in BEYOND_ROOM or shortfall.detail == GAVE_UP:
         return Needs([], [], False)
+    needs, quotas = _by_priority(shortfall), problem.profile.fleet.quotas
+    if quotas.terms and problem.spec.preempts and shortfall.pod_set is not None:
+        claim = Claim(problem)
+        if not claim.is_by_priority:
+            return Needs([any_gain(problem)], [], True, borrowing=claim.is_limited)
+        needs.claim = tuple(claimed(problem).items())
+        needs.borrowing = claim.is_limited and _is_barred_by_guarantees(shortfall)
+    return needs
+
+
+def any_gain(problem: Problem) -> Need:
+    return Need(problem.profile.fleet.requests.nothing, 0, np.flatnonzero(problem.candidates.standing != LEAVE), 0)
+
+
+def _is_barred_by_guarantees(shortfall: Shortfall) -> bool:
+    try:
+        return may_fit_by_preempting(shortfall.problem, shortfall)
+    except PluginFailed:
+        return True
+
+
+def _by_priority(shortfall: Shortfall) -> Needs:
+    problem, candidates = shortfall.problem, shortfall.problem.candidates
     problem.profile.planner.renew_budget()
     is_plain = not (shortfall.rearranges or candidates.groups or problem.profile.extensions or problem.uncounted)
     try:
@@ -45,8 +74,7 @@ def needs_of(shortfall: Shortfall) -> Needs:
                 return needs
     except (OutOfWork, TooManyCells):
         pass
-    anything = Need(problem.profile.fleet.requests.nothing, 0, np.flatnonzero(candidates.standing != LEAVE), 0)
-    return Needs([anything], [], True)
+    return Needs([any_gain(problem)], [], True)
 
 
 def _needs(shortfall: Shortfall) -> Needs:

@@ -9,6 +9,7 @@ from subsched.model.decision import Reason
 from subsched.model.objects import Strategy
 from subsched.placement.exact.search import place_exactly
 from subsched.placement.filters.subgroups import has_spare_holders, subgroup_choices
+from subsched.placement.gangs import whole_or_nothing
 from subsched.placement.moves.failover import back_on_their_nodes, fail_over, fail_over_exactly
 from subsched.placement.moves.relocation import make_whole, may_be_whole_elsewhere, moves_replicas
 from subsched.placement.moves.steps import on_clusters
@@ -36,13 +37,20 @@ EXACTLY, IF_SMALL = 16, 32
 
 def solve(problem: Problem, options: int = EXACTLY) -> Outcome:
     """What a subscription should hold. Solving again once that is committed changes nothing."""
+    outcome = _solve(problem, options)
+    if outcome.shortfall is not None and problem.spec.policy.gang and outcome.reason is not SCHEDULED:
+        return whole_or_nothing(problem, outcome, partial(_solve, options=options), give_up_only)
+    return outcome
+
+
+def _solve(problem: Problem, options: int) -> Outcome:
     if problem.candidates.draining is not None and _waits_for_drain(problem):
-        outcome = solve(structs.replace(problem, divided_by=problem.candidates.divides_by), options)
+        outcome = _solve(structs.replace(problem, divided_by=problem.candidates.divides_by), options)
         if structs.replace(problem, held=outcome.placement).holds_on(problem.candidates.draining):
             outcome.divided_by = problem.divided_by
             return outcome
     if problem.candidates.failing is not None and _waits_for_return(problem):
-        outcome = solve(structs.replace(problem, divided_by=problem.candidates.divides_by), options)
+        outcome = _solve(structs.replace(problem, divided_by=problem.candidates.divides_by), options)
         if outcome.placement is problem.held and outcome.shortfall is None:
             return Outcome(problem.held, problem.divided_by)
     problem.profile.planner.renew_budget()

@@ -12,7 +12,7 @@ from subsched.engine.commit import Commit
 from subsched.engine.waking import wakeups
 from subsched.engine.waking.watchers import Watchers
 from subsched.placement.needs import Needs
-from subsched.placement.preemption.search import _Trial
+from subsched.placement.preemption.trial import Trial
 from tests.engine.property.run import Run
 
 SEEDS = range(50)
@@ -51,7 +51,7 @@ def test_another_hash_seed_gives_the_same_bytes(pytestconfig):
     [
         (wakeups, "needs_of", lambda shortfall: Needs([], [], False), "is left alone|was ahead in the queue"),
         (Watchers, "is_disturbed", lambda self, subscription: False, "is left alone"),
-        (_Trial, "spare", lambda self, batch: None, "could be spared"),
+        (Trial, "spare", lambda self, batch: None, "could be spared"),
         (Commit, "_release", lambda self, subscription: None, "not a recount|the reference gives|is left alone"),
     ],
 )

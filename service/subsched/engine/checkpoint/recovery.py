@@ -86,7 +86,11 @@ class Recovery:
             if not subscription.is_current and subscription.key not in state.queue:
                 self._commit.enqueue(subscription)
         # The last in are verified first, and room that was freed must still go by priority.
-        for subscription in reversed(sorted(doubtful.values(), key=lambda subscription: -subscription.priority)):  # noqa: C413
+        reserving, in_turn = self._commit.wakeups.reserving, list(doubtful.values())
+        if reserving:  # before anybody is tried, who would take the room that was held
+            in_turn.sort(key=lambda subscription: subscription.waiting_since)
+            reserving.deal(in_turn)
+        for subscription in reversed(sorted(in_turn, key=lambda subscription: -subscription.priority)):  # noqa: C413
             if subscription.spec is not None:
                 state.unverified.pop(subscription.key, None)
                 state.unverified[subscription.key] = subscription

@@ -11,6 +11,8 @@ from subsched.fleet.placements import CLUSTER, COUNT, IDLE, NOWHERE, POD_SET, Pl
 from subsched.model.decision import Cause, Reason, What, read_decision
 from subsched.model.limits import MAX_MESSAGE_CHARACTERS
 from subsched.model.objects import Rejection
+from subsched.placement.gangs import intact
+from subsched.placement.moves.steps import common_part
 
 
 def apply_rejections(commit: Commit, rejections: list[Rejection]) -> None:
@@ -44,6 +46,8 @@ def _reject(commit: Commit, subscription: Subscription, rejections: list[Rejecti
     commit.avoid(subscription, subscription.avoided.union(by_row))
     kept = _taken_back(placement, before, by_row)
     if not kept.same_as(placement):
+        if subscription.policy.gang:  # it goes back to what it was, if all of that is still there
+            kept = intact(before, common_part(kept, before)) if before.pod_sets else NOWHERE
         causes = [f"{r.cluster} rejected revision {r.revision}{r.message and ': '}{r.message}" for r in rejections]
         announce_loss(
             commit,

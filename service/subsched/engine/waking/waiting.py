@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
 from subsched.engine.waking import screen as kernel
+from subsched.engine.waking.claimants import Claimants
 from subsched.engine.waking.demand import Demand
 from subsched.engine.waking.numbering import Numbering
-from subsched.engine.waking.screen import ARRIVAL, NEVER_PREEMPTS, NOTHING, TESTED_AT, UNTESTED, VACANT
+from subsched.engine.waking.screen import ARRIVAL, NEVER_PREEMPTS, NOTHING, ORDER_CLASS, TESTED_AT, UNTESTED, VACANT
 from subsched.fleet.compiled import Ints
 from subsched.fleet.requests import Request
 from subsched.model.objects import NodeRules, Policy
@@ -29,18 +30,30 @@ Reach = Policy | bytes  # all its candidates, or a bit for each cluster
 class Group:
     """Subscriptions of equal shape fit or fail together, and only their arrival orders them."""
 
-    __slots__ = ("_arrivals", "_heap", "columns", "lack", "namespace", "needs", "order_class", "policy", "shape")
+    __slots__ = (
+        "_heap",
+        "arrivals",
+        "columns",
+        "lack",
+        "namespace",
+        "needs",
+        "order_class",
+        "policy",
+        "priority",
+        "shape",
+    )
 
     def __init__(self, shape: Hashable, like: Subscription, order_class: Hashable) -> None:
         self.shape, self.policy, self.namespace, self.order_class = shape, like.policy, like.namespace, order_class
+        self.priority = like.priority
         self.columns: list[int] = []
         self.lack = Counter[str]()  # of each member, by resource
         self.needs: list[tuple[Screen, Reach, int, int]] = []  # for each column; the numbers are IN_ALL and EACH
-        self._arrivals: dict[Subscription, int] = {}
+        self.arrivals: dict[Subscription, int] = {}
         self._heap: list[tuple[int, int, Subscription]] = []  # below its top, it may hold those that have left
 
     def __len__(self) -> int:
-        return len(self._arrivals)
+        return len(self.arrivals)
 
     @property
     def head(self) -> Subscription:
@@ -51,14 +64,14 @@ class Group:
         return self._heap[0][0]
 
     def add(self, subscription: Subscription, arrival: int) -> None:
-        self._arrivals[subscription] = arrival
+        self.arrivals[subscription] = arrival
         heapq.heappush(self._heap, (arrival, id(subscription), subscription))
 
     def remove(self, subscription: Subscription) -> None:
-        del self._arrivals[subscription]
-        if len(self._heap) > 2 * len(self._arrivals) + 16:
-            self._heap = sorted((arrival, id(member), member) for member, arrival in self._arrivals.items())
-        while self._heap and self._arrivals.get(self.head) != self.head_arrival:
+        del self.arrivals[subscription]
+        if len(self._heap) > 2 * len(self.arrivals) + 16:
+            self._heap = sorted((arrival, id(member), member) for member, arrival in self.arrivals.items())
+        while self._heap and self.arrivals.get(self.head) != self.head_arrival:
             heapq.heappop(self._heap)
 
 
@@ -79,6 +92,9 @@ class Waiting:
         self._by_order_class: dict[Hashable, dict[Group, None]] = {}
         self._by_quota: dict[str, set[Group]] = {}  # by namespace: those that more quota may help
         self._by_policy: dict[Policy, set[Group]] = {}  # those whose needs hold only for the present candidates
+        self._by_borrowing: set[Group] = set()
+        self._claimants = Claimants[Group](state.fleet.quotas)
+        self._priorities = Counter[int]()  # of the groups
         self._places: Ints | None = None  # by order class
         self._nodes_version = -1
 
@@ -93,6 +109,7 @@ class Waiting:
         if group is None:
             group = self._by_shape[shape] = Group(shape, subscription, self._state.ordering.order_class(subscription))
             group.lack = lack
+            self._priorities[group.priority] += 1
             if group.order_class not in self._by_order_class:
                 self._by_order_class[group.order_class], self._places = {}, None
             self._by_order_class[group.order_class][group] = None
@@ -114,6 +131,11 @@ class Waiting:
             return
         self._drop_needs(group)
         self._file(group, by_quota=False, by_policy=False)
+        self._by_borrowing.discard(group)
+        self._claimants.put(group, group.namespace, ())
+        self._priorities[group.priority] -= 1
+        if not self._priorities[group.priority]:
+            del self._priorities[group.priority]
         self._order_classes.remove(group.order_class)
         del self._by_shape[group.shape], self._by_order_class[group.order_class][group]
         if not self._by_order_class[group.order_class]:
@@ -140,9 +162,32 @@ class Waiting:
             group.columns, group.needs = columns, lines
         self._write([group], TESTED_AT, self._ledger.version)
         self._file(group, by_quota=needs.quota, by_policy=is_intricate)
+        (self._by_borrowing.add if needs.borrowing else self._by_borrowing.discard)(group)
+        self._claimants.put(group, group.namespace, needs.claim)
 
     def quota_gained(self, namespace: str) -> None:
         self._test_again(self._by_quota.get(namespace, ()))
+        self.has_untested |= self._claimants.gained(namespace)
+
+    def others_borrowed(self) -> None:
+        self._test_again(self._by_borrowing)
+
+    def test_all_again(self) -> None:
+        self._test_again(self._by_shape.values())
+
+    def test_again(self, subscription: Subscription) -> None:
+        self._test_again([self.groups[subscription]] if subscription in self.groups else ())
+
+    def shapes(self) -> Iterable[Group]:
+        return self._by_shape.values()
+
+    def first_heads(self, most: int) -> list[Subscription]:
+        """Of about so many groups at the front of the queue."""
+        if len(self._by_shape) <= most:
+            return [group.head for group in self._by_shape.values()]
+        table, columns = self._table, np.flatnonzero(self._table[TESTED_AT] != VACANT)
+        order = np.lexsort((table[ARRIVAL, columns], self._ranked()[table[ORDER_CLASS, columns]]))
+        return [group.head for column in columns[order[:most]].tolist() if (group := self._by_column[column])]
 
     def candidates_changed(self, is_concerned: Callable[[Policy], bool]) -> None:
         self._reaches.stale.update([r for r in self._reaches.numbers if isinstance(r, Policy) and is_concerned(r)])
@@ -154,20 +199,34 @@ class Waiting:
 
     def first_hopeful(self, since: int) -> Group | None:
         """The first group in queue order that the room freed since a version of the ledger may help."""
-        fleet, ledger = self._fleet, self._ledger
+        fleet = self._fleet
         if self._nodes_version != fleet.nodes.version:
             self._nodes_version = fleet.nodes.version
             self._rules.stale.update(self._rules.numbers)
-        if self._places is None:
-            self._places = self._rank_order_classes()
-        column = kernel.first_hopeful(
+        if self._claimants.may_fit:
+            places, numbers = self._ranked().tolist(), self._order_classes.numbers
+            self._test_again(self._claimants.firsts(lambda one: (places[numbers[one.order_class]], one.head_arrival)))
+        if self._state.earmarks:  # the screen must not miss the room of one that an earmark does not bind
+            with self._state.earmarks.in_ledger(max(self._priorities, default=0)):
+                column = self._screen(since)
+        else:
+            column = self._screen(since)
+        self.has_untested &= column >= 0
+        return self._by_column[column] if column >= 0 else None
+
+    def _screen(self, since: int) -> int:
+        fleet, ledger = self._fleet, self._ledger
+        return kernel.first_hopeful(
             self._table, self._screens.table(kernel.GIVEN_BACK + 1), self._reaches.table(ledger.first_node // 8),
-            self._rules.table(len(fleet.nodes.present)), self._places, ledger.tables, ledger.floors, ledger.freed_at,
+            self._rules.table(len(fleet.nodes.present)), self._ranked(), ledger.tables, ledger.floors, ledger.freed_at,
             fleet.requests.amounts, fleet.layout, ledger.slots, ledger.owners,
             ledger.priorities[0] if ledger.priorities else VACANT, since, ledger.last_freed_at,
         )  # fmt: skip
-        self.has_untested &= column >= 0
-        return self._by_column[column] if column >= 0 else None
+
+    def _ranked(self) -> Ints:
+        if self._places is None:
+            self._places = self._rank_order_classes()
+        return self._places
 
     def _test_again(self, groups: Iterable[Group]) -> None:
         self.has_untested |= bool(groups)

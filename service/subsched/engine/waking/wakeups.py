@@ -7,9 +7,11 @@ attempt is the next one tested, against what room is left. So a small gain wakes
 from subsched.engine.moves.pacing import Pace, foresee, is_paced
 from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
+from subsched.engine.waking.reserving import Reserving
 from subsched.engine.waking.waiting import Group, Waiting
 from subsched.model.decision import Reason
-from subsched.placement.needs import needs_of
+from subsched.placement.needs import any_gain, needs_of
+from subsched.placement.preemption.claims import claimed, is_within_guarantee
 from subsched.placement.preemption.search import wants_to_preempt
 from subsched.placement.problem import SCHEDULED, Outcome, Problem, Shortfall
 
@@ -17,6 +19,7 @@ from subsched.placement.problem import SCHEDULED, Outcome, Problem, Shortfall
 class WakeUps:
     def __init__(self, state: State) -> None:
         self.waiting = Waiting(state)
+        self.reserving = Reserving(state, self.waiting) if state.config.queue.reserve_after_seconds else None
         self.woken: Subscription | None = None  # and not tried yet
         self._state, self._ledger, self._ordering = state, state.fleet.ledger, state.ordering
         self._dry_run: tuple[int, Outcome] | None = None  # of the one that is woken, and the ledger's version then
@@ -46,11 +49,16 @@ class WakeUps:
         who = subscription.key if is_alone or shortfall.reason is Reason.TOO_LARGE else subscription.namespace
         shape = subscription.policy, who, subscription.priority, problem.spec.preempts, *asked
         self._set_needs(self.waiting.add(subscription, shape, place.arrival), shortfall)
+        if self.reserving:
+            self.reserving.waits(subscription)
         if self.woken is subscription:
             self.woken = None
 
     def forget(self, subscription: Subscription) -> None:
+        group = self.waiting.groups.get(subscription)
         self.waiting.remove(subscription)
+        if self.reserving and group:
+            self.reserving.heads(group.head)
         if self.woken is subscription:
             self.woken = None
 
@@ -62,7 +70,14 @@ class WakeUps:
     def run(self) -> None:
         """See that one is woken if any can be placed."""
         ledger, waiting = self._ledger, self.waiting
+        if self.reserving and not self._state.following:
+            self.reserving.run()
         has_gained = bool(ledger.quotas.freed) or ledger.last_freed_at > self._seen_freed_at
+        if ledger.quotas.have_new_rights:
+            waiting.test_all_again()
+        elif ledger.quotas.may_have_borrowed:
+            waiting.others_borrowed()
+        ledger.quotas.have_new_rights = ledger.quotas.may_have_borrowed = False
         while ledger.quotas.freed:
             waiting.quota_gained(ledger.quotas.freed.pop())
         self._seen_freed_at = ledger.last_freed_at
@@ -95,12 +110,19 @@ class WakeUps:
             self._dry_run = None if is_paced(self._state, group.head) else (self._ledger.version, outcome)
             return True
         self._set_needs(group, shortfall)
+        if self.reserving and group.head in self._state.earmarks:
+            self.reserving.follow(group.head)
         return False
 
     def _set_needs(self, group: Group, shortfall: Shortfall) -> None:
         candidates, needs = shortfall.problem.candidates, needs_of(shortfall)
         if group.head in self._state.put_off:  # room that lower priorities free is no gain to one that may evict them
             needs.free = needs.free + needs.by_preempting
+        is_exempt = self.reserving and shortfall.pod_set and is_within_guarantee(shortfall.problem)
+        if is_exempt or group.head in self._state.earmarks:  # the screen may count room that it can have as taken
+            needs.free, needs.by_preempting, needs.quota = [any_gain(shortfall.problem)], [], True
+        elif self.reserving and shortfall.pod_set:
+            needs.claim = tuple(claimed(shortfall.problem).items())
         self.waiting.set_needs(group, needs, candidates.replicates or candidates.constrained)
 
 

@@ -7,10 +7,10 @@ from subsched.fleet.compiled import Ints
 from subsched.fleet.fleet import Fleet
 from subsched.fleet.nodes import REFUSES
 from subsched.fleet.placements import CLUSTER, COUNT, IDLE, NO_NODE, NODE, POD_SET, Placement, PodSet, packed
-from subsched.fleet.reservations import BY_CLUSTER, EVICTED_BY
+from subsched.fleet.reservations import AS_A_WHOLE, BY_CLUSTER, EVICTED_BY
 from subsched.model.limits import MAX_REPLICAS
 from subsched.placement.moves.steps import part_of
-from subsched.placement.preemption.search import HELD_BY, SLOT, TAKEN
+from subsched.placement.preemption.trial import HELD_BY, SLOT, TAKEN
 from subsched.placement.problem import Problem
 from subsched.placement.tables.standing import LEAVE
 
@@ -23,6 +23,8 @@ def without_evicted(fleet: Fleet, placement: Placement, evictions: Ints) -> Plac
         if fleet.ledger.owners[owner, EVICTED_BY] == BY_CLUSTER:
             left.add(cluster)
         elif not owner % 2:
+            if fleet.ledger.owners[owner, EVICTED_BY] == AS_A_WHOLE:
+                return placements.NOWHERE
             lost[pod_set, cluster, node] = taken
     cells = placement.cells.T.tolist()
     for cell in cells:
@@ -69,4 +71,8 @@ def running_meanwhile(problem: Problem, whole: Placement) -> Placement:
         wanted = {one.feed: one.replicas for one in problem.pod_sets}
         most = np.array([[wanted.get(one.feed, MAX_REPLICAS)] for one in running.pod_sets])
         running = part_of(running, np.broadcast_to(most, (len(most), len(problem.candidates.standing))))
+    elif problem.spec.policy.gang and (left := running.totals()) != (had := held.totals()):
+        has_lost = any(left.get(feed, 0) < min(count, totals.get(feed, 0)) for feed, count in had.items())
+        is_closed = problem.holds_on(problem.candidates.standing == LEAVE)
+        return placements.NOWHERE if has_lost or is_closed else held
     return held if running.same_as(held) else running

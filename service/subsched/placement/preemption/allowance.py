@@ -1,0 +1,98 @@
+"""How much one preemptor may evict of the other namespaces that have a guarantee.
+
+Each unit that goes (a replica, a copy or a gang) must be beyond the guarantee in some resource that it uses. One that
+uses none of those resources is not protected. A unit that *straddles* the guarantee yields only to another guarantee.
+"""
+
+from bisect import bisect_left
+
+import numpy as np
+from msgspec import Struct
+
+from subsched.fleet.compiled import Mask, Rows
+from subsched.fleet.fleet import Fleet
+from subsched.fleet.ledger import NAMESPACE
+from subsched.fleet.placements import CLUSTER, COUNT
+from subsched.fleet.reservations import BY_CLUSTER, BY_REPLICA, END, EVICTED_BY, FIRST_SLOT, NEXT, OWNER, REQUEST
+from subsched.model.limits import MAX_AMOUNT
+
+Unit = tuple[int, ...]  # by guaranteed resource
+
+
+class Lender(Struct, frozen=True):
+    columns: list[int]  # of its guaranteed resources
+    surplus: Unit  # what it would still hold beyond its guarantee
+    units: frozenset[Unit] = frozenset()  # the sizes that have been taken
+    wholes: frozenset[tuple[int, int]] = frozenset()  # the owner and cluster of each copy or gang among them
+
+
+class Allowance:
+    def __init__(self, fleet: Fleet, preemptor: str, *, straddles: bool) -> None:
+        self._ledger, self._amounts, self._straddles = fleet.ledger, fleet.requests.amounts, straddles
+        quotas, ids = fleet.quotas, fleet.requests.resource_ids
+        self.lenders: dict[int, Lender] = {}  # by the number of a namespace
+        for namespace in quotas.guaranteed - {preemptor}:
+            guaranteed = {name: amount for name, amount in quotas.terms[namespace].guaranteed.items() if name in ids}
+            surplus = tuple(quotas.reserved(namespace, name) - amount for name, amount in guaranteed.items())
+            self.lenders[quotas.numbers[namespace]] = Lender([ids[name] for name in guaranteed], surplus)
+
+    def may_cover(self, slots: Rows) -> Mask:
+        """For some of the ledger's slots: false where no replica can be taken."""
+        numbers = self._ledger.owners[slots[:, OWNER], NAMESPACE]
+        columns = sorted({column for lender in self.lenders.values() for column in lender.columns})
+        is_protected, is_beyond = np.zeros((2, len(slots)), np.bool_)
+        for column in columns:
+            surplus = np.full(max(numbers.max(initial=0), *self.lenders) + 1, -1)  # where it is not guaranteed
+            for number, lender in self.lenders.items():
+                if column in lender.columns:
+                    surplus[number] = min(MAX_AMOUNT, max(0, lender.surplus[lender.columns.index(column)]))
+            amounts, surplus = self._amounts[slots[:, REQUEST], column], surplus[numbers]
+            is_protected |= (amounts > 0) & (surplus >= 0)
+            is_beyond |= (amounts > 0) & (surplus >= (1 if self._straddles else amounts))
+        return np.asarray(is_beyond | ~is_protected)
+
+    def take(self, slot: int, count: int) -> int:
+        """Take as many of so many replicas of a slot as is allowed, and say how many."""
+        owner, cluster = self._ledger.slots.item(slot, OWNER), self._ledger.slots.item(slot, CLUSTER)
+        number, evicted_by = self._ledger.owners.item(owner, NAMESPACE), self._ledger.owners.item(owner, EVICTED_BY)
+        whole = owner, cluster if evicted_by == BY_CLUSTER else -1
+        if (lender := self.lenders.get(number)) is None or whole in lender.wholes:
+            return count
+        if evicted_by == BY_REPLICA:
+            unit, most, wholes = self._size([(slot, 1)], lender), count, lender.wholes
+        else:
+            unit, most, wholes = self._size(self._slots_of(*whole), lender), 1, lender.wholes | {whole}
+        if not any(unit):
+            return count
+
+        def after(times: int) -> Lender:
+            surplus = tuple(left - times * each for left, each in zip(lender.surplus, unit, strict=True))
+            return Lender(lender.columns, surplus, lender.units | {unit}, wholes)
+
+        if times := bisect_left(range(1, most + 1), True, key=lambda times: not self._is_allowed(after(times))):
+            self.lenders[number] = after(times)
+        return count if times == most else times
+
+    def _is_allowed(self, lender: Lender) -> bool:
+        return all(
+            any(
+                each and (left + each > 0 if self._straddles else left >= 0)
+                for left, each in zip(lender.surplus, unit, strict=True)
+            )
+            for unit in lender.units
+        )
+
+    def _size(self, replicas: list[tuple[int, int]], lender: Lender) -> Unit:
+        requests = [(self._ledger.slots.item(slot, REQUEST), count) for slot, count in replicas]
+        return tuple(
+            sum(count * self._amounts.item(one, column) for one, count in requests) for column in lender.columns
+        )
+
+    def _slots_of(self, owner: int, cluster: int) -> list[tuple[int, int]]:
+        """With their counts; on one cluster, or on all."""
+        slots, slot, found = self._ledger.slots, self._ledger.owners.item(owner, FIRST_SLOT), []
+        while slot != END:
+            if cluster in (-1, slots.item(slot, CLUSTER)):
+                found.append((slot, slots.item(slot, COUNT)))
+            slot = slots.item(slot, NEXT)
+        return found
