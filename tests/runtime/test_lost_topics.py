@@ -274,3 +274,17 @@ async def test_decisions_that_cannot_be_read_stop_a_rebuild():
         refusing = world.start()
         await asyncio.sleep(5)
         assert "offset 0 of partition 0 of the decisions topic cannot be read (its checksum" in str(refusing.error)
+
+
+async def test_a_lost_events_topic_waits_for_redis_though_producers_have_sent_all_that_is_placed():
+    async with World() as world:
+        process = world.start()
+        await send(world, cluster("a", 8), cluster("b", 8), cordon("b"), subscription("web", 3), wait_seconds=8)
+        process.kill()
+        lose(world, [EVENTS])
+        world.redis_up = False
+        world.start()
+        await send(world, cluster("a", 8), cluster("b", 8), subscription("web", 6), wait_seconds=WATCH_SECONDS)
+        world.redis_up = True
+        await asyncio.sleep(WATCH_SECONDS)
+        assert placed(world) == {"web": (2, {"fleet/a": 6})}

@@ -101,6 +101,8 @@ class Follower:
         """Deleting the events topic deletes its offsets. But they also expire, so look at what is missing."""
         if missing:
             self._stop(Topic.EVENTS, f"has no committed offsets and nothing of {missing[0]}")
+        elif self._replica.store_error and self._replica.engine.decisions and not self._context.accept_gap:
+            raise self._replica.store_error  # no decision shows a cordon or a quota, and the checkpoint may have them
         self._replica.may_lack_events = False
 
     def _check_decisions_are_there(self) -> None:
