@@ -118,6 +118,6 @@ def test_the_rules_hold(seed):
 )
 def test_a_planted_fault_is_caught(monkeypatch, owner, name, fault, complaint):
     monkeypatch.setattr(owner, name, fault)
-    with pytest.raises(AssertionError, match=complaint):  # noqa: PT012 - whichever seed shows it first
+    with pytest.raises(AssertionError, match=complaint):
         for seed in range(30):
             Run(seed).play()
