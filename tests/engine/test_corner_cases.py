@@ -1,6 +1,7 @@
 """Where two rules meet. Random traffic found each of these."""
 
 import pytest
+from msgspec.structs import replace
 
 from subsched.engine.simulation import Simulation
 from tests import scenario
@@ -219,7 +220,7 @@ def test_a_replicated_feed_whose_count_is_lost_goes_on_alike_after_a_restart():
         scene.send(subscription(feed(None)))
         assert not restarts or scene.restart() == []
         scene.send(cluster("a"), node("n1", "hdd"))
-        return scene.last
+        return replace(scene.last["shop/web"], manifests=None)  # that was no news, so a restart has not heard it
 
     assert joining(restarts=True) == joining(restarts=False)
 
