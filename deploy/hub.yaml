@@ -127,9 +127,10 @@ spec:
           env:
             - {name: SUBSCHED_HTTP, value: "0.0.0.0:8080"}
             - {name: SUBSCHED_CONFIG, value: /etc/subsched/config.yaml}
-            - name: SUBSCHED_INSTANCE
+            - name: POD_IP
               valueFrom:
-                fieldRef: {fieldPath: metadata.name}
+                fieldRef: {fieldPath: status.podIP}
+            - {name: SUBSCHED_INSTANCE, value: "http://$(POD_IP):8080"}  # where a standby asks it, while it leads
             - name: SUBSCHED_TOKEN  # without the Secret, only health and metrics are served
               valueFrom:
                 secretKeyRef: {name: subsched, key: token, optional: true}

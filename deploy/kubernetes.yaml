@@ -44,9 +44,10 @@ spec:
             - {name: SUBSCHED_FLEET, value: default}
             - {name: SUBSCHED_HTTP, value: "0.0.0.0:8080"}
             - {name: SUBSCHED_CONFIG, value: /etc/subsched/config.yaml}
-            - name: SUBSCHED_INSTANCE
+            - name: POD_IP
               valueFrom:
-                fieldRef: {fieldPath: metadata.name}
+                fieldRef: {fieldPath: status.podIP}
+            - {name: SUBSCHED_INSTANCE, value: "http://$(POD_IP):8080"}  # where a standby asks it, while it leads
             - {name: SUBSCHED_TOKEN_FILE, value: /run/subsched/token}
             # - {name: SUBSCHED_READ_ONLY_TOKEN_FILE, value: /run/subsched/read-only-token}
           ports:

@@ -177,10 +177,6 @@ async def test_a_standby_is_ready_lists_what_it_knows_and_says_who_leads():
         assert (await standby.get("status"))["fleets"][0]["leader"] == leader.url
         assert names(await standby.get("subscriptions", phase="Scheduled")) == ["shop/web"]
         assert 'subsched_leader{fleet="default"} 0.0' in (await standby.http.get("/metrics")).text
-        for path in ("queues", "explain/shop/web", "subscriptions?queue=active"):
-            reply = await standby.http.get(f"/api/v1/{path}")
-            assert reply.status_code == 503
-            assert leader.url in reply.json()["error"]
 
 
 async def test_a_service_that_is_loading_is_alive_and_not_ready():

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import anyio
 import httpx
 
-from subsched.model.config import Config
 from subsched.runtime.memory import MemoryBroker, MemoryCheckpoints
 from subsched.runtime.service import Service
 from subsched.web.address import Address
@@ -53,11 +52,21 @@ class World:
 
 
 @asynccontextmanager
-async def running(broker=None, *, fleets=("default",), token=None, tokens=None, embedded=True, role="leader"):
+async def running(
+    broker=None,
+    *,
+    fleets=("default",),
+    token=None,
+    tokens=None,
+    embedded=True,
+    role="leader",
+    instance=None,
+    config=None,
+):
     listener = Address("127.0.0.1", 0).listen()
     url = Address.of(listener).url
-    service = Service(broker or MemoryBroker(), MemoryCheckpoints(), fleets, instance=url)
-    app = App(service, Config(), instance=url, embedded=embedded)
+    service = Service(broker or MemoryBroker(), MemoryCheckpoints(), fleets, config, instance=instance or url)
+    app = App(service, service.config, instance=instance or url, embedded=embedded)
     headers = {"authorization": f"Bearer {token}"} if token else {}
     tokens = tokens or Tokens({"SUBSCHED_TOKEN": token or ""})
     async with serving(app, listener, tokens), anyio.create_task_group() as tasks:

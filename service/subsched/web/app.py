@@ -17,6 +17,7 @@ from subsched.web.clusters import Clusters
 from subsched.web.decisions import Decisions
 from subsched.web.drains import Drains
 from subsched.web.events import Events
+from subsched.web.fleets import OnlyTheLeader
 from subsched.web.guard import DASHBOARD, PAGE, STATIC_PREFIX
 from subsched.web.health import Health
 from subsched.web.history import History
@@ -25,6 +26,7 @@ from subsched.web.openapi import openapi
 from subsched.web.operation import Operation
 from subsched.web.pacing import Activity
 from subsched.web.quotas import Quotas
+from subsched.web.relay import Relay
 from subsched.web.replies import JSON_LINES, own_fault, refusal, reply
 from subsched.web.slots import Slots
 from subsched.web.subscriptions import Subscriptions
@@ -40,6 +42,7 @@ class App(Starlette):
         health = Health(service, instance=instance, embedded=embedded)
         subscriptions, clusters, summaries = Subscriptions(service), Clusters(service), Summaries(service)
         self.decisions = Decisions(service)
+        self.relay = Relay()
         self.activity = Activity(service)
         what_ifs, events = WhatIfs(service, config), Events(service, embedded=embedded)
         listings, bodies = Slots(MAX_LISTINGS, "listings"), Slots(MAX_LARGE_BODIES, "large bodies")
@@ -76,5 +79,10 @@ class App(Starlette):
             Route("/", lambda _: FileResponse(PAGE)),
             Mount(STATIC_PREFIX, StaticFiles(directory=DASHBOARD)),
         ]
-        handlers = {HTTPException: refusal, InvalidInput: refusal, Exception: own_fault}
+        handlers = {
+            OnlyTheLeader: self.relay.respond,
+            HTTPException: refusal,
+            InvalidInput: refusal,
+            Exception: own_fault,
+        }
         super().__init__(routes=routes, exception_handlers=handlers)

@@ -13,6 +13,15 @@ from subsched.runtime.service import Service
 Found = TypeVar("Found")
 
 
+class OnlyTheLeader(HTTPException):
+    """A standby cannot answer this. `relay` asks the leader, and refuses only if that fails."""
+
+    def __init__(self, fleet: str, leader: str | None) -> None:
+        cause = f"this instance is a standby for fleet {fleet}; its leader is {leader or 'not known yet'}"
+        super().__init__(503, cause, {"retry-after": "1"})
+        self.fleet, self.leader = fleet, leader
+
+
 def fleet_named(service: Service, name: str) -> FleetRunner:
     if not name:
         return next(iter(service.fleets.values()))
@@ -25,8 +34,8 @@ def warm_engine(fleet: FleetRunner) -> Engine:
     """The leader's engine, or that of a standby which has caught up."""
     if fleet.engine is None:
         raise HTTPException(503, f"fleet {fleet.name} is not ready: {fleet.status().reason}", {"retry-after": "1"})
-    if fleet.bridge and fleet.bridge.is_store:
-        check_leading(fleet)
+    if fleet.bridge and fleet.bridge.is_store and (status := fleet.status()).role == "standby":  # it holds nothing
+        raise HTTPException(503, OnlyTheLeader(fleet.name, status.leader).detail)
     return fleet.engine
 
 
@@ -45,5 +54,4 @@ def found(thing: Found | None, what: str, name: str) -> Found:
 def check_leading(fleet: FleetRunner) -> None:
     status = fleet.status()
     if status.role == "standby":
-        leader = status.leader or "not known yet"
-        raise HTTPException(503, f"this instance is a standby for fleet {fleet.name}; its leader is {leader}")
+        raise OnlyTheLeader(fleet.name, status.leader)

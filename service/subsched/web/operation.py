@@ -59,7 +59,7 @@ class Operation:
 
             if "body" in self.inputs:
                 self.precheck()
-                body = await read_body(request, take_slot)
+                body = request.state.body = await read_body(request, take_slot)  # the relay may need it
                 self.precheck()
                 arguments["body"] = decode_body(body, self.inputs["body"])
             else:

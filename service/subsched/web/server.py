@@ -68,6 +68,7 @@ async def serving(app: App, listener: socket.socket, tokens: Tokens) -> AsyncIte
         app.decisions.end_streams()
         connections.drop_blocked()
         server.should_exit = True
+    await app.relay.close()
 
 
 def _admitting(app: App, access: Access, pacer: Pacer, probe_pacer: Pacer, max_requests: int) -> ASGIApp:
