@@ -8,7 +8,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PIN := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-annotate --no-header
 ASYNCAPI_PARSER := $(if $(shell command -v npm),schemas/node_modules/.package-lock.json)
 
-.PHONY: help install demo test test-quick lint infra-up infra-down chaos bench pin servers
+.PHONY: help install demo test test-quick lint infra-up infra-down chaos bench pin servers browser
 .NOTPARALLEL:
 
 help:
@@ -21,7 +21,7 @@ install: .venv/.runtime ## install .venv/bin/subsched, and compile its kernels
 demo: install ## watch a sample fleet being scheduled, without Kafka or Redis
 	$(BIN)/subsched demo $(or $(ARGS),--seconds 35)
 
-test: .venv/.dev install servers $(ASYNCAPI_PARSER) ## run every test, on real Kafka, Redis and Kubernetes too
+test: .venv/.dev install servers browser $(ASYNCAPI_PARSER) ## run every test, on real Kafka, Redis, Kubernetes and Chromium too
 	$(BIN)/python -m pytest $(or $(ARGS),--numprocesses 3 --dist loadfile --no-loadscope-reorder)
 
 test-quick: .venv/.dev install ## run all but the slow tests: under a minute, and no server
@@ -42,16 +42,19 @@ infra-down: .venv/.runtime ## stop them, and delete their data
 chaos: .venv/.dev install servers ## crash instances and servers under load, and check the topics
 	$(BIN)/python -m chaos $(ARGS)
 
-bench: .venv/.dev install servers ## run the benchmarks
+bench: .venv/.dev install servers browser ## run the benchmarks
 	$(BIN)/python -m benchmarks $(ARGS)
 
 pin: .venv/.dev ## rewrite the requirements files from pyproject.toml; ARGS=--upgrade moves versions
 	$(PIN) --extra dev --output-file requirements-dev.txt $(ARGS)
 	$(PIN) --constraint requirements-dev.txt --output-file requirements.txt
 
-# These two may fail: whatever needs a missing program says so itself, and the rest can still run.
+# These three may fail: whatever needs a missing program says so itself, and the rest can still run.
 servers: .venv/.runtime
 	-$(BIN)/python -m infra install
+
+browser: .venv/.runtime
+	-$(BIN)/python -m infra browser
 
 schemas/node_modules/.package-lock.json: schemas/package-lock.json
 	-npm ci --ignore-scripts --no-audit --no-fund --loglevel error --prefix schemas

@@ -1,4 +1,4 @@
-"""`python -m infra install|up|down`: Kafka and Redis for development, kept in .infra/."""
+"""`python -m infra install|browser|up|down`: Kafka and Redis for development, kept in .infra/."""
 
 import argparse
 import os
@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from infra.chromium import find_chromium
 from infra.kafka import fetch_jars
 from infra.kafka_cluster import SIZES, KafkaCluster
 from infra.kubernetes_programs import fetch_programs
@@ -20,16 +21,28 @@ DEBIAN_PACKAGE_BY_PROGRAM = {"java": "default-jre-headless", "mvn": "maven", "re
 
 def install() -> None:
     """Fetch Kafka and Kubernetes. As root on Debian or Ubuntu, first install what is missing of Java, Maven, Redis."""
-    missing = [package for program, package in DEBIAN_PACKAGE_BY_PROGRAM.items() if not shutil.which(program)]
+    _install_packages(DEBIAN_PACKAGE_BY_PROGRAM)
+    fetch_jars()
+    fetch_programs()
+
+
+def browser() -> None:
+    """As root on Debian, install Chromium if there is none."""
+    try:
+        find_chromium()
+    except Unobtainable:
+        _install_packages({"chromium": "chromium"})
+
+
+def _install_packages(package_by_program: dict[str, str]) -> None:
+    missing = [package for program, package in package_by_program.items() if not shutil.which(program)]
     if missing:
         if os.geteuid() != 0 or not shutil.which("apt-get"):
             raise Unobtainable(f"install these packages, or your system's equivalents: {' '.join(missing)}")
         for arguments in (["update"], ["install", "--no-install-recommends", *missing]):
             subprocess.run(["apt-get", "-qqy", *arguments], env={**os.environ, "DEBIAN_FRONTEND": "noninteractive"})
-        if not all(map(shutil.which, DEBIAN_PACKAGE_BY_PROGRAM)):
+        if not all(map(shutil.which, package_by_program)):
             raise Unobtainable(f"apt-get could not install {' '.join(missing)}")
-    fetch_jars()
-    fetch_programs()
 
 
 def up(brokers: int | None) -> None:
@@ -67,7 +80,7 @@ def _broker_folders() -> list[Path]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m infra", description=__doc__)
     commands = parser.add_subparsers(required=True)
-    for command in (install, up, down):
+    for command in (install, browser, up, down):
         commands.add_parser(command.__name__, help=command.__doc__).set_defaults(run=command)
     commands.choices["up"].add_argument("--brokers", type=int, choices=SIZES, help="how many (1)")
     options = vars(parser.parse_args())

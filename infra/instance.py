@@ -34,8 +34,12 @@ class Instance(Server):
         self._program = program
         self._flags = ["--kafka", kafka, "--redis", redis, "--fleet", ",".join(fleets), "--http", self._http, *flags]
 
+    @property
+    def url(self) -> str:
+        return f"http://{self._http}"
+
     def get(self, path: str) -> httpx.Response:
-        return httpx.get(f"http://{self._http}{path}", timeout=30, trust_env=False, verify=False)
+        return httpx.get(self.url + path, timeout=30, trust_env=False, verify=False)
 
     def fleets(self) -> dict[str, dict[str, Any]]:
         """Its status in each fleet; empty while it does not answer."""

@@ -43,7 +43,7 @@ async def test_off_loopback_with_no_token_set_the_rest_is_refused(path):
 
 
 @pytest.mark.parametrize("access", [LOCAL_WITH_TOKEN, EXPOSED_WITH_TOKEN])
-@pytest.mark.parametrize("path", ["/", API, "/openapi.json"])
+@pytest.mark.parametrize("path", ["/", API])
 async def test_a_token_that_is_set_is_required(access, path):
     for wrong in (b"", b"Bearer", b"Bearer s3cre", b"Bearer s3crett", b"Basic s3cret", b"s3cret", b"Bearer \xe9"):
         reply = await ask(access, path, authorization=wrong)

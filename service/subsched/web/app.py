@@ -1,5 +1,7 @@
 """The routes."""
 
+from functools import cache
+
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.responses import FileResponse
@@ -18,7 +20,7 @@ from subsched.web.decisions import Decisions
 from subsched.web.drains import Drains
 from subsched.web.events import Events
 from subsched.web.fleets import OnlyTheLeader
-from subsched.web.guard import DASHBOARD, PAGE, STATIC_PREFIX
+from subsched.web.guard import DASHBOARD, OPENAPI_PATH, PAGE, STATIC_PREFIX
 from subsched.web.health import Health
 from subsched.web.history import History
 from subsched.web.objects import Objects
@@ -70,12 +72,13 @@ class App(Starlette):
             ),
         ]
         self.reading_paths = {each.route.path for each in operations if not each.changes}
+        document = cache(lambda: openapi(operations))
         routes = [
             Route("/healthz", health.alive),
             Route("/readyz", health.ready),
             Route("/metrics", health.metrics),
             *(operation.route for operation in operations),
-            Route("/openapi.json", lambda _: reply(openapi(operations))),
+            Route(OPENAPI_PATH, lambda _: reply(document())),
             Route("/", lambda _: FileResponse(PAGE)),
             Mount(STATIC_PREFIX, StaticFiles(directory=DASHBOARD)),
         ]

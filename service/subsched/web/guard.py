@@ -27,6 +27,7 @@ PAGE = DASHBOARD / "index.html"
 STATIC_PREFIX = "/static"
 PROBE_PATHS = ("/healthz", "/readyz")
 METRICS_PATH = "/metrics"
+OPENAPI_PATH = "/openapi.json"
 OPEN_PATHS = (*PROBE_PATHS, METRICS_PATH)
 READING_METHODS = ("GET", "HEAD", "OPTIONS")
 
@@ -69,8 +70,8 @@ class Access:
             return problem(
                 403, "the service is not on loopback: start it with SUBSCHED_TOKEN or SUBSCHED_TOKEN_FILE set"
             )
-        # A browser cannot send a token until the dashboard has asked for one. Its files hold no data.
-        if path.startswith(f"{STATIC_PREFIX}/"):
+        # A browser cannot send a token until the dashboard has asked for one, nor with a link. These hold no data.
+        if path.startswith(f"{STATIC_PREFIX}/") or path == OPENAPI_PATH:
             return None
         challenge = {"www-authenticate": "Bearer"}
         if path == "/":

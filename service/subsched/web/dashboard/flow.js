@@ -1,26 +1,24 @@
 // The three queues and the scheduled, with subscriptions sliding from one to the next.
 
-import { attempts, byId, count, element, link, quiet, say, update } from "./view.js";
+import { byId, element, show, update } from "./dom.js";
+import { keyOf, quiet, subscriptionLink } from "./parts.js";
+import { count, counted, sum } from "./words.js";
 
 const CHIPS = 4;
 const QUEUES = ["active", "backoff", "unschedulable"];
 const stillness = matchMedia("(prefers-reduced-motion: reduce)");
 let before = null;
 
-function chip({ kind, subscription }, note) {
-  const node = element("li", {}, link(kind, subscription), quiet(note));
-  node.dataset.key = `${kind}/${subscription}`;
-  return node;
-}
+const chip = (one, note) => element("li", { "data-key": keyOf(one) }, subscriptionLink(one), quiet(note));
 
 function waitingChip(waiting, now) {
   const { queue } = waiting;
-  if (queue.nextRetry === null) return chip(waiting, attempts(queue));
+  if (queue.nextRetry === null) return chip(waiting, counted(queue.attempts, "attempt"));
   return chip(waiting, `try ${queue.attempts + 1} in ${Math.max(0, Math.ceil(queue.nextRetry - now))} s`);
 }
 
 function fill(stage, total, chips) {
-  update(byId(stage).querySelector("strong"), [new Text(count(total))]);
+  update(byId(stage).querySelector("strong"), count(total));
   update(byId(stage).querySelector("ul"), chips.slice(0, CHIPS));
 }
 
@@ -39,7 +37,7 @@ function slide(boxByKey) {
 
 function showTraffic(queues) {
   const since = before ?? queues;
-  const total = (counts) => Object.values(counts).reduce((a, b) => a + b, 0);
+  const total = (counts) => sum(Object.values(counts));
   const tried = total(queues.attempts) - total(since.attempts);
   const placed = (queues.attempts.scheduled ?? 0) - (since.attempts.scheduled ?? 0);
   const flowing = {
@@ -50,18 +48,29 @@ function showTraffic(queues) {
   };
   for (const [id, on] of Object.entries(flowing)) byId(id).classList.toggle("flowing", on);
   const perSecond = tried > 0 ? Math.ceil(tried / (queues.time - since.time)) : 0;
-  say("rate", `${count(total(queues.attempts))} attempts, ${count(perSecond)} a second`);
+  show("rate", `${count(total(queues.attempts))} attempts, ${count(perSecond)} a second`);
   before = queues;
 }
 
-export function showFlow(queues, decisions) {
+export function showFlow(queues, decisions, { strandedReplicas }) {
   const boxByKey = new Map(chipsShown().map((node) => [node.dataset.key, node.getBoundingClientRect()]));
   for (const name of QUEUES) {
-    fill(name, queues[name].depth, queues[name].sample.map((waiting) => waitingChip(waiting, queues.time)));
+    fill(
+      name,
+      queues[name].depth,
+      queues[name].sample.map((waiting) => waitingChip(waiting, queues.time)),
+    );
   }
-  const latest = Map.groupBy(decisions, ({ kind, subscription }) => `${kind}/${subscription}`);
-  const placed = [...latest.values()].map(([newest]) => newest).filter(({ phase }) => phase === "Scheduled");
-  fill("scheduled", queues.phases.Scheduled ?? 0, placed.map((decision) => chip(decision, `revision ${decision.revision}`)));
+  const placed = decisions.filter(
+    ({ phase, isLatest, isStranded }) => phase === "Scheduled" && isLatest && !isStranded,
+  );
+  show("scheduled-note", strandedReplicas ? `${counted(strandedReplicas, "replica")} stranded` : "placed in full");
+  byId("scheduled-note").classList.toggle("Stranded", strandedReplicas > 0);
+  fill(
+    "scheduled",
+    queues.phases.Scheduled ?? 0,
+    placed.map((decision) => chip(decision, `revision ${decision.revision}`)),
+  );
   if (before && !stillness.matches) slide(boxByKey);
   showTraffic(queues);
 }

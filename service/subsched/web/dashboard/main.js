@@ -1,39 +1,61 @@
-// Starts the views, and shows how the service is doing.
+// Shows the view that the address names, and keeps it fresh.
 
-import { Refused, get, poll, session } from "./api.js";
-import { showDecisions } from "./decisions.js";
-import { followDetails } from "./details.js";
-import { showFlow } from "./flow.js";
-import { showMap } from "./map.js";
-import { followSubscriptions } from "./subscriptions.js";
-import { byId, element, say, update } from "./view.js";
+import { address, changed, fillFromAddress, sendToAddress } from "./address.js";
+import { Poll } from "./api.js";
+import { refreshClusters } from "./clusters.js";
+import { detailsPoll, followDetails } from "./details.js";
+import { byId } from "./dom.js";
+import { refreshHistory } from "./history.js";
+import { refreshMoves } from "./moves.js";
+import { refreshOverview } from "./overview.js";
+import { askForToken, heartbeat, watchLiveness } from "./status.js";
+import { refreshSubscriptions } from "./subscriptions.js";
+import { refreshTeams } from "./teams.js";
 
-function showStatus({ fleets, instance, embedded }) {
-  const fleet = fleets.find(({ name }) => name === session.fleet) ?? fleets[0];
-  update(byId("fleet"), fleets.map(({ name }) => element("option", { defaultSelected: name === fleet.name }, name)));
-  Object.assign(byId("role"), { className: `badge ${fleet.role}`, textContent: fleet.role, hidden: false });
-  say("instance", embedded ? "embedded: nothing is kept" : instance);
-  return fleet;
+const pollByView = new Map([
+  ["overview", new Poll(refreshOverview, 700)],
+  ["subscriptions", new Poll(refreshSubscriptions, 1500)],
+  ["clusters", new Poll(refreshClusters, 1500)],
+  ["teams", new Poll(refreshTeams, 1500)],
+  ["moves", new Poll(refreshMoves, 1500)],
+  ["history", new Poll(refreshHistory, 3000)],
+]);
+
+const viewName = () => (pollByView.has(address().get("view")) ? address().get("view") : "overview");
+
+function followAddress() {
+  for (const [name, poll] of pollByView) {
+    const [view, tab, isShown] = [byId(`${name}-view`), byId(`${name}-tab`), name === viewName()];
+    view.hidden = !isShown;
+    tab.ariaCurrent = isShown ? "page" : null;
+    if (isShown) {
+      document.title = `${tab.textContent} · subsched`;
+      view.querySelectorAll("form").forEach(fillFromAddress);
+      poll.start();
+    } else poll.stop();
+  }
+  followDetails();
 }
 
-function showError(error) {
-  if (error instanceof Refused && error.status === 401) {
-    document.querySelector("main").hidden = true;
-    byId("sign-in").hidden = false;
-    say("notice", sessionStorage.getItem("token") ? "That token was refused." : "");
-  } else say("notice", error instanceof Refused ? error.message : "The service does not answer. Trying again…");
+function start() {
+  history.replaceState(history.state, "", changed({})); // as links write it, or one to this view would add a step
+  byId("views").querySelectorAll("form").forEach(sendToAddress);
+  addEventListener("hashchange", followAddress);
+  document.addEventListener("visibilitychange", () => {
+    heartbeat.start();
+    followAddress();
+  });
+  heartbeat.start();
+  followAddress();
+  watchLiveness(() => [pollByView.get(viewName()), ...(byId("details").open ? [detailsPoll] : [])]);
 }
 
-async function refresh(signal) {
-  const [status, recent] = await Promise.all([get("status", { fleet: "" }, signal), get("decisions/recent", {}, signal)]);
-  const fleet = showStatus(status);
-  showDecisions(recent.items);
-  if (fleet.role === "leader") showFlow(await get("queues", {}, signal), recent.items);
-  const elsewhere = fleet.role === "leader" ? "" : `The queues are on the leader: ${fleet.leader ?? "none yet"}.`;
-  say("notice", fleet.problem || elsewhere);
-}
-
-byId("fleet").onchange = ({ target }) => (location.search = new URLSearchParams({ fleet: target.value }));
+byId("skip").onclick = (event) => {
+  event.preventDefault(); // the fragment is the view's
+  byId("views").focus();
+};
+byId("fleet").onchange = ({ target }) =>
+  location.assign(`?${new URLSearchParams({ fleet: target.value })}${location.hash}`);
 byId("sign-in").onsubmit = (event) => {
   event.preventDefault();
   sessionStorage.setItem("token", byId("token").value.trim());
@@ -42,10 +64,5 @@ byId("sign-in").onsubmit = (event) => {
 
 // A page that was itself refused shows only the form, until there is a token to try.
 const [navigation] = performance.getEntriesByType("navigation");
-if (navigation.responseStatus === 401 && !sessionStorage.getItem("token")) showError(new Refused(401));
-else {
-  poll(500, refresh, showError);
-  poll(1000, async (signal) => showMap(await get("map", {}, signal)), (error) => say("map-summary", error.message));
-  followSubscriptions();
-  followDetails();
-}
+if (navigation?.responseStatus === 401 && !sessionStorage.getItem("token")) askForToken();
+else start();

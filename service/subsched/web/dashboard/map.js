@@ -1,11 +1,14 @@
 // The fleet as a grid of tiles on one canvas, which stays quick at thousands of clusters.
 
-import { byId, count, detailsHash, percent, say } from "./view.js";
+import { go, panelHash } from "./address.js";
+import { byId, show } from "./dom.js";
+import { count, counted, percent } from "./words.js";
 
 const LABELLED_CLUSTERS = 42;
 const MAX_TILE_HEIGHT = 84;
+const ALARM = "#b3261e";
 const canvas = byId("map");
-let fleet = { names: [], loads: [], ready: [] };
+let fleet = { names: [], loads: [], ready: [], overcommitted: [], cordoned: [] };
 let grid = { columns: 1, width: 1, height: 1 };
 let chosen = -1;
 
@@ -14,6 +17,13 @@ const shade = (load) => `oklch(${0.95 - 0.53 * load} ${0.03 + 0.17 * load} ${225
 const FILL_BY_PERCENT = Array.from({ length: 101 }, (_, full) => shade(full / 100));
 const inkOf = (load) => (load > 0.7 ? "#fff" : "#000");
 const loadText = (index) => (fleet.loads[index] === null ? "unlimited" : percent(fleet.loads[index]));
+
+const statesOf = (index) =>
+  [
+    !fleet.ready[index] && "not ready",
+    fleet.overcommitted[index] && "overcommitted",
+    fleet.cordoned[index] && "cordoned",
+  ].filter(Boolean);
 
 function layOut(clusters, width, height) {
   const aspect = clusters <= LABELLED_CLUSTERS ? 2 : 1;
@@ -28,22 +38,22 @@ function drawLabel(pen, index, width, height) {
   while (name.length > 2 && pen.measureText(name).width > width - 14) name = `…${name.slice(2)}`;
   pen.fillText(name, 7, Math.min(18, height / 2 - 2));
   pen.font = `bold ${Math.min(18, height / 2.8)}px ${getComputedStyle(canvas).fontFamily}`;
-  pen.fillText(fleet.ready[index] ? loadText(index) : "╳ not ready", 7, height - Math.min(10, height / 7), width - 14);
+  const figure = fleet.ready[index] ? `${fleet.overcommitted[index] ? "! " : ""}${loadText(index)}` : "╳ not ready";
+  pen.fillText(figure, 7, height - Math.min(10, height / 7), width - 14);
 }
 
 function drawTile(pen, index, width, height) {
-  const load = fleet.ready[index] ? Math.min(fleet.loads[index] ?? 0, 1) : 0;
-  pen.fillStyle = fleet.ready[index] ? FILL_BY_PERCENT[Math.round(100 * load)] : "#ffb4ab";
-  if (fleet.names.length > LABELLED_CLUSTERS) {
-    pen.fillRect(0, 0, width, height);
-    if (!fleet.ready[index]) pen.stroke(new Path2D(`M0 0L${width} ${height}M0 ${height}L${width} 0`));
-    return;
-  }
+  const [isReady, isOver] = [fleet.ready[index], fleet.ready[index] && fleet.overcommitted[index]];
+  const load = isReady ? Math.min(fleet.loads[index] ?? 0, 1) : 0;
+  const isLabelled = fleet.names.length <= LABELLED_CLUSTERS;
+  pen.fillStyle = isOver ? ALARM : isReady ? FILL_BY_PERCENT[Math.round(100 * load)] : "#ffb4ab";
   pen.beginPath();
-  pen.roundRect(0, 0, width, height, 6);
+  pen.roundRect(0, 0, width, height, isLabelled ? 6 : 0);
   pen.fill();
-  pen.fillStyle = inkOf(load);
-  drawLabel(pen, index, width, height);
+  pen.fillStyle = inkOf(isOver ? 1 : load);
+  if (isLabelled) drawLabel(pen, index, width, height);
+  else if (!isReady) pen.stroke(new Path2D(`M0 0L${width} ${height}M0 ${height}L${width} 0`));
+  else if (isOver) pen.fillRect(0.42 * width, 0.2 * height, 0.16 * width, 0.6 * height);
 }
 
 const cornerOf = (index) => [(index % grid.columns) * grid.width, Math.floor(index / grid.columns) * grid.height];
@@ -57,7 +67,7 @@ function draw() {
   const gap = Math.min(5, grid.height / 7);
   const pen = canvas.getContext("2d");
   pen.lineWidth = 1.5;
-  pen.strokeStyle = "#b3261e";
+  pen.strokeStyle = ALARM;
   fleet.names.forEach((_, index) => {
     const [x, y] = cornerOf(index).map((offset) => (offset + gap / 2) * devicePixelRatio);
     pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, x, y);
@@ -70,13 +80,19 @@ function choose(index) {
   chosen = index;
   const [x, y] = cornerOf(index);
   byId("marker").hidden = !(chosen in fleet.names);
-  Object.assign(byId("marker").style, { translate: `${x}px ${y}px`, width: `${grid.width}px`, height: `${grid.height}px` });
-  const state = fleet.ready[chosen] ? "" : ", not ready";
-  say("map-caption", chosen in fleet.names ? `${fleet.names[chosen]}: ${loadText(chosen)}${state}` : "");
+  Object.assign(byId("marker").style, {
+    translate: `${x}px ${y}px`,
+    width: `${grid.width}px`,
+    height: `${grid.height}px`,
+  });
+  show(
+    "map-caption",
+    chosen in fleet.names && `${fleet.names[chosen]}: ${[loadText(chosen), ...statesOf(chosen)].join(", ")}`,
+  );
 }
 
 function open(index) {
-  if (index in fleet.names) location.hash = detailsHash("Cluster", fleet.names[index]);
+  if (index in fleet.names) go(panelHash("Cluster", fleet.names[index]));
 }
 
 const tileAt = ({ offsetX, offsetY }) =>
@@ -102,8 +118,7 @@ FILL_BY_PERCENT.forEach((fill, x) => {
 
 export function showMap(latest) {
   fleet = latest;
-  const clusters = fleet.names.length;
   const notReady = fleet.ready.filter((ready) => !ready).length;
-  say("map-summary", `${count(clusters)} ${clusters === 1 ? "cluster" : "clusters"}, ${count(notReady)} not ready`);
+  show("map-summary", `${counted(fleet.names.length, "cluster")}, ${count(notReady)} not ready`);
   draw();
 }
