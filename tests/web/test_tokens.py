@@ -163,6 +163,7 @@ async def test_the_read_only_token_may_do_all_that_openapi_says_and_no_more(guar
             [(method, operation)] = methods.items()
             allowed = {"readOnlyToken": []} in operation.get("security", document["security"])
             url, body = path.format(namespace="fleet", name="a"), {"events": [cluster("b")]}
+            url += "?key=ManagedCluster/fleet/a" * path.endswith("/object")
             async with world.http.stream(method, url, json=body, headers=viewer) as answered:
                 assert answered.status_code == (200 if allowed else 403)
             refused += [] if allowed else [path]
