@@ -49,7 +49,8 @@ Query = Mapping[str, str | float | None]
 
 DEFAULT_SERVER = "http://127.0.0.1:8080"
 TIMEOUT = httpx.Timeout(75, connect=5)  # longer than the server's own limits, so that its message is the one shown
-DECISIONS_PER_LOOKUP = 50  # about as many are streamed in the time of one lookup
+FEW_LOOKUPS = 50
+DECISIONS_PER_LOOKUP = 300  # about as many are streamed in the time of one lookup
 DECISIONS_PER_PROGRESS = 1000
 MAX_QUERY_BYTES = 32_000
 
@@ -267,7 +268,7 @@ class HttpTransport:
         return None
 
     async def latest(self, keys: Collection[str]) -> dict[str, Decision]:
-        if len(keys) > DECISIONS_PER_LOOKUP and len(keys) * DECISIONS_PER_LOOKUP > await self._api.subscription_count():
+        if len(keys) > FEW_LOOKUPS and len(keys) * DECISIONS_PER_LOOKUP > await self._api.subscription_count():
             async with self.follow() as (current, _):
                 return {key: current[key] for key in sorted(keys) if key in current}
         decisions = {}
