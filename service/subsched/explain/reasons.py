@@ -2,10 +2,10 @@
 
 from subsched.engine.engine import Engine
 from subsched.engine.moves.pacing import foresee
+from subsched.engine.publishing import lack_message
 from subsched.explain import holdings
 from subsched.explain.waits import chief_wait
 from subsched.model.decision import Reason
-from subsched.placement.diagnosis import diagnose
 from subsched.placement.profile import PluginFailed
 
 
@@ -21,7 +21,7 @@ def present_reason(engine: Engine, key: str) -> str | None:
             outcome = foresee(state, subscription, state.describe(subscription)).outcome
             if outcome.reason is Reason.SCHEDULED:
                 return "it fits, and is queued"
-            return diagnose(outcome.shortfall) if outcome.shortfall else None
+            return lack_message(state, subscription, outcome.shortfall) if outcome.shortfall else None
         if subscription.is_stepping or holdings.held_on(state, subscription, to_leave):
             return chief_wait(state, subscription).message
     except PluginFailed as failure:

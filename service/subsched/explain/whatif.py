@@ -7,8 +7,9 @@ fleet would have come to rest without it, so that a failover which is due anyway
 import gc
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from subsched.engine.checkpoint.store import Snapshot
@@ -31,52 +32,106 @@ AFTER_PENDING = "compared with where it will be after the moves that are due any
 Stranded = dict[str, dict[str, int]]  # by key, then by cluster
 
 
+class Ending(Struct):
+    """Where a copy came to rest. It has only what was decided on the way, so its size follows the change."""
+
+    decided: dict[str, bytes] = {}
+    victims: set[str] = set()
+    stranded: Stranded = {}
+    waits: dict[str, str] = {}  # of each that is stranded
+
+
+class Resumed(Simulation):
+    """Goes on from a service's own engine, and ruins it. The caller must have the engine's clock read `now`."""
+
+    def __init__(self, engine: Engine, now: float) -> None:
+        super().__init__(now=now)
+        self.engine, state = engine, engine.state
+        state.short_steps, state.slice_work = False, math.inf
+        state.config = state.fleet.config = without_silence(state.config)
+        state.fleet.end_replay()  # which sets the time of each cluster's silence anew
+
+
 def what_if(
     config: Config, snapshot: Snapshot, now: float, events: Iterable[Event], drain: Iterable[str] = (),
     new_config: Config | None = None,
 ) -> WhatIf:  # fmt: skip
     """Each of `drain` is a cluster's name or a selector. With `new_config`, the change includes a restart with that."""
     simulation = _copy(config, snapshot, now)
-    drained = _to_drain(simulation.engine, drain)
-    changes = [_without_readiness(replace(event, time=None)) for event in events]
-    changes += [cordon_event(Cordon(name, drain=True)) for name in sorted(drained)]
-    for _ in simulation.run_until(now):
-        pass
+    changes, drained = _changes(simulation.engine, events, drain)
+    _finish_instant(simulation)
     present = dict(simulation.engine.decisions)
+    if new_config:
+        snapshot = simulation.engine.snapshot()
     is_at_rest = _is_at_rest(simulation.engine)
-    for _ in () if is_at_rest else simulation.run_until(math.inf):
-        pass
-    before, stranded_before = dict(simulation.engine.decisions), _stranded(simulation.engine)
+    without = Ending(stranded=_stranded(simulation.engine)) if is_at_rest else _play(simulation, [])
     if new_config or not is_at_rest:
         del simulation
-        if len(before) > LARGE_FLEET:  # one copy at a time
+        if len(present) > LARGE_FLEET:  # one copy at a time
             gc.collect()
         simulation = _copy(new_config or config, snapshot, now)
-        for _ in () if new_config else simulation.run_until(now):
-            pass
-    deleted: dict[str, Decision] = {}
-    victims = set()
+        if not new_config:
+            _finish_instant(simulation)
+    return _outcome(present, without, _play(simulation, changes, asks_why=True), drained)
+
+
+def what_if_resumed(
+    simulation: Resumed, events: Iterable[Event], drain: Iterable[str], apart: Callable[[Callable[[], Ending]], Ending]
+) -> WhatIf:
+    """The same answer, with nothing loaded or compared but what changes. `apart` calls, and undoes what that did."""
+    engine = simulation.engine
+    changes, drained = _changes(engine, events, drain)
+    _drop_readiness(engine)
+    _finish_instant(simulation)
+    without = Ending(stranded=_stranded(engine)) if _is_at_rest(engine) else apart(lambda: _play(simulation, []))
+    return _outcome(engine.decisions, without, apart(lambda: _play(simulation, changes, asks_why=True)), drained)
+
+
+def _changes(engine: Engine, events: Iterable[Event], drain: Iterable[str]) -> tuple[list[Event], set[str]]:
+    drained = _to_drain(engine, drain)
+    changes = [_without_readiness(replace(event, time=None)) for event in events]
+    return changes + [cordon_event(Cordon(name, drain=True)) for name in sorted(drained)], drained
+
+
+def _finish_instant(simulation: Simulation) -> None:
+    for _ in simulation.run_until(simulation.now):
+        pass
+
+
+def _play(simulation: Simulation, changes: list[Event], *, asks_why: bool = False) -> Ending:
+    ending, state = Ending(), simulation.engine.state
     for batch in simulation.run(changes):
-        for decision in map(decode_decision, batch):
-            if decision.phase == "Deleted":
-                deleted[decision.key] = decision
-            elif decision.reason == Reason.PREEMPTED:
-                victims.add(decision.key)
-    engine, outcome = simulation.engine, WhatIf({}, [])
-    stranded, after = _stranded(engine), engine.decisions
-    changed = {key for key, encoded in after.items() if encoded != before.get(key)}
-    for key in sorted(changed | deleted.keys() | stranded.keys()):
-        old = decode_decision(before[key]) if key in before else None
-        new = decode_decision(after[key]) if key in after else deleted[key]
-        difference, is_changed = _compare(old, new, key in victims), old is None or _gist(old) != _gist(new)
-        if key in stranded:
-            _strand(engine, key, difference, stranded[key])
-            is_changed |= stranded[key] != stranded_before.get(key) or not stranded[key].keys().isdisjoint(drained)
-        if not is_at_rest and key in present and decode_decision(present[key]).by_cluster() != difference.before:
+        for encoded in batch:
+            decision = decode_decision(encoded)
+            ending.decided[decision.key] = encoded
+            if decision.reason == Reason.PREEMPTED:
+                ending.victims.add(decision.key)
+    ending.stranded = _stranded(simulation.engine)
+    if asks_why:
+        ending.waits = {key: chief_wait(state, state.subscriptions[key]).message for key in ending.stranded}
+    return ending
+
+
+def _outcome(present: Mapping[str, bytes], without: Ending, changed: Ending, drained: set[str]) -> WhatIf:
+    outcome = WhatIf({}, [])
+    for key in sorted(without.decided.keys() | changed.decided.keys() | changed.stranded.keys()):
+        before, after = (ending.decided.get(key) or present.get(key) for ending in (without, changed))
+        if after is None:
+            continue
+        old, new = decode_decision(before) if before else None, decode_decision(after)
+        difference, is_changed = _compare(old, new, key in changed.victims), old is None or _gist(old) != _gist(new)
+        if stranded := changed.stranded.get(key):
+            _strand(difference, stranded, changed.waits[key])
+            is_changed |= stranded != without.stranded.get(key) or not drained.isdisjoint(stranded)
+        if (
+            key in without.decided
+            and key in present
+            and decode_decision(present[key]).by_cluster() != difference.before
+        ):
             difference.message = "; ".join(filter(None, (difference.message, AFTER_PENDING)))
         if is_changed:
             outcome.differences.append(difference)
-        elif key in stranded:
+        elif stranded:
             outcome.stranded_anyway.append(difference)
     outcome.counts.update(Counter(difference.label for difference in outcome.differences))
     return outcome
@@ -85,11 +140,15 @@ def what_if(
 def _copy(config: Config, snapshot: Snapshot, now: float) -> Simulation:
     """No report reaches it. So no cluster falls silent there, and new replicas are taken to start."""
     simulation = Simulation(without_silence(config), snapshot=snapshot, now=now)
-    state = simulation.engine.state
+    _drop_readiness(simulation.engine)
+    return simulation
+
+
+def _drop_readiness(engine: Engine) -> None:
+    state = engine.state
     for one in [one for one in state.subscriptions.values() if one.spec and one.spec.ready]:
         event = Event(one.key, one.spec, one.uid, one.generation, state.store.objects.entries[one.key])
-        simulation.engine.apply(_without_readiness(event))
-    return simulation
+        engine.apply(_without_readiness(event))
 
 
 def _without_readiness(event: Event) -> Event:
@@ -118,8 +177,7 @@ def _stranded(engine: Engine) -> Stranded:
     return {one.key: holdings.held_on(state, one, clusters) for one in holdings.holders(state, clusters)}
 
 
-def _strand(engine: Engine, key: str, difference: Difference, replicas: dict[str, int]) -> None:
-    why = chief_wait(engine.state, engine.state.subscriptions[key]).message
+def _strand(difference: Difference, replicas: dict[str, int], why: str) -> None:
     difference.stranded = replicas
     if difference.change in ("Preempted", "Waiting"):
         difference.message = f"{difference.message}; {why}"

@@ -1,6 +1,5 @@
 """An instance of the scheduler: it stands by for each of its fleets, and leads those that the group gives it."""
 
-import time
 from collections.abc import Callable, Sequence
 
 import anyio
@@ -9,6 +8,7 @@ import structlog
 from subsched.engine import Engine
 from subsched.model.config import Config
 from subsched.runtime import collector
+from subsched.runtime.clock import WallClock
 from subsched.runtime.context import FleetContext
 from subsched.runtime.fleet_runner import FleetRunner
 from subsched.runtime.losses import EventsLost
@@ -29,9 +29,10 @@ class Service:
         instance: str = "subsched",
         accept_gap: bool = False,
         refill_topics: bool = False,
-        clock: Callable[[], float] = time.time,
+        clock: Callable[[], float] | None = None,
     ) -> None:
         self.config = config = config or Config()
+        clock = WallClock() if clock is None else clock
         Engine(config, clock)  # bad plugin settings are refused now, and not at each recovery
         self.fleets: dict[str, FleetRunner] = {}
         for name in fleets:

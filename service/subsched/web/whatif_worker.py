@@ -18,7 +18,7 @@ from subsched.model.objects import Event
 REFUSED = 3
 
 
-def _events(documents: list[bytes]) -> Iterator[Event]:
+def read_events(documents: list[bytes]) -> Iterator[Event]:
     for index, document in enumerate(documents):
         try:
             yield from decode_record(None, document)
@@ -30,7 +30,7 @@ def _answer(
     config: Config, snapshot: Snapshot, now: float, documents: list[bytes], drain: tuple[str, ...], new: Config | None
 ) -> object:
     try:
-        return what_if(config, snapshot, now, list(_events(documents)), drain, new)
+        return what_if(config, snapshot, now, list(read_events(documents)), drain, new)
     except InvalidInput as error:
         return Problem(str(error))
 

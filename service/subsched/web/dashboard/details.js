@@ -39,5 +39,8 @@ export function followDetails() {
   detailsPoll.start();
 }
 
-// Only these are the reader's doing: the panel also closes when the address changes, or a token is asked for.
-dialog.oncancel = byId("close").onclick = () => go(panelHash(null, null));
+byId("close").onclick = () => dialog.close();
+dialog.onclose = () => {
+  // It also closes when the address changes, and while a token is asked for.
+  if (!dialog.open && subject().name && byId("sign-in").hidden) go(panelHash(null, null));
+};

@@ -5,7 +5,7 @@ import { get } from "./api.js";
 import { element } from "./dom.js";
 import { anchor, badge, facts, heading, link, paragraph, skipPager, skipped, table } from "./parts.js";
 import { stateBadge } from "./subscriptions.js";
-import { NONE, count, dateAndTime, pairs, queuePlace, replicas } from "./words.js";
+import { NONE, count, dateAndTime, duration, pairs, queuePlace, replicas } from "./words.js";
 
 const PAGE_ITEMS = 50;
 
@@ -21,7 +21,7 @@ const verdictColumns = (stranded) => ({
 
 export async function explanation(path, kind, signal) {
   const answer = await get(`explain/${path}`, { kind, skip: skipped("skip"), limit: PAGE_ITEMS }, signal);
-  const { subscription, summary, waits, refused, fixes, clusters, totalClusters } = answer;
+  const { subscription, summary, waits, refused, line, fixes, clusters, totalClusters } = answer;
   const { decision, queue, priority } = subscription;
   // A placement can name clusters that have never reported, and those are listed too.
   const total = Math.max(totalClusters, skipped("skip") + clusters.length, decision?.bindingClusters.length ?? 0);
@@ -43,6 +43,7 @@ export async function explanation(path, kind, signal) {
       Replicas: replicas(subscription),
       Priority: priority ?? NONE,
       Queue: queuePlace(queue),
+      "In line": line ? `${count(line.place)} of ${count(line.length)}, for ${duration(line.waitedSeconds)}` : NONE,
       "Next retry": queue?.nextRetry ? dateAndTime(queue.nextRetry) : NONE,
       Revision: decision ? `${decision.revision}, of ${dateAndTime(decision.time)}` : NONE,
       History: anchor(viewHash("history", { subscription: subscription.subscription }), "What happened to it"),
