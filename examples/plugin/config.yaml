@@ -1,4 +1,5 @@
 profiles:
   - schedulerName: default
     plugins:
+      CheaperRegion: {prices: {north: 2.5, west: 8}}
       Price: {weight: 2, limit: 10}

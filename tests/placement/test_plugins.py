@@ -9,7 +9,9 @@ from subsched.engine.simulation import Simulation
 from subsched.explain.verdicts import explain
 from subsched.model.errors import InvalidInput
 from subsched.model.files import load_config, read_paths
-from tests.scenario import WEB, Scenario, cluster, events, profiles, spread
+from subsched.model.values import read_labels_leniently
+from subsched.placement.plugins import Request
+from tests.scenario import WEB, Scenario, binpack, cluster, events, profiles, spread, static
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "plugin"
 
@@ -40,6 +42,10 @@ class Roomy:
         [feed] = request.feeds
         after = candidates.free("cpu") - feed.replicas * feed.requests["cpu"]
         return Verdict(after >= candidates.allocatable("cpu") / 2, "over half full")
+
+class Fickle:
+    def prefer_clusters(self, request, candidates):
+        return [101] * len(candidates)
 '''
 
 
@@ -47,7 +53,7 @@ class Roomy:
 def installed(tmp_path, monkeypatch):
     """The example as its pyproject.toml declares it, and the plugins above, in a folder of their own."""
     declared = tomllib.loads((EXAMPLE / "pyproject.toml").read_text())["project"]["entry-points"]["subsched.plugins"]
-    declared |= {"Moody": "moody:Moody", "Roomy": "moody:Roomy", "Useless": "builtins:object"}
+    declared |= {"Moody": "moody:Moody", "Roomy": "moody:Roomy", "Fickle": "moody:Fickle", "Useless": "builtins:object"}
     (metadata := tmp_path / "plugins-1.dist-info").mkdir()
     (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: plugins\nVersion: 1\n")
     lines = ["[subsched.plugins]", *(f"{name} = {target}" for name, target in declared.items())]
@@ -59,12 +65,85 @@ def installed(tmp_path, monkeypatch):
 
 def test_the_example_as_the_manual_runs_it():
     simulation = Simulation(load_config(EXAMPLE / "config.yaml"))
-    report, web = simulation.plan(read_paths([str(EXAMPLE / "fleet.yaml")]))
-    assert web.binding_clusters == ["fleet/cheap"]
+    decisions = simulation.plan(read_paths([str(EXAMPLE / "fleet.yaml")]))
+    crunch, report, web = sorted(decisions, key=lambda decision: decision.subscription)
+    assert (crunch.by_cluster(), web.by_cluster()) == ({"fleet/cheap": 6}, {"fleet/cheap": 2, "fleet/fair": 4})
     assert report.message == "0 of 3 clusters fit: 1 is refused by Price (no price up to 10), 2 lack cpu"
     verdicts = {v.cluster: v for v in explain(simulation.engine, web.key).clusters}
     assert (verdicts["fleet/cheap"].scores["Price"], verdicts["fleet/dear"].plugin) == (75, "Price")
-    assert verdicts["fleet/fair"].score == 3 * 100 + 100 + 2 * 20
+    assert verdicts["fleet/fair"].score == 3 * 100 + 95 + 2 * 20
+    preferences = [v.scores.get("CheaperRegion preference") for v in explain(simulation.engine, crunch.key).clusters]
+    assert preferences == [100, 99, None]
+
+
+def batch(subscription):
+    return subscription | {"metadata": subscription["metadata"] | {"labels": {"tier": "batch"}}}
+
+
+def regions(*documents, **settings):
+    clusters = cluster("a", 2, region="north"), cluster("b", 4, region="north"), cluster("c", 12, region="west")
+    plugin = {"prices": {"north": 1, "west": 2}} | settings
+    return Scenario(*clusters, *documents, profiles=profiles(CheaperRegion=plugin))
+
+
+WEST_FIRST = {"preferredClusters": [{"weight": 1, "preference": {"matchLabels": {"region": "west"}}}]}
+
+
+@pytest.mark.parametrize(
+    ("subscription", "placed"),
+    [
+        (batch(spread(3)), {"a": 1, "b": 2}),
+        (batch(spread(9)), {"a": 2, "b": 4, "c": 3}),
+        (batch(binpack(5)), {"a": 1, "b": 4}),
+        (batch(spread(9, limits={"maxClusters": 1})), {"c": 9}),
+        (batch(spread(3, limits=WEST_FIRST)), {"c": 3}),
+        (batch(static(3)), {"a": 1, "b": 1, "c": 1}),
+        (spread(9), {"a": 1, "b": 2, "c": 6}),
+    ],
+)
+def test_a_preference_steers_by_the_labels_of_the_subscription(subscription, placed):
+    assert regions(subscription).placed() == placed
+
+
+def test_a_weight_of_zero_steers_nothing():
+    assert regions(batch(spread(9)), weight=0).placed() == {"a": 1, "b": 2, "c": 6}
+
+
+def test_a_preference_moves_nothing_until_it_scales_or_is_rebalanced():
+    fleet = regions(spread(9, policy={"moves": "Auto"}))
+    assert fleet.send(batch(spread(9, policy={"moves": "Auto"}))) + fleet.until(1000) + fleet.restart() == []
+    fleet.send(batch(spread(7)))
+    assert fleet.placed() == {"a": 1, "b": 2, "c": 4}
+    fleet.send({"kind": "Rebalance", "name": "all"})
+    fleet.until(2000)
+    assert fleet.placed() == {"a": 2, "b": 4, "c": 1}
+
+
+def test_a_preference_out_of_range_fails_that_attempt():
+    fleet = Scenario(cluster("a"), spread(1), profiles=profiles(Fickle={}))
+    assert fleet.state() == ("Unschedulable", "PluginError")
+    assert "`prefer_clusters` must give 1 integers from 0 to 100" in fleet["web"].message
+
+
+@pytest.mark.parametrize(
+    ("written", "labels"),
+    [
+        (b"", {}),
+        (b"null", {}),
+        (b'["tier"]', {}),
+        (b'{"a": "\xff"}', {}),
+        (
+            b'{"a": "x", "b": 1.10, "c": true, "d": null, "e": {}, "f": 7}',
+            {"a": "x", "b": "1.10", "c": "true", "f": "7"},
+        ),
+    ],
+)
+def test_odd_labels_are_passed_over(written, labels):
+    assert read_labels_leniently(written) == labels
+
+
+def test_a_request_can_be_made_without_labels():
+    assert Request("Subscription", "shop", "web", 0, "Spread", ()).labels == {}
 
 
 def test_a_filter_bars_new_replicas_alone_and_a_changed_label_wakes_what_it_held_back():

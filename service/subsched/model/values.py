@@ -7,8 +7,23 @@ from subsched.model import wire
 from subsched.model.errors import InvalidInput
 from subsched.model.limits import MAX_RESOURCE_NAMES
 from subsched.model.names import checked_name, printable, quoted
-from subsched.model.objects import CPU, MEMORY, STORAGE, Amounts, Labels, Requirement, Selector, Toleration, as_integer
+from subsched.model.objects import (
+    CPU,
+    MEMORY,
+    STORAGE,
+    Amounts,
+    Labels,
+    Requirement,
+    Selector,
+    Taint,
+    Toleration,
+    as_integer,
+)
 from subsched.model.quantity import parse_quantity, resource_name
+from subsched.model.typed_json import decode_as
+
+UNSCHEDULABLE_TAINT = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+NODE_NAME_FIELD = "metadata.name"  # the one key that `matchFields` may have
 
 _MILLI_CPU = "milliCPU"
 _BUILT_IN_BY_LOWER_CASE = {name.lower(): name for name in (CPU, MEMORY, STORAGE, _MILLI_CPU)}
@@ -48,6 +63,16 @@ def read_labels(labels: wire.Labels, field: str) -> Labels:
     }
 
 
+def read_labels_leniently(written: bytes) -> Labels:
+    """From JSON that was accepted unread. Whatever is no label is passed over."""
+    try:
+        labels = decode_as(Any, written)
+    except (InvalidInput, UnicodeDecodeError, RecursionError):
+        return {}
+    items = labels.items() if isinstance(labels, dict) else ()
+    return {key: read_text(value, "") for key, value in items if isinstance(value, str | int)}
+
+
 def read_match_labels(labels: wire.Labels, field: str) -> Selector:
     return tuple([Requirement(key, "In", (value,)) for key, value in sorted(read_labels(labels, field).items())])
 
@@ -68,6 +93,11 @@ def read_selector(selector: wire.LabelSelector | wire.Preference, field: str) ->
             raise InvalidInput(f"{where}.values: the operator {expression.operator} {rule}")
         requirements.append(Requirement(expression.key, expression.operator, values))
     return tuple(requirements)
+
+
+def read_taints(taints: list[wire.Taint] | None, field: str) -> tuple[Taint, ...]:
+    numbered = enumerate(taints or ())
+    return tuple([Taint(one.key, one.effect, read_text(one.value, f"{field}[{at}].value")) for at, one in numbered])
 
 
 def read_tolerations(tolerations: wire.Tolerations, field: str) -> tuple[Toleration, ...]:

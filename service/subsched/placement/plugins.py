@@ -1,8 +1,9 @@
 """The interface for plugins from other packages.
 
 A package names a factory under the entry point group `subsched.plugins`. The factory is called with the plugin's
-settings as keyword arguments, and returns an object with `filter`, `score`, or both. Each sees all eligible clusters
-in one call. Its answer must depend on its arguments alone, or the same events will not give the same decisions.
+settings as keyword arguments, and returns an object with any of `filter`, `score` and `prefer_clusters`. Each sees all
+eligible clusters in one call. Its answer must depend on its arguments alone, or the same events will not give the same
+decisions.
 """
 
 from typing import Protocol, runtime_checkable
@@ -16,7 +17,16 @@ from subsched.fleet.compiled import Floats, Ints
 from subsched.fleet.fleet import Fleet
 from subsched.model.quantity import resource_name
 
-__all__ = ["ENTRY_POINT_GROUP", "Candidates", "FeedRequest", "FilterPlugin", "Request", "ScorePlugin", "Verdict"]
+__all__ = [
+    "ENTRY_POINT_GROUP",
+    "Candidates",
+    "FeedRequest",
+    "FilterPlugin",
+    "PreferencePlugin",
+    "Request",
+    "ScorePlugin",
+    "Verdict",
+]
 
 ENTRY_POINT_GROUP = "subsched.plugins"
 
@@ -34,6 +44,7 @@ class Request(Struct, frozen=True):
     priority: int
     strategy: str
     feeds: tuple[FeedRequest, ...]
+    labels: dict[str, str] = {}  # the subscription's `metadata.labels`
 
 
 class Candidates:
@@ -82,3 +93,9 @@ class FilterPlugin(Protocol):
 class ScorePlugin(Protocol):
     def score(self, request: Request, candidates: Candidates) -> ArrayLike:
         """An integer from 0 to 100 for each candidate."""
+
+
+@runtime_checkable
+class PreferencePlugin(Protocol):
+    def prefer_clusters(self, request: Request, candidates: Candidates) -> ArrayLike:
+        """An integer from 0 to 100 for each candidate. Spread and Binpack fill the highest before they use the next."""

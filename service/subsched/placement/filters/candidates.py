@@ -4,6 +4,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from subsched.fleet.compiled import Codes, Ints, Mask, Rows
+from subsched.fleet.placements import NOWHERE, Placement
 from subsched.model.objects import Moves, Policy, Strategy
 from subsched.placement.tables.block import unpack_block
 from subsched.placement.tables.columns import BONUS, BY_DOMAIN, DOMAINS, ROW, STATIC_WEIGHT, TIER
@@ -61,6 +62,7 @@ class CandidateSet(Struct, eq=False, gc=False):
     refused: Refused | None = None  # by the policy; see `CandidateCache.refused`
     dropped: Refused = ()  # by `narrowed`
     plugin_scores: tuple[tuple[str, Ints], ...] = ()  # other packages' scores, by column
+    own_replicas: Placement = NOWHERE  # see `beside`
 
     @property
     def rows(self) -> Ints:
@@ -106,6 +108,10 @@ class CandidateSet(Struct, eq=False, gc=False):
         rules[FIT_WEIGHT] *= scale
         return structs.replace(self, rules=rules)._with(columns, self.standing)
 
+    def beside(self, own_replicas: Placement) -> "CandidateSet":
+        """A copy for planning without some replicas that run all the same, and count toward one to a node."""
+        return structs.replace(self, own_replicas=own_replicas)
+
     def with_max_clusters(self, most: int) -> "CandidateSet":
         rules = self.rules.copy()
         rules[MAX_CLUSTERS] = most
@@ -124,6 +130,12 @@ class CandidateSet(Struct, eq=False, gc=False):
         columns = self.columns.copy()
         columns[BONUS] += weight * scores
         return self._with(columns, self.standing, plugin_scores=(*self.plugin_scores, (plugin, scores)))
+
+    def steered(self, liking: Ints, shown: tuple[tuple[str, Ints], ...]) -> "CandidateSet":
+        """A copy in which each tier is split, and the better liked of its columns fill first."""
+        columns = self.columns.copy()
+        columns[TIER] = np.unique(columns[TIER] * (liking.max() + 1) - liking, return_inverse=True)[1]
+        return self._with(columns, self.standing, plugin_scores=(*self.plugin_scores, *shown))
 
     def _with(self, columns: Ints, standing: Codes, **changes: object) -> "CandidateSet":
         tables = dict(zip(self.__struct_fields__, laid_out(columns, self.rules, standing), strict=False))
