@@ -1,7 +1,8 @@
 """The nearest changes that would let a waiting subscription run. One is offered only once `solve` has placed it."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice, takewhile
 
 import numpy as np
@@ -11,12 +12,13 @@ from subsched.engine.state import State, avoiding
 from subsched.engine.subscription import Subscription
 from subsched.explain.room import room_fix
 from subsched.fleet.accounts import CAPACITY, FREE, PODS_ID
-from subsched.fleet.nodes import KEEPS, REFUSES
+from subsched.fleet.nodes import KEEPS
 from subsched.fleet.placements import bound_rows
 from subsched.model.decision import Reason
 from subsched.model.names import first_few
-from subsched.model.objects import DRAIN_TAINT, Policy, Toleration
+from subsched.model.objects import DRAIN_TAINT, NodeRules, Policy, Toleration
 from subsched.placement.filters.candidates import CORDONED, NO_MATCH, NOT_READY, SLOW, CandidateSet
+from subsched.placement.filters.node_offers import barring_taints, tolerating, under_rules
 from subsched.placement.filters.subgroups import CHOICE_WORK
 from subsched.placement.filters.taints import tolerance
 from subsched.placement.preemption.search import fits_by_preempting
@@ -62,7 +64,12 @@ class _Trials:
 
     def __iter__(self) -> Iterator[str]:
         problem = self._problem
-        kinds = self._more_room(), islice(self._unschedulable_nodes(), 1), self._other_policies()
+        kinds = (
+            self._more_room(),
+            islice(self._unschedulable_nodes(), 1),
+            self._other_node_rules(),
+            self._other_policies(),
+        )
         has_room = self._shortfall.reason is Reason.CONSTRAINT or problem.candidates.groups
         for found in reversed(kinds) if has_room else kinds:
             yield from found
@@ -116,19 +123,26 @@ class _Trials:
                     replace(self._policy, tolerations=(*self._policy.tolerations, Toleration(key))),
                 )
 
+    def _other_node_rules(self) -> Iterator[str]:
+        """Each change is made to all feeds."""
+        problem, fleet = self._problem, self._fleet
+        for change, loosen in _looser_node_rules(problem) if len(fleet.nodes.members) else ():
+            if not self._has_time():
+                return
+            pod_sets = [under_rules(fleet, one, loosen(one.request.needs.nodes)) for one in problem.pod_sets]
+            if self._fits(replace(problem, pod_sets=tuple(pod_sets))):
+                yield f"try {change}{ENOUGH}"
+
     def _unschedulable_nodes(self) -> Iterator[str]:
         """Each is tried by tolerating all such nodes, and leaving the others no room."""
         problem, fleet, nodes = self._problem, self._fleet, self._fleet.nodes
         if not self._has_time():
             return
         keeps = np.any([nodes.verdicts(one.request.needs.nodes)[0] == KEEPS for one in problem.pod_sets], axis=0)
-        rows = np.flatnonzero(keeps & (problem.candidates.standing[nodes.cluster] == OPEN))
-        needs = (
-            replace(one.request.needs, nodes=replace(one.request.needs.nodes, tolerates_unschedulable=True))
-            for one in problem.pod_sets
-        )
+        rows = np.flatnonzero(keeps & ~nodes.schedulable & (problem.candidates.standing[nodes.cluster] == OPEN))
         pod_sets = tuple(
-            replace(one, request=fleet.request(own)) for one, own in zip(problem.pod_sets, needs, strict=True)
+            under_rules(fleet, one, replace(one.request.needs.nodes, tolerates_unschedulable=True))
+            for one in problem.pod_sets
         )
         named = sorted((fleet.clusters.names[nodes.cluster[row]], nodes.names[row], row) for row in rows.tolist())
         for cluster, name, row in takewhile(lambda _: self._has_time(), named[:MAX_TRIALS]):
@@ -190,10 +204,25 @@ def _advice(problem: Problem) -> str:
     nodes, candidates = problem.profile.fleet.nodes, problem.candidates
     for pod_set in problem.pod_sets if candidates.size else ():
         rules = pod_set.request.needs.nodes
-        matches = (nodes.verdicts(rules)[0] != REFUSES) & (candidates.standing[nodes.cluster] == OPEN)
+        matches = nodes.index.selected(rules, nodes.present) & (candidates.standing[nodes.cluster] == OPEN)
         if not matches.any() and (pod_set.request.only_on_nodes or (rules.selector and len(nodes.members))):
             return "no node of its clusters has the name or the labels that it asks for"
+        if matches.any() and not nodes.index.within_affinity(rules, matches).any():
+            return "no node of its clusters matches its node affinity"
     return f"add {'room, or ' * bool(candidates.size)}a cluster that its subscribers select"
+
+
+def _looser_node_rules(problem: Problem) -> Iterator[tuple[str, Callable[[NodeRules], NodeRules]]]:
+    fleet, rules = problem.profile.fleet, dict.fromkeys(one.request.needs.nodes for one in problem.pod_sets)
+    is_open, barring = problem.candidates.standing[fleet.nodes.cluster] == OPEN, Counter[str]()
+    for own in islice(rules, MAX_TRIALS):
+        barring += Counter({key: int(is_open[list(rows)].sum()) for key, rows in barring_taints(fleet, own).items()})
+    for key in sorted(barring, key=lambda key: (-barring[key], key))[:MAX_TRIALS]:
+        yield f"tolerating the node taint {key}", partial(tolerating, key=key)
+    if any(own.terms is not None for own in rules):
+        yield "relaxing its node affinity", partial(replace, terms=None)
+    if any(own.one_to_a_node for own in rules):
+        yield "allowing several replicas on a node", partial(replace, one_to_a_node=False)
 
 
 def _less_selective(policy: Policy) -> Iterator[tuple[str, Policy]]:

@@ -81,9 +81,10 @@ def _places_to_open(problem: Problem, partial: Outcome) -> Iterator[list[Ints]]:
     # In replicas' worth, what each place lacks for one more than it has room for.
     lack = (places.rooms[number] + 1 - free / np.maximum(1, amounts)).clip(0) * (free != UNLIMITED) * (amounts > 0)
     is_open = gap.lacking[number] > 0 if candidates.replicates else gap.open_to(number)
-    places = places.only(
-        np.lexsort((places.columns, lack.sum(axis=0), ~places.usable[number], ~is_open[places.columns]))
-    )
+    takes_more = places.usable[number]
+    if pod_set.request.needs.nodes.one_to_a_node:
+        takes_more = takes_more & ((places.rooms[number] == 0) | (places.nodes == NO_NODE))
+    places = places.only(np.lexsort((places.columns, lack.sum(axis=0), ~takes_more, ~is_open[places.columns])))
     yield [_accounts(problem, places, np.array([at])) for at in range(min(SINGLE_PLACES, len(places.columns)))]
     of_cluster = np.sort(np.unique(places.columns, return_index=True)[1])
     of_domain = np.unique(candidates.columns[DOMAINS:, places.columns], axis=1, return_index=True)[1]

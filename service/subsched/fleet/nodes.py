@@ -3,20 +3,19 @@
 import numpy as np
 
 from subsched.fleet.compiled import Codes, Ints, Mask, longer
-from subsched.fleet.labels import LabelIndex, stable_hash
-from subsched.model.objects import Labels, Node, NodeRules, Requirement
+from subsched.fleet.labels import stable_hash
+from subsched.fleet.node_rules import NodeIndex
+from subsched.model.objects import Node, NodeRules
 
 MAX_CACHED_RULES = 1024
 
 REFUSES, KEEPS, TAKES = range(3)  # what a node does with replicas under some rules: it KEEPS them and takes no more
+# In an offer, these may be added to TAKES: it takes one replica at most; it is filled after the others of its cluster.
+ONLY_ONE, RELUCTANTLY = 4, 8
 
 # The rows of the fleet's layout. By cluster row: its rank by name, and where its nodes start and end in MEMBER,
 # which has their places. By node row: a stable hash.
 NAME_RANK, FIRST_MEMBER, END_MEMBER, MEMBER, NODE_HASH = range(5)
-
-
-def _identity(node: Node | None) -> Labels:
-    return {"name": node.name, "label": node.label} if node else {}
 
 
 class Nodes:
@@ -33,10 +32,9 @@ class Nodes:
         self.members: Ints = np.zeros(0, np.int64)
         self.starts: Ints = np.zeros(1, np.int64)
         self.reported: Mask = np.zeros(0, np.bool_)  # by cluster: it has nodes
-        self._labels = LabelIndex()
-        self._identities = LabelIndex()
+        self.index = NodeIndex()
         self._spare_rows: list[int] = []
-        self._verdicts: dict[NodeRules, Codes] = {}
+        self._verdicts: dict[NodeRules, tuple[Codes, Codes]] = {}  # and the offers
         self._regroup = True
         self.version = 0  # grows whenever verdicts are out of date
 
@@ -65,10 +63,8 @@ class Nodes:
         """Store or delete a node. Returns whether that bears on which replicas may be on it."""
         old = self.objects[row]
         self.objects[row] = new
-        if old and new and (old.label, old.labels, old.unschedulable) == (new.label, new.labels, new.unschedulable):
+        if not self.index.put(row, old, new):
             return False
-        self._labels.relabel(row, old.labels if old else {}, new.labels if new else {})
-        self._identities.relabel(row, _identity(old), _identity(new))
         self.present[row], self.schedulable[row] = new is not None, new is not None and not new.unschedulable
         (self.absent.discard if new else self.absent.add)(row)
         self._regroup |= not (old and new)
@@ -89,15 +85,23 @@ class Nodes:
 
     def verdicts(self, rules: NodeRules) -> Codes:
         """REFUSES, KEEPS or TAKES for each node row, as a table of one line."""
-        if rules not in self._verdicts:
-            if len(self._verdicts) == MAX_CACHED_RULES:
-                self._verdicts.clear()
-            wanted = {"name": (rules.name,) if rules.name else (), "label": rules.label_in}
-            identity = tuple(Requirement(key, "In", values) for key, values in wanted.items() if values)
-            matches = self._identities.select(identity, self._labels.select(rules.selector, self.present))
-            takes = matches if rules.tolerates_unschedulable else matches & self.schedulable
-            self._verdicts[rules] = (matches.astype(np.int8) + takes)[None]
-        return self._verdicts[rules]
+        return (self._verdicts.get(rules) or self._judge(rules))[0]
+
+    def offers(self, rules: NodeRules) -> Codes:
+        """The verdicts as kernels read them, for a feed that has no replica on any node yet."""
+        return (self._verdicts.get(rules) or self._judge(rules))[1]
+
+    def _judge(self, rules: NodeRules) -> tuple[Codes, Codes]:
+        if len(self._verdicts) == MAX_CACHED_RULES:
+            self._verdicts.clear()
+        judged = self.index.judge(rules, self.present, self.schedulable)
+        verdicts = offers = (judged.keeps.astype(np.int8) + judged.takes)[None]
+        if rules.one_to_a_node:
+            offers = offers + judged.takes * np.int8(ONLY_ONE)
+        if self.index.tainted:
+            offers = offers + judged.is_reluctant * np.int8(RELUCTANTLY)
+        self._verdicts[rules] = verdicts, offers
+        return verdicts, offers
 
     def _forget_verdicts(self) -> None:
         self._verdicts.clear()

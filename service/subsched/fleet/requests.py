@@ -10,8 +10,9 @@ from subsched.fleet.accounts import BIND_IF_LISTED, UNLIMITED, unlimited_table
 from subsched.fleet.compiled import Ints
 from subsched.fleet.resources import BUILT_IN, SHARED
 from subsched.model.limits import MAX_AMOUNT
-from subsched.model.objects import CPU, HUB_GPU, MEMORY, PODS, Amounts, Needs
+from subsched.model.objects import CPU, HUB_GPU, MEMORY, PODS, Amounts, Needs, NodeRules
 from subsched.model.quantity import format_quantity, parse_quantity
+from subsched.model.values import UNSCHEDULABLE_TAINT
 
 ResourceIds = dict[str, int]  # each name's column. It is replaced and never changed, so `is` tells what is out of date.
 
@@ -19,15 +20,26 @@ ResourceIds = dict[str, int]  # each name's column. It is replaced and never cha
 class Request:
     """Shared by all feeds with equal needs, so `is` compares them."""
 
-    __slots__ = ("__weakref__", "amounts", "id", "may_be_ignored", "needs", "only_on_nodes", "shown", "unreported")
+    __slots__ = (
+        "__weakref__",
+        "amounts",
+        "id",
+        "may_be_ignored",
+        "needs",
+        "needs_nodes_for",
+        "only_on_nodes",
+        "shown",
+        "unreported",
+    )
 
     def __init__(self, number: int, needs: Needs, amounts: dict[str, int]) -> None:
         self.id = number  # its row in `Requests.amounts`
         self.needs = needs
         self.only_on_nodes = bool(needs.nodes.name or needs.nodes.label_in)  # no cluster without nodes can take it
         self.unreported = [name for name in amounts if name not in (CPU, MEMORY, PODS, HUB_GPU)]  # by a hub's agent
+        self.needs_nodes_for = _settings_for_nodes(needs.nodes)  # these have no effect on a cluster that reports none
         # In part, which a message then says.
-        self.may_be_ignored = bool(needs.ignored or needs.nodes.selector or self.unreported)
+        self.may_be_ignored = bool(needs.ignored or self.needs_nodes_for or self.unreported)
         self.amounts = amounts  # all that is above zero, pods included
         self.shown = {name: format_quantity(name, amount) for name, amount in needs.requests}
 
@@ -124,6 +136,17 @@ class Requests:
 
         by_needs[needs] = weakref.ref(request, forget)
         return request
+
+
+@lru_cache(maxsize=1024)
+def _settings_for_nodes(rules: NodeRules) -> tuple[str, ...]:
+    settings = {
+        "nodeSelector": rules.selector,
+        "nodeAffinity": rules.terms is not None,
+        "podAntiAffinity": rules.one_to_a_node,
+        "tolerations": not all(one.tolerates(UNSCHEDULABLE_TAINT) for one in rules.tolerations),
+    }
+    return tuple([name for name, is_set in settings.items() if is_set])
 
 
 def needs_shown(requests: dict[str, str]) -> Needs:

@@ -4,13 +4,14 @@ from subsched.model import wire
 from subsched.model.errors import InvalidInput
 from subsched.model.limits import MAX_MESSAGE_CHARACTERS
 from subsched.model.names import DEFAULT_NAMESPACE, printable, qualified_name, quoted
-from subsched.model.objects import CPU, HUB_GPU, MEMORY, Amounts, Cluster, KnownCapacity, Node, Quota, Rejection, Taint
+from subsched.model.objects import CPU, HUB_GPU, MEMORY, Amounts, Cluster, KnownCapacity, Node, Quota, Rejection
 from subsched.model.values import (
     read_amounts,
     read_flag,
     read_labels,
     read_quantity,
     read_resources,
+    read_taints,
     read_text,
     sorted_amounts,
 )
@@ -20,10 +21,7 @@ _READY_BY_STATUS = {"true": True, "false": False, "unknown": False, "": False}
 
 def read_cluster(cluster: wire.ManagedCluster) -> Cluster:
     metadata, status = cluster.metadata, cluster.status or wire.ClusterStatus()
-    taints = [
-        Taint(taint.key, taint.effect, read_text(taint.value, f"spec.taints[{index}].value"))
-        for index, taint in enumerate((cluster.spec and cluster.spec.taints) or ())
-    ]
+    taints = read_taints(cluster.spec.taints if cluster.spec else None, "spec.taints")
     used = status.resource_usage or wire.ResourceUsage()
     usage = [
         (name, read_quantity(name, value, f"status.resourceUsage.{name}Usage"))
@@ -36,7 +34,7 @@ def read_cluster(cluster: wire.ManagedCluster) -> Cluster:
     return Cluster(
         name=f"{metadata.namespace or DEFAULT_NAMESPACE}/{metadata.name}",
         labels=read_labels(metadata.labels, "metadata.labels"),
-        taints=tuple(taints),
+        taints=taints,
         ready=_read_ready(status.conditions or []),
         allocatable=allocatable,
         usage=tuple(usage),
@@ -67,6 +65,7 @@ def read_node(node: wire.Node) -> Node:
         unschedulable=read_flag(node.unschedulable, "unschedulable"),
         allocatable=read_amounts(node.allocatable_resource, "allocatableResource", round_up=False),
         requested=read_amounts(node.requested_resource, "requestedResource"),
+        taints=read_taints(node.taints, "taints") if node.taints else (),
     )
 
 

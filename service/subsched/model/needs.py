@@ -3,15 +3,20 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from subsched.model import wire
+from subsched.model.affinity import Pod, read_affinity
 from subsched.model.errors import InvalidInput
 from subsched.model.limits import MAX_AMOUNT
 from subsched.model.names import printable
-from subsched.model.objects import CPU, DEFAULT_NEEDS, MEMORY, PODS, Needs, NodeRules, Taint
+from subsched.model.objects import CPU, DEFAULT_NEEDS, MEMORY, PODS, Needs, NodeRules
 from subsched.model.sharing import SharedValues
 from subsched.model.typed_json import decode_as
 from subsched.model.values import (
+    UNSCHEDULABLE_TAINT,
     read_flag,
+    read_labels_leniently,
     read_match_labels,
     read_resources,
     read_texts,
@@ -19,9 +24,12 @@ from subsched.model.values import (
     sorted_amounts,
 )
 
-_UNSCHEDULABLE = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+_OF_UNSCHEDULABLE = (
+    UNSCHEDULABLE_TAINT.key,
+    None,
+    UNSCHEDULABLE_TAINT.effect,
+)  # `tolerates_unschedulable` says all of it
 _DEFAULT_REQUESTS = dict(DEFAULT_NEEDS.requests)
-_AFFINITIES = ("nodeAffinity", "podAffinity", "podAntiAffinity")
 
 
 def _read_requirements(written: bytes) -> Needs | None:
@@ -30,20 +38,29 @@ def _read_requirements(written: bytes) -> Needs | None:
     if requirements is None:
         return None
     requests = _read_requests(requirements.resources, f"{field}.resources")
-    return _needs(requests, f"{field}.resources", *_read_node_rules(requirements, field))
+    return _needs(requests, f"{field}.resources", *_read_node_rules(requirements, field, None))
 
 
-def _read_pod(written: bytes) -> Needs:
+def _read_pod(written: bytes, own: Pod | None = None) -> Needs:
     field = "spec.template.spec"
     pod = decode_as(wire.PodSpec | None, written, field) or wire.PodSpec()
     requests = Counter(_DEFAULT_REQUESTS | _pod_requests(pod, field))
     requests.update(read_resources(pod.overhead, f"{field}.overhead"))
-    rules, ignored = _read_node_rules(pod, field)
+    rules, ignored = _read_node_rules(pod, field, own)
     return _needs(requests, field, rules, [*ignored, *_ignored_in_pod(pod, field)])
 
 
 def read_pod_template(template: wire.PodTemplate | None, namespace: str) -> Needs:
-    return shared_pod_needs[bytes(template.spec) if template else b""]
+    spec = bytes(template.spec) if template else b""
+    needs = shared_pod_needs[spec]
+    if not (needs.nodes.one_to_a_node or needs.ignored):  # only an anti-affinity depends on more than the spec
+        return needs
+    return _labelled[spec, bytes(template.metadata.labels) if template and template.metadata else b"", namespace]
+
+
+def _read_labelled_pod(written: tuple[bytes, bytes, str]) -> Needs:
+    spec, labels, namespace = written
+    return _read_pod(spec, Pod(namespace, read_labels_leniently(labels)))
 
 
 def read_task_needs(task: wire.Task) -> Needs:
@@ -94,20 +111,26 @@ def _pod_requests(pod: wire.PodSpec, field: str) -> dict[str, int]:
     return limits | total | read_resources(own.requests, f"{field}.resources.requests")
 
 
-def _read_node_rules(requirements: wire.ReplicaRequirements, field: str) -> tuple[NodeRules, list[str]]:
+def _read_node_rules(
+    requirements: wire.ReplicaRequirements, field: str, pod: Pod | None
+) -> tuple[NodeRules, list[str]]:
     """The rules, and the fields beside them that have no effect."""
     tolerations = read_tolerations(requirements.tolerations, f"{field}.tolerations")
-    tolerated = [toleration.tolerates(_UNSCHEDULABLE) for toleration in tolerations]
+    affinity = read_affinity(requirements.affinity or {}, pod, is_pinned=bool(requirements.node_name))
     unsupported = {
-        **{f"affinity.{name}": (requirements.affinity or {}).get(name) for name in _AFFINITIES},
+        **dict.fromkeys(affinity.ignored, True),
         "topologySpreadConstraints": requirements.topology_spread_constraints,
         "resources.claims": requirements.resources and requirements.resources.claims,
-        "tolerations": not all(tolerated),  # nodes report no other taint
+        "tolerations[].tolerationSeconds": any(one.seconds is not None for one in tolerations),
     }
+    others = (one for one in tolerations if (one.key, one.value, one.effect) != _OF_UNSCHEDULABLE)
     rules = NodeRules(
         selector=read_match_labels(requirements.node_selector, f"{field}.nodeSelector"),
         name=requirements.node_name or "",
-        tolerates_unschedulable=any(tolerated),
+        tolerates_unschedulable=any(one.tolerates(UNSCHEDULABLE_TAINT) for one in tolerations),
+        tolerations=tuple(dict.fromkeys(replace(one, seconds=None) for one in others)),
+        terms=affinity.terms,
+        one_to_a_node=affinity.one_to_a_node,
     )
     return rules, [f"{field}.{name}" for name, value in unsupported.items() if value]
 
@@ -123,3 +146,6 @@ def _ignored_in_pod(pod: wire.PodSpec, field: str) -> Iterator[str]:
 _shared: SharedValues[Needs, Needs] = SharedValues(lambda needs: needs, lambda needs: len(repr(needs)))
 shared_requirements: SharedValues[bytes, Needs | None] = SharedValues(_read_requirements, len)
 shared_pod_needs: SharedValues[bytes, Needs] = SharedValues(_read_pod, len)
+_labelled: SharedValues[tuple[bytes, bytes, str], Needs] = SharedValues(
+    _read_labelled_pod, lambda parts: sum(map(len, parts))
+)

@@ -1,5 +1,6 @@
 """Saying for a person why a subscription lacks replicas."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -11,6 +12,7 @@ from subsched.fleet.placements import PodSet
 from subsched.model.decision import Reason
 from subsched.model.quantity import readable_quantity
 from subsched.placement.filters.candidates import ACCEPTED, Refusal
+from subsched.placement.filters.node_offers import Obstacle, under_rules, without_obstacles
 from subsched.placement.filters.places import resources_met
 from subsched.placement.problem import Problem, Shortfall
 from subsched.placement.profile import PluginFailed
@@ -45,8 +47,19 @@ def fit_verdicts(problem: Problem, pod_set: PodSet) -> tuple[Ints, Ints, tuple[R
         needed = needed - problem.held.by_cluster([pod_set], len(candidates.standing))[0, candidates.rows]
         most[:] = needed.max(initial=0)
     verdicts = resources_met(problem.profile.fleet, problem.table, request, candidates.rows, most)
-    verdicts[rooms >= needed] = len(request.amounts) + 1
-    return rooms, verdicts, _lacks(*request.amounts)
+    refusals, is_short = _lacks(*request.amounts), rooms < needed
+    for obstacle, more in _rooms_without_obstacles(problem, pod_set):
+        verdicts[is_short & (more >= needed) & (verdicts <= len(request.amounts))] = len(refusals)
+        refusals += (obstacle.refusal,)
+    verdicts[~is_short] = len(refusals)
+    return rooms, verdicts, (*refusals, ACCEPTED)
+
+
+def _rooms_without_obstacles(problem: Problem, pod_set: PodSet) -> Iterator[tuple[Obstacle, Ints]]:
+    fleet = problem.profile.fleet
+    for obstacle, rules in without_obstacles(fleet, pod_set.request.needs.nodes) if fleet.nodes.names else ():
+        freer = structs.replace(problem, pod_sets=(under_rules(fleet, pod_set, rules),))
+        yield obstacle, problem.profile.planner.rooms(freer)[0]
 
 
 def _census(problem: Problem, pod_set: PodSet, held: int) -> str:
@@ -63,7 +76,8 @@ def _census(problem: Problem, pod_set: PodSet, held: int) -> str:
     if not fitting or missing <= 0 or candidates.replicates:
         return text
     if (room := int(rooms.sum())) < missing:
-        return f"room for {room} of {missing} replicas; {text}"
+        bounds = [one.limits_room for one, more in _rooms_without_obstacles(problem, pod_set) if more.sum() > room]
+        return f"{', '.join([f'room for {room} of {missing} replicas', *bounds])}; {text}"
     limits = "its cluster limits, sub-groups or topology spread"
     cause = limits if candidates.constrained or candidates.groups else "its other feeds"
     return f"{cause} leave too little room; {text}"
@@ -71,7 +85,7 @@ def _census(problem: Problem, pod_set: PodSet, held: int) -> str:
 
 @lru_cache(maxsize=256)
 def _lacks(*resources: str) -> tuple[Refusal, ...]:
-    return *(Refusal("ResourcesFit", f"lacks {name}", f"lack {name}") for name in resources), NO_NODE_FITS, ACCEPTED
+    return *(Refusal("ResourcesFit", f"lacks {name}", f"lack {name}") for name in resources), NO_NODE_FITS
 
 
 def _quota_left(problem: Problem, pod_set: PodSet) -> str:

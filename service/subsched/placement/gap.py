@@ -120,7 +120,10 @@ class Gap:
         short = [(one.request, missing) for one, missing in zip(self.problem.pod_sets, self.missing, strict=True)]
         if len(short) > MAX_COMPARED_POD_SETS:
             return self.missing
-        return [own and min(MAX_ROOM, sum([n * _times(other, unit) for other, n in short if n])) for unit, own in short]
+        needed = [min(MAX_ROOM, sum([n * _times(other, unit) for other, n in short if n])) for unit, _ in short]
+        # Room that is counted by nodes is not used up by other feeds, which may share those nodes.
+        pairs = zip(short, needed, strict=True)
+        return [own if not own or unit.needs.nodes.one_to_a_node else in_all for (unit, own), in_all in pairs]
 
     def open_to(self, number: int) -> Mask:
         """The candidates where the limits and one required constraint let a pod set have one more replica."""

@@ -1,8 +1,9 @@
 """Seeded trials in which one or two things stand in the way of a subscription that would just fit."""
 
+from collections import Counter
 from dataclasses import replace
 
-from tests.engine.oracle.generate import DYNAMIC, UNITS
+from tests.engine.oracle.generate import DYNAMIC, RACKS, UNITS
 from tests.engine.oracle.problem import clusters_of
 from tests.engine.oracle.trial import Trial
 from tests.scenario import rejection
@@ -15,7 +16,10 @@ def obstructed(shape, seed, log=None):
     trial = Trial(seed, shape, grows=seed % 3 == 0, priority=PRIORITY, log=log)
     obstacles = [*ANY_STRATEGY, *LIMITS * (trial.web.strategy in DYNAMIC)]
     obstacles += [_cordon] * 3 * any(place.node for place in trial.fleet.capacity)
-    for obstacle in trial.random.sample(obstacles, trial.random.choice((1, 1, 2))):
+    chosen = trial.random.sample(obstacles, trial.random.choice((1, 1, 2)))
+    if trial.fleet.racks:
+        chosen[0] = trial.random.choice((_node_taints, _one_rack, _one_to_a_node, _one_to_a_node))
+    for obstacle in chosen:
         obstacle(trial)
     trial.send(trial.web)
     if trial.held and trial.random.random() < 0.4:
@@ -69,6 +73,27 @@ def _other_labels(trial):
 
 def _cordon(trial):
     trial.fleet.unschedulable.add(trial.random.choice([place for place in trial.fleet.capacity if place.node]))
+
+
+def _node_taints(trial):
+    trial.fleet.tainted.update(trial.random.choices(sorted(trial.fleet.racks), k=2))
+    change_feeds(trial, tolerant=False)
+
+
+def _one_rack(trial):
+    change_feeds(trial, racks=(trial.random.choice(RACKS),))
+
+
+def _one_to_a_node(trial):
+    """One node gets the room of another."""
+    change_feeds(trial, one_to_a_node=True)
+    emptied, other = trial.random.sample([place for place in trial.fleet.racks if place.cluster == "a"], 2)
+    trial.fleet.capacity[other].update(trial.fleet.capacity[emptied])
+    trial.fleet.capacity[emptied] = Counter(cpu=1, memory=1)
+
+
+def change_feeds(trial, **values):
+    trial.web = replace(trial.web, feeds=tuple(replace(feed, **values) for feed in trial.web.feeds))
 
 
 def _small_groups(trial):

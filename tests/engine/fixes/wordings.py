@@ -2,13 +2,15 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
 from subsched.model.quantity import parse_quantity
+from tests.engine.fixes.obstacles import change_feeds
 from tests.engine.oracle.problem import Place
 
 # For when nothing can be tried, so these promise nothing.
 ADVICE = re.compile(
-    r"send the manifest of .+|no node of its clusters has .+|add .*a cluster that its subscribers select"
+    r"send the manifest of .+|no node of its clusters (has|matches) .+|add .*a cluster that its subscribers select"
 )
 
 
@@ -103,6 +105,9 @@ FORMS = {
     "node": (rf"node (\w+) of fleet/(\w+) {SHORT}", _add_to_node),
     "quota": (rf"the quota of namespace shop {SHORT}", _raise_quota),
     "toleration": (_of_the_spec(r"tolerating (\w+)"), _tolerate),
+    "node taint": (_of_the_spec("tolerating the node taint pool"), partial(change_feeds, tolerant=True)),
+    "node affinity": (_of_the_spec("relaxing its node affinity"), partial(change_feeds, racks=())),
+    "one to a node": (_of_the_spec("allowing several replicas on a node"), partial(change_feeds, one_to_a_node=False)),
     "selector": (_of_the_spec(r"not selecting on the label (\w+)"), _stop_selecting),
     "maxClusters": (_of_the_spec("raising maxClusters"), _setting(max_clusters=0)),
     "minClusters": (_of_the_spec("lowering minClusters"), _setting(min_clusters=0)),

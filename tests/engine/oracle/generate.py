@@ -25,6 +25,8 @@ from tests.engine.oracle.search import find
 UNITS = {"cpu": 500, "memory": 512 << 20, "pods": 1}
 ROOMY_UNITS = 150  # more than any drawn subscription takes
 DYNAMIC = SPREAD, BINPACK
+RACKS = 1, 2, 3
+ABOUT_ROOM = {"feeds", "nodes", "rules", "quota"}  # features that need few clusters
 
 # By name: the strategies, the features that it always has, and those that it has one time in three.
 SHAPES = {
@@ -39,6 +41,7 @@ SHAPES = {
     "replication": ((REPLICATION,), "feeds nodes", "quota"),
     "quota": (STRATEGIES, "feeds quota", ""),
     "mixed": (STRATEGIES + DYNAMIC, "", "feeds feeds zone provider max min groups nodes quota"),
+    "node-rules": (STRATEGIES + DYNAMIC, "nodes rules", "feeds feeds zone max"),
 }
 # The same, for a subscription's own `policy`.
 POLICY_SHAPES = {
@@ -96,7 +99,7 @@ def neighbour(random, name, fleet, priority):
 
 def _fleet(random, features):
     fleet = Fleet({}, {})
-    fewest, most = (4, 6) if "provider" in features else (3, 5) if features - {"feeds", "nodes", "quota"} else (2, 4)
+    fewest, most = (4, 6) if "provider" in features else (3, 5) if features - ABOUT_ROOM else (2, 4)
     if "nodes" in features:
         fewest, most = fewest - 1, most - 2
     for name in "abcdef"[: random.randint(fewest, most)]:
@@ -115,6 +118,9 @@ def _fleet(random, features):
                 fleet.with_ssd.add(place)
             if node and random.random() < 0.07:
                 fleet.unschedulable.add(place)
+            if node and "rules" in features:
+                fleet.racks[place] = random.choice(RACKS)
+                fleet.tainted |= {place} if random.random() < 0.25 else set()
     if "quota" in features:
         fleet.quota = {
             name: 10 * ROOMY_UNITS * UNITS[name] for name in random.sample(sorted(UNITS), random.randint(1, 2))
@@ -128,6 +134,8 @@ def _subscription(random, strategy, features, fleet):
     feeds = [_feed(random, f"f{at}", random.randint(1 + (at == 0), most), most_units=6) for at in range(count)]
     if "nodes" in features:
         feeds = [replace(feed, needs_ssd=random.random() < 0.25) for feed in feeds]
+    if "rules" in features:
+        feeds = [_with_node_rules(random, feed) for feed in feeds]
     subscription = Subscription("web", strategy, tuple(feeds), _subscribers(random, strategy, features, fleet))
     skews = {label: random.choice((1, 1, 1, 2)) for label in ("zone", "provider") if label in features}
     subscription = replace(subscription, max_skews=skews)
@@ -135,6 +143,12 @@ def _subscription(random, strategy, features, fleet):
     fewest = random.randint(2, clusters) if "min" in features else 0
     most = max(fewest, random.randint(1, clusters - 1)) if "max" in features else 0
     return replace(subscription, min_clusters=fewest, max_clusters=most)
+
+
+def _with_node_rules(random, feed):
+    racks = tuple(random.sample(RACKS, 2)) if random.random() < 0.3 else ()
+    feed = replace(feed, needs_ssd=False, tolerant=random.random() < 0.5, racks=racks)
+    return replace(feed, one_to_a_node=True, replicas=random.randint(2, 4)) if random.random() < 0.7 else feed
 
 
 def _with_policy(random, subscription, features, fleet):

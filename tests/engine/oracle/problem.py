@@ -32,6 +32,8 @@ class Fleet:
     capacity: dict[Place, Counter[str]]
     with_ssd: set[Place] = field(default_factory=set)
     unschedulable: set[Place] = field(default_factory=set)
+    tainted: set[Place] = field(default_factory=set)  # nodes, with NoSchedule
+    racks: dict[Place, int] = field(default_factory=dict)
     quota: dict[str, int] = field(default_factory=dict)  # of the namespace `shop`
 
 
@@ -42,6 +44,9 @@ class Feed:
     cpu_millis: int
     memory_bytes: int
     needs_ssd: bool = False
+    tolerant: bool = False  # of the nodes' taint
+    racks: tuple[int, ...] = ()  # its node affinity, if it has one
+    one_to_a_node: bool = False
 
     @property
     def request(self):

@@ -4,6 +4,7 @@ Where a rule can be read in two ways, `faults` accepts both, and the search keep
 """
 
 from itertools import combinations, permutations, product
+from math import inf
 
 from tests.engine.oracle.problem import APART, REPLICATION, STATIC, TOGETHER, by_cluster, clusters_of
 
@@ -24,7 +25,17 @@ def eligible(problem):
 
 
 def takes(fleet, place, feed):
-    return not place.node or (place not in fleet.unschedulable and (place in fleet.with_ssd or not feed.needs_ssd))
+    return not place.node or (
+        place not in fleet.unschedulable
+        and (place in fleet.with_ssd or not feed.needs_ssd)
+        and (place not in fleet.tainted or feed.tolerant)
+        and (fleet.racks.get(place) in feed.racks or not feed.racks)
+    )
+
+
+def most_on(place, feed):
+    """Replicas, whatever the room."""
+    return 1 if place.node and feed.one_to_a_node else inf
 
 
 def groups(problem):
@@ -85,6 +96,11 @@ def faults(problem, placement, *, whole):
     choices = [among for among in _free_choices(problem) if bound <= among]
     holds = {
         "node rules": all(takes(fleet, place, feeds[feed]) for feed, place in placement - problem.held),
+        "one to a node": all(
+            placement[feed, place] <= most_on(place, feeds[feed])
+            for feed, place in placement - problem.held
+            if feeds[feed].one_to_a_node
+        ),
         "capacity": all(amount <= room[account] for account, amount in subscription.load(placement).items()),
         "quota": within_quota(problem, subscription.cost(placement)),
         "sub-groups": bool(choices),

@@ -79,6 +79,7 @@ def _completions(problem, clusters, feeds, start, random):
             for place in fleet.capacity
             if place.cluster in clusters and rules.takes(fleet, place, feed)
         ]
+        limits = [(at, min(n, max(0, rules.most_on(at, feed) - placement[feed.name, at]))) for at, n in limits]
         held = by_cluster(placement, feed)
         divisions = list(_divisions(feed.replicas - sum(held[name] for name in clusters), limits))
         if random:

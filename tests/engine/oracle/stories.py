@@ -101,6 +101,9 @@ def _squeeze(trial):
     if place.node and place not in fleet.unschedulable and random.random() < 0.5:
         fleet.unschedulable.add(place)
         reliefs.append(partial(_put_back, trial, partial(fleet.unschedulable.remove, place)))
+    if place in fleet.racks and place not in fleet.tainted and random.random() < 0.5:
+        fleet.tainted.add(place)
+        reliefs.append(partial(_put_back, trial, partial(fleet.tainted.remove, place)))
     return reliefs
 
 

@@ -4,8 +4,10 @@ from collections import Counter
 
 from tests import scenario
 from tests.engine.oracle.problem import BINPACK, REPLICATION, SPREAD, STATIC, Place
+from tests.placement.affinities import APART_ON_NODES, on_nodes
 
 SSD = {"disk": "ssd"}
+POOL = {"key": "pool", "effect": "NoSchedule"}
 
 
 def fleet_documents(fleet):
@@ -89,14 +91,18 @@ def _node(fleet, place):
         place.node,
         of=place.cluster,
         more={"milliCPU": capacity["cpu"], "memory": capacity["memory"]},
-        labels=SSD if place in fleet.with_ssd else {},
+        labels=(SSD if place in fleet.with_ssd else {}) | {"rack": fleet.racks.get(place)},
+        taints=[POOL] * (place in fleet.tainted),
         unschedulable=place in fleet.unschedulable,
     )
 
 
 def _feed(feed):
     cpu, more = _quantity("cpu", feed.cpu_millis), {"memory": feed.memory_bytes}
-    return scenario.feed(feed.replicas, cpu, name=feed.name, more=more, nodeSelector=SSD if feed.needs_ssd else {})
+    terms = ([{"key": "rack", "operator": "In", "values": [rack]}] for rack in feed.racks)
+    affinity = (on_nodes(*terms) if feed.racks else {}) | (APART_ON_NODES if feed.one_to_a_node else {})
+    rules = {"nodeSelector": SSD if feed.needs_ssd else {}, "tolerations": [POOL] * feed.tolerant, "affinity": affinity}
+    return scenario.feed(feed.replicas, cpu, name=feed.name, more=more, **rules)
 
 
 def _quantity(resource, amount):

@@ -10,6 +10,7 @@ from subsched.fleet.fleet import Fleet
 from subsched.fleet.nodes import REFUSES, TAKES
 from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, NODE, POD_SET, Placement, packed
 from subsched.fleet.requests import Request
+from subsched.placement.filters.node_offers import offers_to
 from subsched.placement.filters.resources import first_lacking, survey_rooms
 from subsched.placement.problem import Problem
 from subsched.placement.strategies.jobs import NO_NODES
@@ -40,10 +41,13 @@ def places_of(problem: Problem, columns: Ints) -> Places:
         columns = column_of[rows]
     accounts, requests = _accounts(fleet, rows, nodes), [pod_set.request for pod_set in problem.pod_sets]
     usable = np.empty((len(requests), len(nodes)), np.bool_)
-    for line, request in zip(usable, requests, strict=True):
-        takes = fleet.nodes.verdicts(request.needs.nodes)[0, nodes] == TAKES
-        line[:] = np.where(nodes == NO_NODE, not request.only_on_nodes, takes)
-    return Places(columns, nodes, accounts, usable, usable * rooms_in(fleet, problem.table, requests, accounts))
+    rooms = rooms_in(fleet, problem.table, requests, accounts)
+    for line, room, pod_set in zip(usable, rooms, problem.pod_sets, strict=True):
+        takes = offers_to(problem, pod_set)[0, nodes] >= TAKES
+        line[:] = np.where(nodes == NO_NODE, not pod_set.request.only_on_nodes, takes)
+        if pod_set.request.needs.nodes.one_to_a_node:
+            room[(nodes != NO_NODE) & (room > 1)] = 1
+    return Places(columns, nodes, accounts, usable, usable * rooms)
 
 
 def rooms_in(fleet: Fleet, table: Ints, requests: Sequence[Request], accounts: Ints) -> Ints:

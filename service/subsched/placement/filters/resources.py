@@ -6,7 +6,7 @@ import numpy as np
 
 from subsched.fleet.accounts import CAPACITY, FREE, MEMORY_ID, OVERDRAWN, PODS_ID, RESERVED, UNLIMITED
 from subsched.fleet.compiled import Codes, Ints, inlined, kernel, subroutine
-from subsched.fleet.nodes import END_MEMBER, FIRST_MEMBER, MEMBER, TAKES
+from subsched.fleet.nodes import END_MEMBER, FIRST_MEMBER, MEMBER, ONLY_ONE, TAKES
 from subsched.placement.tables import MAX_ROOM
 from subsched.placement.tables.columns import BONUS, HASH, ROW
 from subsched.placement.tables.jobs import GIVEN_FIELDS, ONLY_ON_NODES, REQUEST, VERDICTS
@@ -54,8 +54,12 @@ def room_on_nodes(
     for member in range(layout[FIRST_MEMBER, cluster], layout[END_MEMBER, cluster]):
         place = layout[MEMBER, np.uint64(member)]
         pods += table[RESERVED, PODS_ID, np.uint64(place)]
-        if verdicts[np.uint64(place - first_node)] == TAKES:
+        offer = verdicts[np.uint64(place - first_node)]
+        if offer == TAKES:  # nearly all are, and a branch of their own keeps this loop fast
             room = min(room + room_at(free, amounts, request, place), MAX_ROOM)
+        elif offer > TAKES:
+            most = 1 if offer & ONLY_ONE else MAX_ROOM
+            room = min(room + min(room_at(free, amounts, request, place), most), MAX_ROOM)
     # Replicas that no node is charged for still take room somewhere, which only the cluster's total knows.
     return min(room, room_at(free, amounts, request, cluster)) if table[RESERVED, PODS_ID, cluster] > pods else room
 

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from subsched.fleet.compiled import Ints
 from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, POD_SET, Placement, first_replicas, lost_rows
 from subsched.placement.filters.candidates import Refusal
+from subsched.placement.filters.node_offers import under_rules_of
 from subsched.placement.gap import Gap
 from subsched.placement.moves.failover import RECOVERING, with_members_replaced
 from subsched.placement.moves.steps import joined
@@ -36,14 +37,15 @@ def _with_excess_elsewhere(problem: Problem, row: int) -> Placement:
     may_stay = fleet.nodes.reported[row] and not candidates.replicates
     if not (may_stay or any(one.required for one in candidates.policy.topology)):
         elsewhere = elsewhere.without(there, SHRUNK)
-    problem = replace(problem.as_held(), candidates=replace(elsewhere, overdue=None))
+    asked, problem = problem.pod_sets, replace(problem.as_held(), candidates=replace(elsewhere, overdue=None))
+    problem.pod_sets = under_rules_of(fleet, problem.pod_sets, asked)
     if candidates.replicates:
         problem.profile.planner.renew_budget()
         return with_members_replaced(problem, there, settle)
     problem = problem.holding(held.recounted(held.cells[COUNT] - excess), problem.divided_by)
     if (whole := solve(problem)).reason is SCHEDULED and not whole.broken_limit:
         return whole.placement
-    partly = try_whole(problem, 0).placement
+    partly = try_whole(replace(problem, candidates=problem.candidates.beside(held)), 0).placement
     if lost_rows(problem.held, partly):
         return held
     cells, wanted, placed = held.cells, held.totals(), partly.totals()

@@ -59,7 +59,9 @@ def step_toward(problem: Problem, target: Placement, surge_percent: int, first: 
     size, totals = len(candidates.standing), held.totals()
     change = target.by_cluster(held.pod_sets, size) - held.by_cluster(held.pod_sets, size)
     left, parts, given_up = step_size(sum(totals.values()), surge_percent), [], np.zeros_like(change)
-    problem = replace(problem, held=NOWHERE, quota=fleet.quotas.uncapped).edited()  # its own copy, which it fills
+    candidates = candidates.beside(held)
+    problem = replace(problem, held=NOWHERE, candidates=candidates, quota=fleet.quotas.uncapped)
+    problem = problem.edited()  # its own copy, which it fills
     for number in np.flatnonzero(change.any(axis=1)).tolist():
         feed, request = held.pod_sets[number].feed, held.pod_sets[number].request
         wanted = change[number].clip(0) if first is None else change[number].clip(0) * first

@@ -3,7 +3,7 @@
 import numpy as np
 
 from subsched.fleet.compiled import Ints, inlined, subroutine, wide
-from subsched.fleet.nodes import END_MEMBER, FIRST_MEMBER, MEMBER, NODE_HASH, TAKES
+from subsched.fleet.nodes import END_MEMBER, FIRST_MEMBER, KEEPS, MEMBER, NODE_HASH, ONLY_ONE, RELUCTANTLY, TAKES
 from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, NODE, POD_SET
 from subsched.placement.filters.resources import HASH_BITS, fill_used, fitting, mixed, room_at, take
 from subsched.placement.strategies.methods import sift
@@ -12,6 +12,8 @@ from subsched.placement.tables.flags import TOO_MANY_CELLS
 from subsched.placement.tables.jobs import END_CELL, FIRST_CELL, KINDS, OLD_REQUEST, REQUEST, VERDICTS
 from subsched.placement.tables.plan import Plan
 from subsched.placement.tables.status import FLAGS, SIZE, WORK_LEFT
+
+RELUCTANCE = 128  # times RELUCTANTLY, it outweighs any load in percent
 
 
 @inlined
@@ -39,7 +41,10 @@ def take_cell(free: Ints, amounts: Ints, first_node: int, request: int, cluster:
 
 @subroutine
 def add_on_nodes(plan: Plan, pod_set: int, request: int, cluster: int, left: int) -> None:
-    """Add replicas to a cluster's nodes, the fullest or the emptiest first. What fits none names no node."""
+    """Add replicas to a cluster's nodes, the fullest or the emptiest first. What fits none names no node.
+
+    A node that takes ONLY_ONE is then closed in the pod set's verdicts, which are its own for that reason.
+    """
     table, free, amounts, layout, weights = plan.table, plan.free, plan.amounts, plan.layout, plan.weights
     verdicts, sign = plan.node_verdicts[plan.pod_sets[pod_set, VERDICTS]], -1 if plan.packs_nodes else 1
     members, size = layout[MEMBER, layout[FIRST_MEMBER, cluster] : layout[END_MEMBER, cluster]], 0
@@ -48,22 +53,25 @@ def add_on_nodes(plan: Plan, pod_set: int, request: int, cluster: int, left: int
     take_cell(free, amounts, plan.first_node, request, cluster, wide(NO_NODE), left)
     for place in members:
         places[size], added[size] = place, 0
-        size += verdicts[place - plan.first_node] == TAKES and room_at(free, amounts, request, place) > 0
+        size += verdicts[place - plan.first_node] >= TAKES and room_at(free, amounts, request, place) > 0
     fill_used(table, free, amounts, weights, request, places[:size], used)
     for at in range(size - 1, -1, -1):
-        worths[at], heap[1, at] = sign * used[at], at
+        heap[1, at] = at
+        worths[at] = sign * used[at] + RELUCTANCE * (verdicts[places[at] - plan.first_node] & RELUCTANTLY)
         heap[0, at] = -mixed(plan.seed ^ layout[NODE_HASH, places[at] - plan.first_node])
         sift(worths, heap, size, at)
     while left and size and worths[0] < MAX_ROOM:
         at = heap[1, 0]
-        room = room_at(free, amounts, request, places[at])
+        room, offer = room_at(free, amounts, request, places[at]), verdicts[places[at] - plan.first_node]
+        if offer & ONLY_ONE:
+            room, verdicts[places[at] - plan.first_node] = 1, KEEPS
         # Long strides while much is left keep the cost from growing with the replica count.
         step = min(room, left if plan.packs_nodes else max(1, left // (2 * len(members))))
         take(free, amounts, request, places[at], step)
         added[at] += step
         left -= step
         fill_used(table, free, amounts, weights, request, places[at : at + 1], used)
-        worths[0] = sign * used[0] if step < room else MAX_ROOM
+        worths[0] = sign * used[0] + RELUCTANCE * (offer & RELUCTANTLY) if step < room else MAX_ROOM
         sift(worths, heap, size, 0)
         plan.status[WORK_LEFT] -= 128 + 8 * plan.pod_sets[pod_set, KINDS]
     plan.status[WORK_LEFT] -= (8 + 4 * plan.pod_sets[pod_set, KINDS]) * len(members)

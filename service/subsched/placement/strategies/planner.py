@@ -7,11 +7,10 @@ from subsched.fleet.fleet import Fleet
 from subsched.fleet.placements import CELL_BYTES, NOWHERE, Placement, PodSet, packed
 from subsched.fleet.requests import ResourceIds
 from subsched.model.decision import Reason
-from subsched.model.objects import NodeRules
 from subsched.placement.filters.candidates import NO_MATCH, REJECTED
 from subsched.placement.filters.resources import survey_ranks, survey_rooms
 from subsched.placement.problem import SCHEDULED, STUCK_DETAIL, Outcome, Problem, Shortfall
-from subsched.placement.strategies.jobs import Buffers, Jobs, lines_of, verdicts_on
+from subsched.placement.strategies.jobs import Buffers, Jobs, Offers, lines_of, offers_table
 from subsched.placement.tables.flags import HAS_EMPTY_POD_SET, HOMELESS, OUTGROWN, SHAPED_BY_LOAD, STUCK, TOO_MANY_CELLS
 from subsched.placement.tables.status import CONSTRAINED, FLAGS, INELIGIBLE, NO_QUOTA, SIZE, WORK_LEFT
 
@@ -61,8 +60,8 @@ class Planner:
     def rooms(self, problem: Problem) -> Ints:
         """By pod set and candidate, how many more replicas would fit if that pod set were the only one."""
         fleet, rows = self.fleet, problem.candidates.rows
-        rules: dict[NodeRules, int] | None = {} if fleet.nodes.names else None
-        lines, verdicts = np.array(lines_of(problem.pod_sets, rules), np.int64), verdicts_on(fleet, rules)
+        offers: Offers | None = {} if fleet.nodes.names else None
+        lines, verdicts = np.array(lines_of(problem, offers), np.int64), offers_table(fleet, offers)
         kinds = sum([len(pod_set.request.amounts) for pod_set in problem.pod_sets])
         self.work_done += CALL_WORK + 2 * kinds * (len(rows) + verdicts.shape[1])
         tables = problem.table, fleet.requests.amounts, fleet.layout, verdicts

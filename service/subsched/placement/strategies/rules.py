@@ -3,6 +3,7 @@
 import numpy as np
 from msgspec import structs
 
+from subsched.fleet.node_rules import FORGOTTEN_RULES
 from subsched.fleet.placements import CLUSTER, COUNT, IDLE, NO_NODE, NOWHERE, Placement, PodSet, make_cells, packed
 from subsched.fleet.requests import needs_shown
 from subsched.model.decision import Reason
@@ -100,5 +101,6 @@ def _with_uncounted_as_held(problem: Problem) -> tuple[PodSet, ...]:
     fleet, counted = problem.profile.fleet, {pod_set.feed for pod_set in problem.pod_sets}
     lost = [one for one in problem.held.pod_sets if one.feed in problem.uncounted and one.feed not in counted]
     counts = problem.held.by_cluster(lost, len(problem.candidates.standing)).max(axis=1).tolist()
-    held = map(PodSet, [one.feed for one in lost], [fleet.request(needs_shown(p.request.shown)) for p in lost], counts)
+    needs = (structs.replace(needs_shown(one.request.shown), nodes=FORGOTTEN_RULES) for one in lost)
+    held = map(PodSet, [one.feed for one in lost], map(fleet.request, needs), counts)
     return tuple(sorted((*problem.pod_sets, *held), key=lambda pod_set: pod_set.feed))
