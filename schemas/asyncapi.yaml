@@ -412,6 +412,12 @@ components:
             additionalProperties:
               type: string
           - type: 'null'
+        nodeRules:
+          anyOf:
+          - type: object
+            additionalProperties:
+              $ref: '#/components/schemas/ShownRules'
+          - type: 'null'
       required:
       - format
       - kind
@@ -1267,6 +1273,42 @@ components:
       - added
       - leaving
       - gained
+    ShownRules:
+      title: ShownRules
+      description: Which nodes a feed's new replicas accept.
+      type: object
+      properties:
+        nodeSelector:
+          type: object
+          additionalProperties:
+            type: string
+          default: {}
+        nodeSelectors:
+          type: array
+          items:
+            type: string
+          default: []
+        nodeName:
+          type: string
+          default: ''
+        toleratesUnschedulable:
+          type: boolean
+          default: false
+        tolerations:
+          type: array
+          items:
+            $ref: '#/components/schemas/ShownToleration'
+          default: []
+        nodeSelectorTerms:
+          anyOf:
+          - type: array
+            items:
+              $ref: '#/components/schemas/ShownTerm'
+          - type: 'null'
+        oneToANode:
+          type: boolean
+          default: false
+      required: []
     HistoryEntry:
       title: HistoryEntry
       description: What one decision changed, and why. One that changed very many clusters is several entries, or parts.
@@ -1725,6 +1767,44 @@ components:
       - feed
       - requests
       - clusters
+    ShownToleration:
+      title: ShownToleration
+      type: object
+      properties:
+        key:
+          type: string
+          default: ''
+        operator:
+          enum:
+          - Equal
+          - Exists
+          default: Equal
+        value:
+          type: string
+          default: ''
+        effect:
+          anyOf:
+          - enum:
+            - NoExecute
+            - NoSchedule
+            - PreferNoSchedule
+          - type: 'null'
+      required: []
+    ShownTerm:
+      title: ShownTerm
+      type: object
+      properties:
+        matchExpressions:
+          type: array
+          items:
+            $ref: '#/components/schemas/Requirement'
+          default: []
+        matchFields:
+          type: array
+          items:
+            $ref: '#/components/schemas/Requirement'
+          default: []
+      required: []
     ClusterChange:
       title: ClusterChange
       description: 'Replicas on one cluster, over all feeds. Null means not bound, and 0 bound with no replica that is counted.
@@ -2003,6 +2083,28 @@ components:
       required:
       - kind
       - name
+    Requirement:
+      title: Requirement
+      type: object
+      properties:
+        key:
+          type: string
+        operator:
+          enum:
+          - DoesNotExist
+          - Exists
+          - Gt
+          - In
+          - Lt
+          - NotIn
+        values:
+          type: array
+          items:
+            type: string
+          default: []
+      required:
+      - key
+      - operator
     DynamicDividing:
       title: DynamicDividing
       type: object

@@ -49,6 +49,10 @@ def render(fleet: Fleet, subscription: Subscription, placement: Placement, reaso
             decision.reason = Reason.FINISHED
     if fleet.nodes.names and requests and rows:
         _name_nodes(fleet, decision, placement, rows)
+    for pod_set in subscription.pod_sets:
+        if pod_set.request.shown_rules is not None and rows:
+            decision.node_rules = decision.node_rules or {}
+            decision.node_rules[pod_set.feed] = pod_set.request.shown_rules
     return decision
 
 
@@ -102,10 +106,11 @@ def with_ignored_fields(fleet: Fleet, subscription: Subscription, placement: Pla
         message = "; ".join(filter(None, (message, *_remarks(subscription, placement))))
     for pod_set in subscription.pod_sets:
         if pod_set.request.may_be_ignored:
-            needs = pod_set.request.needs
-            ignored += needs.ignored
-            if needs.nodes.selector and not fleet.nodes.reported[placement.cells[CLUSTER]].all():
-                ignored += ("nodeSelector on clusters that report no nodes",)
+            ignored += pod_set.request.needs.ignored
+            if pod_set.request.needs_nodes_for and not fleet.nodes.reported[placement.cells[CLUSTER]].all():
+                ignored += tuple(
+                    [f"{name} on clusters that report no nodes" for name in pod_set.request.needs_nodes_for]
+                )
             if pod_set.request.unreported and fleet.ledger.partly_reported:
                 ignored += _unreported(fleet, pod_set.request, placement)
     if not ignored:

@@ -12,6 +12,7 @@ from subsched.fleet.resources import BUILT_IN, SHARED
 from subsched.model.limits import MAX_AMOUNT
 from subsched.model.objects import CPU, HUB_GPU, MEMORY, PODS, Amounts, Needs, NodeRules
 from subsched.model.quantity import format_quantity, parse_quantity
+from subsched.model.shown_rules import show_rules
 from subsched.model.values import UNSCHEDULABLE_TAINT
 
 ResourceIds = dict[str, int]  # each name's column. It is replaced and never changed, so `is` tells what is out of date.
@@ -29,6 +30,7 @@ class Request:
         "needs_nodes_for",
         "only_on_nodes",
         "shown",
+        "shown_rules",
         "unreported",
     )
 
@@ -42,6 +44,7 @@ class Request:
         self.may_be_ignored = bool(needs.ignored or self.needs_nodes_for or self.unreported)
         self.amounts = amounts  # all that is above zero, pods included
         self.shown = {name: format_quantity(name, amount) for name, amount in needs.requests}
+        self.shown_rules = show_rules(needs.nodes)
 
     def growth_over(self, smaller: "Request") -> dict[str, int]:
         growth = {name: amount - smaller.amounts.get(name, 0) for name, amount in self.amounts.items()}

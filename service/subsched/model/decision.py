@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from subsched.model.errors import InvalidInput
 from subsched.model.limits import MAX_FEEDS, MAX_REPLICAS
+from subsched.model.shown_rules import ShownRules
 
 DECISION_FORMAT = 1
 MAX_CLOCK_STEP_SECONDS = 86_400  # by which a later decision may bear an earlier time
@@ -125,6 +126,7 @@ class Decision(Struct, rename="camel", omit_defaults=True, gc=False):
     placed_at: float | None = None  # since when it has held anything, while that can bear on a rebalance
     # By feed, a `Seen`. It is None where manifests have no say, or had none when the placement was made.
     manifests: dict[str, str] | None = None
+    node_rules: dict[str, ShownRules] | None = None  # of the feeds that have any
 
     @property
     def key(self) -> str:
@@ -182,6 +184,7 @@ def same_content(new: Decision, encoded: bytes) -> bool:
     old.cause, old.owed, old.placed_at = new.cause, new.owed, new.placed_at
     if not old.manifests and not new.manifests:
         old.manifests = new.manifests
+    old.node_rules = new.node_rules  # they bear only on replicas that are added
     return old == new
 
 

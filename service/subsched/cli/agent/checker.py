@@ -12,7 +12,9 @@ from subsched.fleet.requests import Request, needs_shown
 from subsched.model.config import ProfileConfig
 from subsched.model.decision import Decision
 from subsched.model.objects import Cluster, Node, Policy, Rejection, Strategy, Subscriber, Subscription
+from subsched.model.shown_rules import rules_shown
 from subsched.placement.conflicts import node_shortage
+from subsched.placement.filters.node_refusals import node_refusal
 from subsched.placement.problem import Problem
 from subsched.placement.profile import Profile
 from subsched.placement.solve import give_up_only
@@ -81,10 +83,12 @@ class NodeChecker:
             if counts and counts[at]
         ]
         for feed, request, named, unnamed in additions:
-            problem = node_shortage(self._fleet, request, named)
+            ran = before[feed][1] if feed in before else ByNode()  # those that grow in place meet no rule anew
+            problem = node_refusal(self._fleet, request.needs.nodes, named - (ran - self._running(key, feed)), ran)
+            problem = problem or node_shortage(self._fleet, request, named)
             self._add(key, feed, request, named)
             if unnamed and not problem:
-                self._add(key, feed, request, found := self._find_nodes(request, unnamed))
+                self._add(key, feed, request, found := self._find_nodes(request, unnamed, self._running(key, feed)))
                 if found[NO_NODE]:
                     problem = f"no node has room for {found[NO_NODE]} of {unnamed} new replicas of {feed}"
             if problem and judge:
@@ -95,7 +99,8 @@ class NodeChecker:
         self, decision: Decision, feed: str, at: int, old: tuple[Request, ByNode] | None
     ) -> tuple[Request, ByNode, int]:
         """Book the replicas of a feed that stay as they are. Gives the new ones on named nodes, and how many more."""
-        request, left = self._fleet.request(needs_shown(decision.requests[feed])), decision.replicas[feed][at]
+        needs = replace(needs_shown(decision.requests[feed]), nodes=rules_shown((decision.node_rules or {}).get(feed)))
+        request, left = self._fleet.request(needs), decision.replicas[feed][at]
         by_name = decision.nodes[feed][at] if decision.nodes and decision.nodes.get(feed) else {}
         named, kept = Counter({self._fleet.node_row(0, name): count for name, count in by_name.items()}), ByNode()
         if old is not None and not request.growth_over(old[0]):
@@ -105,10 +110,15 @@ class NodeChecker:
             self._add(decision.key, feed, request, kept)
         return request, named - kept, left - (named - kept).total()
 
-    def _find_nodes(self, request: Request, replicas: int) -> ByNode:
+    def _running(self, key: str, feed: str) -> ByNode:
+        booked = self._booked.get(key, {})
+        return booked[feed][1] if feed in booked else ByNode()
+
+    def _find_nodes(self, request: Request, replicas: int, running: ByNode) -> ByNode:
         """The scheduler does not know this cluster's nodes, so name some as it would."""
         fleet, profile, pod_sets = self._fleet, self._profile, (PodSet("", request, replicas),)
-        accounts = profile.candidates[_PACKED.policy], fleet.ledger.table, fleet.quotas.uncapped
+        candidates = profile.candidates[_PACKED.policy].beside(self._placement(request, running))
+        accounts = candidates, fleet.ledger.table, fleet.quotas.uncapped
         problem = Problem("", _PACKED, 0, pod_sets, (), NOWHERE, "", profile, *accounts)
         cells = give_up_only(
             problem.holding(self._placement(request, Counter({NO_NODE: replicas})), "")
