@@ -418,6 +418,10 @@ components:
             additionalProperties:
               $ref: '#/components/schemas/ShownRules'
           - type: 'null'
+        waitingSince:
+          anyOf:
+          - type: number
+          - type: 'null'
       required:
       - format
       - kind

@@ -5,6 +5,7 @@ import math
 from chaos.rules.change import Change
 from chaos.rules.decision import Decision
 from chaos.rules.promise import require
+from chaos.rules.teams import lets_go
 
 VOLUNTARY = ("Drain", "Rebalance", "StepUndone")
 CHOSEN = (*VOLUNTARY, "Failover", "Shrunk", "Outgrown")
@@ -22,7 +23,7 @@ def check_surge(change: Change) -> None:
 def check_floor(change: Change) -> None:
     """What it held on a cluster that is lost does not count: that goes in the same decision."""
     old, new, wish = change.old, change.new, change.wish
-    if change.what not in VOLUNTARY:
+    if change.what not in VOLUNTARY or lets_go(change):
         return
     lost = [name for name in change.left if change.may_be_lost(name)]
     if new.replicates:
@@ -53,7 +54,7 @@ def check_never(change: Change) -> None:
     if change.wish.moves != "Never":
         return
     require(change.what not in CHOSEN and not change.new.move, "moved under Never", change)
-    if change.what not in ("Preempted", "Rejected", "Deleted") and not change.new.replicates:
+    if change.what not in ("Preempted", "Rejected", "Deleted") and not (change.new.replicates or lets_go(change)):
         gave_up = sum(count for name, count in change.lost.items() if not change.may_be_lost(name))
         require(gave_up <= change.scaled_down_by, "moved under Never", change)
 

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 
 from chaos.rules.change import Change
+from chaos.rules.decision import Decision
 from chaos.rules.promise import require
+from chaos.rules.teams import lets_go, may_reclaim
 
 
 def check_cause(change: Change) -> None:
@@ -28,7 +30,7 @@ def check_arrivals(change: Change) -> None:
 
 def _may_leave(change: Change, name: str) -> bool:
     old, wish = change.old, change.wish
-    if change.what in ("Preempted", "Outgrown", "Deleted") or change.may_be_lost(name):
+    if change.what in ("Preempted", "Outgrown", "Deleted") or change.may_be_lost(name) or lets_go(change):
         return True
     if (change.what, change.named) == ("Shrunk", name) or (change.what == "Rejected" and change.has_rejected(name)):
         return True
@@ -106,10 +108,16 @@ def _step_undone(change: Change) -> bool:
 
 def _preempted(change: Change) -> bool:
     return any(
-        other.body["subscription"] == change.cause["subscription"] and other.wish.priority > change.wish.priority
+        other.body["subscription"] == change.cause["subscription"] and _may_evict(other, change)
         for other in change.transaction
         if other.nominated
     )
+
+
+def _may_evict(preemptor: Decision, change: Change) -> bool:
+    is_other_team = preemptor.wish.namespace != change.wish.namespace
+    is_higher = preemptor.wish.priority > change.wish.priority
+    return is_higher or (is_other_team and may_reclaim(preemptor, change.facts, change.time))
 
 
 def _rejected(change: Change) -> bool:

@@ -37,6 +37,8 @@ class Wish:
     max_clusters: int
     group_size: int
     prefers: str | None
+    namespace: str = "default"
+    gang: bool = False
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ class Facts:
         self.reports: dict[str, Series[Report]] = defaultdict(lambda: Series(GONE))  # by cluster
         self.cordons: dict[str, Series[str]] = defaultdict(lambda: Series(""))  # by cluster: "cordon" or "drain"
         self.requests: dict[str, Series[Collection[str] | None]] = defaultdict(lambda: Series(()))  # None names all
+        self.guarantees: dict[str, Series[int]] = defaultdict(lambda: Series(0))  # of cpu, by namespace
         self.readiness: dict[str, Series[Mapping[str, int]]] = {}  # by the uid of each that reports it
         self.masked_until: dict[str, float] = {}  # by subscription: compaction could make it an orphan until then
         self.rejected: set[tuple[str, str]] = set()  # uid and cluster

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from chaos.rules import budget, causes
+from chaos.rules import budget, causes, teams
 from chaos.rules.change import Change
 from chaos.rules.decision import Decision
 from chaos.rules.facts import Facts, Settings
@@ -24,6 +24,8 @@ class Judge:
             budget.check_wait,
             budget.Concurrency().check,
             self._requests.check,
+            teams.check_gang,
+            lambda change: teams.check_guarantee(change, self.last.values()),
         ]
         self.cause_checks: list[Check] = [causes.check_cause, causes.check_departures, causes.check_arrivals]
 

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from chaos.rules.decision import Decision
 from chaos.rules.judge import Judge
 from chaos.rules.promise import require
+from chaos.rules.teams import may_be_held_against
 
 Room = Mapping[str, int]  # by cluster: how many more of its replicas fit
 
 
-def check_settled(decision: Decision, judge: Judge, room: Room) -> None:
+def check_settled(decision: Decision, judge: Judge, room: Room, *, reserves: bool = False) -> None:
     """`room` is that of the clusters which it matches."""
     wish, facts = decision.wish, judge.facts
     reports = {name: facts.reports[name].latest for name in (*room, *decision.held)}
@@ -22,6 +23,8 @@ def check_settled(decision: Decision, judge: Judge, room: Room) -> None:
 
     require(not decision.is_stepping and not decision.nominated, "still under way", *about)
     require(not held_on("gone", "tainted"), "on a lost cluster", *about)
+    if reserves and may_be_held_against(decision, judge.last.values()):
+        return
     draining = {*held_on("draining"), *(name for name in decision.held if facts.cordons[name].latest == "drain")}
     if decision.replicates:
         may_leave = draining and wish.moves != "Never" and _may_drop_copy(decision, len(draining), room)
@@ -39,6 +42,9 @@ def _slots(decision: Decision) -> int | None:
 
 
 def _may_grow(decision: Decision, room: Room) -> bool:
+    if decision.held and decision.wish.gang:
+        usable = decision.held if _slots(decision) else room
+        return sum(room.get(name, 0) for name in usable) >= decision.wish.replicas - decision.held.total()
     if decision.held:
         return any(room.get(name) for name in (decision.held if _slots(decision) else room))
     most = sum(sorted(room.values(), reverse=True)[: _slots(decision)])

@@ -80,7 +80,7 @@ class Checker:
             require(decision.wish == wish, "lost", wish)
             is_full = decision.replicates or decision.held.total() == wish.replicas
             require(is_full or not decision.is_whole, "the wrong phase", wish, decision)
-            check_settled(decision, self.judge, traffic.clusters.room(wish.cpu))
+            check_settled(decision, self.judge, traffic.clusters.room(wish.cpu), reserves=traffic.has_teams)
 
     def _see_refill(self, messages):
         """It has each decision again, or its successors, which have no history."""

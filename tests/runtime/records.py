@@ -33,6 +33,7 @@ def rebalance(name, subscriptions=None):
 def subscription(
     name, replicas, *, cpu=1, strategy="Spread", priority=0, uid=None, generation=None,
     moves=None, surge_percent=None, max_clusters=0, group_size=0, prefers=None, ready=None,
+    namespace="default", gang=False,
 ):  # fmt: skip
     """`ready` is the replicas that each cluster reports as ready."""
     workload = {"apiVersion": "apps/v1", "kind": "Deployment", "namespace": "default", "name": name}
@@ -48,11 +49,15 @@ def subscription(
         spec["schedulingBySubGroup"] = True
         spec["subscribers"][0]["subGroupStrategy"] = {"minClusters": group_size}
     if moves:
-        spec["policy"] = {"moves": moves, "surgePercent": surge_percent}
+        spec["policy"] = {"moves": moves, "surgePercent": surge_percent} | ({"gang": True} if gang else {})
     if ready is not None:
         details = [{"clusterName": one, "replicaStatus": {"readyReplicas": count}} for one, count in ready.items()]
         rest["status"] = {"aggregatedStatuses": [workload | {"feedStatusDetails": details}]}
-    return message("Subscription", "default", name, {"uid": uid, "generation": generation}, spec=spec, **rest)
+    return message("Subscription", namespace, name, {"uid": uid, "generation": generation}, spec=spec, **rest)
+
+
+def guarantee(namespace, cpu):
+    return message("FleetQuota", namespace, "share", {}, spec={"guaranteed": {"cpu": cpu}} if cpu else {})
 
 
 def rejection(decision, cluster):

@@ -3,6 +3,7 @@
 python -m tests.runtime.simulation --seeds 10000
 python -m tests.runtime.simulation --first 5000 --seeds 5000
 python -m tests.runtime.simulation --replay 1234
+python -m tests.runtime.simulation --teams
 """
 
 import argparse
@@ -42,6 +43,7 @@ CONFIG = Config(
     stable_seconds=1.5,
     settle_seconds=0.5,
 )
+RESERVE_AFTER_SECONDS = 1.0  # with teams
 ROUNDS = 40
 FAULT_SHARES = (0.3, 0.3, 0.05)  # a leader must sometimes outlast the timers
 STEP_CRASH_SHARES = (0, 0, 0.3, 1)  # of the transactions that start or end a step
@@ -107,7 +109,14 @@ class Run:
     def _checker(self, fleet):
         judge = Judge(Facts(), Settings(*(getattr(self.world.config, field.name) for field in fields(Settings))))
         world = self.world
-        traffic = Traffic(world.broker.log(fleet), judge, self.random, world.later, is_mended=world.may_write_events)
+        traffic = Traffic(
+            world.broker.log(fleet),
+            judge,
+            self.random,
+            world.later,
+            is_mended=world.may_write_events,
+            has_teams=bool(world.config.queue.reserve_after_seconds),
+        )
         return Checker(traffic, judge)
 
     async def _lose_topics(self):
@@ -250,13 +259,15 @@ class Run:
             self.violations.append(violation)
 
 
-def simulate(seed):
+def simulate(seed, *, teams=False):
     """Raise if the run breaks a promise. Returns all that was written to the topics."""
     random = Random(seed)
 
     async def main():
         fleets = ("default", "second") if random.random() < 0.1 else ("default",)
         config = replace(CONFIG, concurrent_moves=random.choice((1, 2, 3)))
+        if teams:
+            config = replace(config, queue=replace(config.queue, reserve_after_seconds=RESERVE_AFTER_SECONDS))
         async with World(seed, fleets=fleets, partitions=random.choice((1, 3)), config=config) as world:
             run = Run(world)
             await run.play()
@@ -280,16 +291,17 @@ def main():
     parser.add_argument("--seeds", type=int, default=200, help="how many to run")
     parser.add_argument("--first", type=int, default=0, help="the seed to start from")
     parser.add_argument("--replay", type=int, metavar="SEED", help="run one seed, and print all that happens")
+    parser.add_argument("--teams", action="store_true", help="with gangs, guarantees and reserveAfterSeconds")
     options = parser.parse_args()
     if options.replay is not None:
         structlog.configure(processors=[_stamp, structlog.processors.KeyValueRenderer()])
-        simulate(options.replay)
+        simulate(options.replay, teams=options.teams)
         return 0
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
     failures = 0
     for seed in range(options.first, options.first + options.seeds):
         try:
-            simulate(seed)
+            simulate(seed, teams=options.teams)
         except Exception as error:
             failures += 1
             print(f"seed {seed}: {traceback.format_exception_only(error)[-1].strip()}", flush=True)

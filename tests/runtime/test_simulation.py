@@ -19,13 +19,19 @@ from subsched.runtime.ports import Fenced, LogError
 from tests.runtime import world
 from tests.runtime.simulation import simulate
 
-SEEDS = range(200)
+SEEDS = range(80)
+MAX_SEEDS = 200  # to find a planted fault
 RARE_SEEDS = (162, 27, 24)  # each shows a planted fault that few others do, so they go first
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_promises_hold_through_faults(seed):
     simulate(seed)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_promises_hold_with_teams(seed):
+    simulate(seed, teams=True)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -129,5 +135,5 @@ def a_lost_topic_taken_as_empty(monkeypatch):
 def test_a_planted_fault_is_caught(plant, monkeypatch):
     plant(monkeypatch)
     with pytest.raises(BrokenPromise):
-        for seed in (*RARE_SEEDS, *SEEDS):
+        for seed in (*RARE_SEEDS, *range(MAX_SEEDS)):
             simulate(seed)

@@ -6,20 +6,31 @@ from dataclasses import replace
 from chaos.rules.facts import GONE, Series, Wish
 from tests.runtime.clusters import NAMES, Clusters
 from tests.runtime.outbox import Outbox
-from tests.runtime.records import cluster, deleted_event, deletion, garbled, rebalance, rejection, subscription
+from tests.runtime.records import (
+    cluster,
+    deleted_event,
+    deletion,
+    garbled,
+    guarantee,
+    rebalance,
+    rejection,
+    subscription,
+)
 from tests.runtime.virtual_time import clock
 
 SUBSCRIPTION_NAMES = [f"s{number}" for number in range(8)]
+TEAM_BY_NAME = dict(zip(SUBSCRIPTION_NAMES, ["default", "red", "blue"] * 3, strict=False))
 
 
 class Traffic:
-    def __init__(self, log, judge, random, later, *, is_mended):
+    def __init__(self, log, judge, random, later, *, is_mended, has_teams=False):
         self.random, self._facts, self._later = random, judge.facts, later
         self.outbox = Outbox(log)
         self.clusters = clusters = Clusters(self.outbox, judge, random, later)
         self.wishes = {}  # by name
         self.history = {}  # every wish, by uid and generation
         self.is_mended = is_mended  # whether a leader may write the events topic
+        self.has_teams = has_teams
         self.masks = set()  # partition and offset of each bad or stale record
         self.refused = set()  # partition and offset of each bad record
         self._ready = {}  # by the uid of each that reports it: the revision that has started, and its replicas
@@ -34,6 +45,8 @@ class Traffic:
         }  # fmt: skip
         # With some kinds left out, the others have room and time to run their course.
         self._weight_by_action = usual | {action: weight for action, weight in rare.items() if random.random() < 0.7}
+        if has_teams:
+            self._weight_by_action[self._guarantee] = 3
 
     def send_one(self):
         self.random.choices(list(self._weight_by_action), list(self._weight_by_action.values()))[0]()
@@ -96,13 +109,18 @@ class Traffic:
         strategy = pick(("Spread", "Spread", "Binpack", "Static", "Replication"))
         is_dynamic = strategy in ("Spread", "Binpack")
         group_size = pick((0, 1, 2) if strategy == "Replication" else (0,) * 10 + (1, 2))
+        team = (
+            {"namespace": TEAM_BY_NAME[name], "gang": strategy != "Replication" and pick((True, False))}
+            if self.has_teams
+            else {}
+        )
         return Wish(
             name, f"u{len(self.history)}", 1, replicas, pick((1, 1, 2)), strategy, pick((0, 0, 0, 5)),
             moves=pick(("WhenNeeded", "WhenNeeded", "Auto", "Auto", "Never")),
             surge_percent=pick((25, 50, 100)),
             max_clusters=pick((0, 0, 0, 1, 2)) if is_dynamic and not group_size else 0,
             group_size=group_size,
-            prefers=pick((None, None, None, pick(NAMES))) if is_dynamic else None,
+            prefers=pick((None, None, None, pick(NAMES))) if is_dynamic else None, **team,
         )  # fmt: skip
 
     def _withdraw(self):
@@ -113,6 +131,10 @@ class Traffic:
         self._requests += 1
         name, some = f"r{self._requests}", self.random.choice((None, self.random.sample(SUBSCRIPTION_NAMES, 3)))
         self.outbox.send(rebalance(name, some), self._facts.requests[name], some)
+
+    def _guarantee(self):
+        namespace, cpu = self.random.choice(("red", "blue")), self.random.choice((0, 4, 8))
+        self.outbox.send(guarantee(namespace, cpu), self._facts.guarantees[namespace], cpu)
 
     def _repeat(self):
         if self._last_good:

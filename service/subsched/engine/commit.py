@@ -215,7 +215,9 @@ class Commit:
         self.phase_counts[decision.phase] += 1
         if decision.phase == "Scheduled":
             subscription.waiting_since = math.inf
-        elif subscription.waiting_since == math.inf or decision.revision == 1:
+        elif decision.waiting_since is not None:
+            subscription.waiting_since = decision.waiting_since
+        elif subscription.waiting_since == math.inf:
             subscription.waiting_since = decision.time
         subscription.revision, subscription.phase = decision.revision, decision.phase
         reason = SCHEDULED if decision.reason == FINISHED else decision.reason
@@ -251,7 +253,7 @@ class Commit:
         self._store.decisions.remove(subscription.key)
         self._store.previous.remove(subscription.key)
         subscription.revision, subscription.phase, subscription.reason, subscription.decided_by = 0, "", "", ""
-        subscription.owed, subscription.placed_at = (), math.inf
+        subscription.owed, subscription.placed_at, subscription.waiting_since = (), math.inf, math.inf
 
     # Its stage, and its place in the queue.
 

@@ -82,6 +82,12 @@ def decide(
         decision.placed_at = min(subscription.placed_at, decision.time) if is_recent and placement.packed else None
     if move is not None:
         decision.move = render_move(state.fleet, move)
+    if (
+        reason is not SCHEDULED
+        and subscription.waiting_since < decision.time
+        and state.config.queue.reserve_after_seconds
+    ):
+        decision.waiting_since = subscription.waiting_since
     may_lack = reason is not SCHEDULED or (
         subscription.namespace in state.fleet.quotas.terms and subscription.policy.strategy is REPLICATION
     )

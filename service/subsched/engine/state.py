@@ -110,10 +110,10 @@ class State:
         return problem
 
     def place_in_line(self, subscription: Subscription) -> tuple[Any, float, float, str]:
-        """It sorts as the queue does. After a rebuild, one may not be back in the queue yet."""
+        """It sorts as the queue does, but that its time of waiting outlasts a rebuild, and its arrival does not."""
         queued = self.queue.state(subscription.key)
         arrival = math.inf if queued is None else queued.arrival
-        return self.queue.order(subscription), arrival, subscription.waiting_since, subscription.key
+        return self.queue.order(subscription), subscription.waiting_since, arrival, subscription.key
 
     def max_priority(self, namespace: str) -> int | None:
         terms = self.fleet.quotas.terms.get(namespace)

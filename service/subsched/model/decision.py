@@ -127,6 +127,7 @@ class Decision(Struct, rename="camel", omit_defaults=True, gc=False):
     # By feed, a `Seen`. It is None where manifests have no say, or had none when the placement was made.
     manifests: dict[str, str] | None = None
     node_rules: dict[str, ShownRules] | None = None  # of the feeds that have any
+    waiting_since: float | None = None  # under `reserveAfterSeconds`, if it lacked something before this decision
 
     @property
     def key(self) -> str:
@@ -181,7 +182,7 @@ def same_content(new: Decision, encoded: bytes) -> bool:
     """Whether a decision says nothing that a published one did not."""
     old = decode_decision(encoded)
     old.revision, old.time, old.message, old.basis = new.revision, new.time, new.message, new.basis
-    old.cause, old.owed, old.placed_at = new.cause, new.owed, new.placed_at
+    old.cause, old.owed, old.placed_at, old.waiting_since = new.cause, new.owed, new.placed_at, new.waiting_since
     if not old.manifests and not new.manifests:
         old.manifests = new.manifests
     old.node_rules = new.node_rules  # they bear only on replicas that are added

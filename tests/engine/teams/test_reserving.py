@@ -32,6 +32,16 @@ def test_what_is_freed_is_held_for_it_also_under_a_new_leader(between):
     assert "room that is freed is held for shop/big" in fleet.history("new0")[0].message
 
 
+def test_its_time_of_waiting_outlasts_an_update_and_a_rebuild():
+    fleet = full(after=150)
+    fleet.send(spread(4, "big"))
+    fleet.until(100)
+    fleet.send(spread(1, "big", cpu=2))
+    rebuild(fleet)
+    turn_over(fleet, range(2))
+    assert totals(fleet, "big", "new0") == [1, 0]
+
+
 def test_it_starves_without_that():
     fleet = full(after=0)
     fleet.send(spread(3, "big"))

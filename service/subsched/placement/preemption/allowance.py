@@ -5,14 +5,15 @@ uses none of those resources is not protected. A unit that *straddles* the guara
 """
 
 from bisect import bisect_left
+from collections.abc import Iterator
 
 import numpy as np
 from msgspec import Struct
 
-from subsched.fleet.compiled import Mask, Rows
+from subsched.fleet.compiled import Floats, Mask, Rows
 from subsched.fleet.fleet import Fleet
 from subsched.fleet.ledger import NAMESPACE
-from subsched.fleet.placements import CLUSTER, COUNT
+from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, NODE
 from subsched.fleet.reservations import BY_CLUSTER, BY_REPLICA, END, EVICTED_BY, FIRST_SLOT, NEXT, OWNER, REQUEST
 from subsched.model.limits import MAX_AMOUNT
 
@@ -50,6 +51,22 @@ class Allowance:
             is_protected |= (amounts > 0) & (surplus >= 0)
             is_beyond |= (amounts > 0) & (surplus >= (1 if self._straddles else amounts))
         return np.asarray(is_beyond | ~is_protected)
+
+    def bounds(self, slots: Rows) -> Iterator[tuple[int, Floats, float]]:
+        """For each namespace that is guaranteed a single resource and has some of these slots.
+
+        Gives that resource, how much of it the slots have on each place, and the most that could be taken in all.
+        """
+        ledger, numbers = self._ledger, self._ledger.owners[slots[:, OWNER], NAMESPACE]
+        for number, lender in self.lenders.items():
+            if len(lender.columns) == 1 and len(own := slots[numbers == number]):
+                each = self._amounts[own[:, REQUEST], lender.columns[0]].astype(float)
+                held, most = each * own[:, COUNT], float(max(0, lender.surplus[0]))
+                if self._straddles:
+                    is_by_replica = ledger.owners[own[:, OWNER], EVICTED_BY] == BY_REPLICA
+                    most += np.where(is_by_replica, each, np.bincount(own[:, OWNER], held)[own[:, OWNER]]).max()
+                places = np.where(own[:, NODE] == NO_NODE, own[:, CLUSTER], ledger.first_node + own[:, NODE])
+                yield lender.columns[0], np.bincount(places, held, ledger.table.shape[2]), min(most, held.sum())
 
     def take(self, slot: int, count: int) -> int:
         """Take as many of so many replicas of a slot as is allowed, and say how many."""

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from msgspec import structs
 
-from subsched.fleet.accounts import CAPACITY, FOREIGN, reserved_amount, set_limits
+from subsched.fleet.accounts import CAPACITY, FOREIGN, FREE, UNLIMITED, reserved_amount, set_limits
 from subsched.fleet.compiled import Ints, Mask, Rows
 from subsched.fleet.ledger import NAMESPACE, NEVER
 from subsched.fleet.placements import COUNT, amounts_of, bound_rows
@@ -20,6 +20,7 @@ from subsched.placement.gap import Gap
 from subsched.placement.preemption.allowance import Allowance
 from subsched.placement.problem import Problem
 
+EXACT_IN_FLOATS = 2.0**52
 SAFE = (1 << 31) - 1  # the rank of what it may not evict
 
 
@@ -112,6 +113,28 @@ class Claim:
             return structs.replace(problem, table=table)
         slots = self.own_slots[self.owners[ledger.slots[self.own_slots, OWNER], PRIORITY] < below]
         return structs.replace(problem, table=table, quota=self.quota_without(slots, ledger.slots[slots, COUNT]))
+
+    def at_best(self) -> Problem | None:
+        """As all `cleared`, less what guarantees surely keep on each place. None if they keep too much in all."""
+        problem, slots, ids = self.cleared(SAFE), self._ledger.slots, self._fleet.requests.resource_ids
+        slots = slots[(slots[:, OWNER] != VACANT) & (self.owners[slots[:, OWNER], PRIORITY] != SAFE)]
+        free = problem.table[FREE]
+        unlent, lent = np.where(free == UNLIMITED, np.inf, free), np.zeros(len(free))
+        for column, held, most in self.allowance.bounds(slots):
+            is_exact = np.abs(unlent[column]) + held < EXACT_IN_FLOATS
+            free[column, is_exact] -= (held[is_exact] - most).clip(0).astype(np.int64)
+            unlent[column] -= np.where(is_exact, held, -np.inf)
+            lent[column] += most
+        if problem.candidates.replicates or problem.held.pod_sets:
+            return problem
+        clusters, nodes = self._fleet.clusters, self._fleet.nodes
+        in_all = (
+            unlent[:, np.concatenate((clusters.present & ~nodes.reported, nodes.present))].clip(0).sum(axis=1) + lent
+        )
+        asked = amounts_of(problem.pod_sets, {one.feed: one.replicas for one in problem.pod_sets})
+        return (
+            None if any(lent[ids[name]] and asked[name] > in_all[ids[name]] for name in asked.keys() & ids) else problem
+        )
 
     def quota_without(self, slots: Ints, counts: Rows) -> Ints:
         """Its namespace's account once so many replicas of some slots are evicted. A cap that is exceeded holds."""

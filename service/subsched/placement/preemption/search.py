@@ -53,7 +53,9 @@ def fits_by_preempting(problem: Problem, shortfall: Shortfall | None) -> bool:
     """Whether there are victims enough. Under guarantees only a search can tell. Raises PluginFailed."""
     if not may_fit_by_preempting(problem, shortfall):
         return False
-    return not problem.profile.fleet.quotas.guaranteed or VictimSearch().gather(Trial(problem), math.inf) is not None
+    if not problem.profile.fleet.quotas.guaranteed or not (claim := Claim(problem)).is_limited:
+        return True
+    return _is_worth_a_search(claim) and VictimSearch().gather(Trial(problem, claim=claim), math.inf) is not None
 
 
 def wants_to_preempt(problem: Problem, shortfall: Shortfall | None) -> bool:
@@ -62,6 +64,10 @@ def wants_to_preempt(problem: Problem, shortfall: Shortfall | None) -> bool:
         return problem.spec.preempts and fits_by_preempting(problem, shortfall)
     except PluginFailed:
         return True
+
+
+def _is_worth_a_search(claim: Claim) -> bool:
+    return not claim.is_limited or (bool(claim.levels) and (best := claim.at_best()) is not None and _is_whole(best))
 
 
 def _is_whole(problem: Problem) -> bool:
@@ -86,6 +92,8 @@ class VictimSearch(Struct):
         planner, self.found = problem.profile.planner, None
         trial, end = Trial(problem, self.evictions), planner.work_done + work + SLOT_WORK * self.evictions.shape[1]
         self.reclaims, self.frees_quota = trial.claim.reclaims, trial.claim.frees_quota
+        if not self.evictions.size and not _is_worth_a_search(trial.claim):
+            return True
         if (outcome := self.gather(trial, end)) is None or outcome.reason is not SCHEDULED:
             return outcome is None
         self.evictions, self.appetite = trial.in_sparing_order(), 1

@@ -36,9 +36,9 @@ def node_hashes(fleet: Fleet, cells: Rows) -> Ints:  # as hashes, which sort ali
 class Trial:
     """A problem on its own copy of the accounts, from which evictions are taken off."""
 
-    def __init__(self, problem: Problem, earlier: Ints = NO_EVICTIONS) -> None:
+    def __init__(self, problem: Problem, earlier: Ints = NO_EVICTIONS, claim: Claim | None = None) -> None:
         self._fleet, self._ledger = problem.profile.fleet, problem.profile.fleet.ledger
-        self.claim = claim = Claim(problem)
+        self.claim = claim = claim or Claim(problem)
         self.problem = structs.replace(problem, table=problem.table.copy())
         self._taken: Rows = np.zeros(len(self._ledger.slots), np.int32)
         self._owners, self._levels = claim.owners, claim.levels  # the first loses those that are ruled out
