@@ -246,7 +246,6 @@ def test_terms_name_what_has_no_effect(document, field):
     ("document", "field"),
     [
         (requiring(affinity={"podAffinity": {"required": [1]}}), "replicaRequirements.affinity.podAffinity"),
-        (requiring(tolerations=[{"key": "gpu"}]), "replicaRequirements.tolerations"),
         (requiring(**container(pods=2)), "replicaRequirements.resources.pods"),
         (deployment(affinity={"nodeAffinity": {"required": [1]}}), "spec.template.spec.affinity.nodeAffinity"),
         (deployment(topologySpreadConstraints=[{"maxSkew": 1}]), "spec.template.spec.topologySpreadConstraints"),

@@ -22,6 +22,7 @@ POOL = {"key": "pool", "value": "gpu", "effect": "NoSchedule"}
         (node("n1", 1, used=1), task("job", 0), "node n1 lacks cpu"),
         (node("n1", unschedulable=True), task("job"), "node n1 is unschedulable"),
         (node("n1", unschedulable=True), task("job", toleratesUnschedulable=True), None),
+        (node("n1", taints=[POOL]), task("job"), "node n1 is tainted (pool)"),
         (node("n1", taints=[POOL]), task("job", nodeName="n1"), None),
         (node("n1", label="hdd"), task("job", nodeSelectors=["ssd"]), "node n1 does not match"),
         (node("n1"), task("job", nodeName="n2"), "node n1 does not match"),

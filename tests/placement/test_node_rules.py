@@ -258,6 +258,19 @@ def test_a_drain_moves_only_to_nodes_without_a_replica():
     assert (fleet.placed(), most_on_a_node(fleet)) == ({"b": 3}, 1)
 
 
+def test_growth_during_a_step_keeps_off_the_nodes_of_the_added_replicas():
+    fleet = Scenario(cluster("a"), node("a1"), binpack(lonely(1)))
+    fleet.send(cluster("b"), node("b1", 50, of="b"), node("b2", 1, of="b"), cordon("a", drain=True))
+    fleet.send(binpack(lonely(2)))
+    assert fleet.nodes() == {"a1": 1, "b1": 1, "b2": 1}
+
+
+def test_a_step_onto_a_tolerated_taint_outlasts_a_restart():
+    fleet = Scenario(cluster("a"), node("a1"), spread([feed(1, tolerations=[GPU_POOL])]))
+    fleet.send(cluster("b"), tainted("b1", "NoExecute", of="b"), cordon("a", drain=True))
+    assert (fleet.placed(), fleet.restart()) == ({"a": 1, "b": 1}, [])
+
+
 def test_a_preemptor_evicts_one_replica_on_each_node_that_it_needs():
     fleet = Scenario(cluster("a"), node("n1"), node("n2"), node("n3"), spread(12, "low"))
     assert [one.subscription for one in fleet.send(spread(lonely(4), priority=1))] == ["shop/web"]

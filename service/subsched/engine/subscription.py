@@ -121,12 +121,13 @@ class Subscription(Struct, eq=False, gc=False):
     @property
     def has_affinity(self) -> bool:
         rules = (one.request.needs.nodes for one in self.pod_sets)
-        return any(s.selector for s in self.policy.subscribers) or any(r.selector or r.label_in for r in rules)
+        of_nodes = any(one.selector or one.label_in or one.terms for one in rules)
+        return of_nodes or any(subscriber.selector for subscriber in self.policy.subscribers)
 
     @property
     def has_tolerations(self) -> bool:
         rules = (one.request.needs.nodes for one in self.pod_sets)
-        return bool(self.policy.tolerations) or any(rule.tolerates_unschedulable for rule in rules)
+        return bool(self.policy.tolerations) or any(one.tolerates_unschedulable or one.tolerations for one in rules)
 
     @property
     def total_request(self) -> tuple[int, ...]:

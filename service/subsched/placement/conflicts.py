@@ -7,11 +7,11 @@ import msgspec
 import numpy as np
 
 from subsched.fleet.fleet import Fleet
-from subsched.fleet.nodes import KEEPS, TAKES
 from subsched.fleet.requests import Request
 from subsched.model.decode import decode_record
 from subsched.model.errors import InvalidInput
 from subsched.model.objects import DEFAULT_NEEDS, Node, Subscription
+from subsched.placement.filters.node_refusals import node_refusal
 from subsched.placement.filters.places import resources_met
 
 __all__ = ["check_conflicts", "node_shortage"]
@@ -28,9 +28,7 @@ def check_conflicts(node: Mapping[str, object], task: Mapping[str, object]) -> s
     fleet = Fleet()
     fleet.put_node(host.cluster, host.name, host)
     request = fleet.request(_read(task, "Task", Subscription).feeds[0].needs or DEFAULT_NEEDS)
-    if (verdict := fleet.nodes.verdicts(request.needs.nodes)[0, 0]) != TAKES:
-        return f"node {host.name} {'is unschedulable' if verdict == KEEPS else 'does not match'}"
-    return node_shortage(fleet, request, {0: 1})
+    return node_refusal(fleet, request.needs.nodes, {0: 1}, {}) or node_shortage(fleet, request, {0: 1})
 
 
 def _read(fields: Mapping[str, object], kind: str, expected: type[Flat]) -> Flat:

@@ -13,6 +13,7 @@ from subsched.engine.subscription import Subscription
 from subsched.fleet.clusters import UP
 from subsched.fleet.placements import CLUSTER, Placement, bound_rows
 from subsched.model.decision import Cause, What
+from subsched.placement.filters.node_offers import under_rules_of
 from subsched.placement.filters.places import lacks_nodes
 from subsched.placement.moves.steps import Move, at_most, common_part, joined, on_clusters, step_size, without
 from subsched.placement.moves.targets import breaks_limits
@@ -64,6 +65,7 @@ def _may_go_on(state: State, subscription: Subscription, problem: Problem, move:
     is_called_off = move.cause.what == What.DRAIN and source not in clusters.draining and not clusters.deleted[source]
     if is_called_off or problem.candidates.moves == "Never":
         return False
+    added = replace(added, pod_sets=under_rules_of(state.fleet, added.pod_sets, problem.pod_sets))
     return not _unusable(subscription, problem, added) and not lacks_nodes(state.fleet, added)
 
 
@@ -84,7 +86,8 @@ def _is_gone(problem: Problem, leaving: Placement) -> bool:
 
 def _without_surge(problem: Problem, rest: Placement, added: Placement) -> Problem:
     """The added replicas take room, and no quota."""
-    return replace(problem, held=rest, quota=problem.edited((added, -1)).quota)
+    candidates = problem.candidates.beside(added)
+    return replace(problem, held=rest, candidates=candidates, quota=problem.edited((added, -1)).quota)
 
 
 def _goes_with(subscription: Subscription, problem: Problem, added: Placement, rest: Placement) -> bool:
