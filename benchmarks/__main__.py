@@ -33,6 +33,7 @@ from benchmarks import (
     service,
     simulate,
     stalls,
+    teams,
     tight,
 )
 from benchmarks.figure import Figure
@@ -49,6 +50,7 @@ BENCHMARKS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
     "wide": simulate.wide,
     "excess": simulate.excess,
     "nodes": simulate.nodes,
+    "teams": teams.teams,
     "change": change.change,
     "parked": parked.parked,
     "drain": moves.drain,

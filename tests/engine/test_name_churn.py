@@ -49,9 +49,7 @@ def play(simulation, event, now):
 def accounts(engine):
     """By name, and so whatever the columns."""
     quotas = engine.state.fleet.quotas
-    capped = [
-        (namespace, name) for namespace, caps in quotas.terms.items() for hard in caps.values() for name, _ in hard
-    ]
+    capped = [(namespace, name) for namespace, terms in quotas.terms.items() for name in terms.hard]
     reports = [cluster_report(engine, name) for name in cluster_names(engine)]
     return {one.name: (one.resources, one.excess) for one in reports}, {one: quotas.reserved(*one) for one in capped}
 

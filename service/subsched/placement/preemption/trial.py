@@ -12,6 +12,7 @@ from subsched.fleet.fleet import Fleet
 from subsched.fleet.nodes import TAKES
 from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, NODE, POD_SET, PodSet
 from subsched.fleet.reservations import BOOKINGS, BY_REPLICA, EVICTED_BY, OWNER, PRIORITY, REQUEST, SEED
+from subsched.placement.filters.node_offers import offers_to
 from subsched.placement.gap import Gap
 from subsched.placement.preemption.claims import SAFE, Claim
 from subsched.placement.preemption.pricing import GAIN, SIZE, VICTIMS, find_evictable, price_places, set_taken
@@ -120,7 +121,8 @@ class Trial:
         else:
             most = max(1, pod_set.replicas - short.placement.totals().get(pod_set.feed, 0)) * appetite
             by_cluster[problem.candidates.standing == OPEN] = most
-        by_node = by_cluster[nodes.cluster] * (nodes.verdicts(pod_set.request.needs.nodes)[0] == TAKES)
+        by_node = by_cluster[nodes.cluster] * (offers_to(problem, pod_set)[0] >= TAKES)
+        by_node = by_node.clip(max=1) if pod_set.request.needs.nodes.one_to_a_node else by_node
         return np.concatenate((by_cluster, by_node)), most
 
     def _take_cheapest(self, pod_set: PodSet, wanted: Ints, most: int | None, below_priority: int) -> bool:
