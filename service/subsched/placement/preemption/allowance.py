@@ -66,7 +66,8 @@ class Allowance:
                     is_by_replica = ledger.owners[own[:, OWNER], EVICTED_BY] == BY_REPLICA
                     most += np.where(is_by_replica, each, np.bincount(own[:, OWNER], held)[own[:, OWNER]]).max()
                 places = np.where(own[:, NODE] == NO_NODE, own[:, CLUSTER], ledger.first_node + own[:, NODE])
-                yield lender.columns[0], np.bincount(places, held, ledger.table.shape[2]), min(most, held.sum())
+                by_place = np.bincount(places, held, ledger.table.shape[2]).astype(float)
+                yield lender.columns[0], by_place, min(most, held.sum())
 
     def take(self, slot: int, count: int) -> int:
         """Take as many of so many replicas of a slot as is allowed, and say how many."""
