@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 MAX_EVENTS_LISTED = 100
 EVENTS_PER_STEP = 10_000
+# What is scheduled, and what refers to that. Decided before its Job has come, a Subscription is bound everywhere.
+SENT_LAST = ("Subscription/", "Task/", "Rejection/", "Rebalance/")
 
 Wait = Annotated[bool, option("--wait", help="Wait until the scheduler has acted on it.")]
 Timeout = Annotated[float, option("--timeout", metavar="SECONDS", min=0, help="How long to wait, once all is sent.")]
@@ -60,7 +62,8 @@ def apply(
                     if waits:
                         sent.update((event.key, replace(event, source=b"")) for event in batch)
             else:
-                await send_all(client, events)
+                await send_all(client, [event for event in events if not event.key.startswith(SENT_LAST)])
+                await send_all(client, [event for event in events if event.key.startswith(SENT_LAST)])
                 report_sent(events, as_remark=waits or output is not Format.TABLE)
             if waits:
                 profiles = partial(served_names, kafka, server, fleet)
