@@ -12,21 +12,10 @@ def doubts(events: Sequence[Event], config: Config) -> Iterator[tuple[str, str]]
     for key, found in objects.items():
         if isinstance(found, OtherWorkload) and found.problem:
             yield key, f"cannot be counted: {found.problem}"
-    subscriptions = {key: found for key, found in objects.items() if isinstance(found, Subscription)}
-    if not any(map(_reads_manifests, subscriptions.values())):
-        return
-    # Only now, since the engine is slow to load.
-    from subsched.engine.intake.feeds import FeedSources, Source, reserving_nothing
-    from subsched.fleet.fleet import Fleet
+    if any(isinstance(found, Subscription) and _reads_manifests(found) for found in objects.values()):
+        from subsched.engine.intake.feeds import reserving_nothing  # only now, since the engine is slow to load
 
-    yield from reserving_nothing(events, config)
-    sources = FeedSources(Fleet(config, 0.0))
-    for key, found in objects.items():
-        if isinstance(found, Source):
-            sources.put(key, found)
-    for key, subscription in subscriptions.items():
-        *_, reading = sources.resolve(key, subscription, {})
-        yield from ((key, remark) for remark in reading.remarks if remark.startswith("the PriorityClass"))
+        yield from reserving_nothing(events, config, with_unknown_classes=True)
 
 
 def _reads_manifests(subscription: Subscription) -> bool:

@@ -34,6 +34,7 @@ from subsched.model.objects import (
 from subsched.model.workloads import POD_KINDS
 
 HELD_OVER = "for now, lest replicas that run be lost: change the subscription's spec to end that"
+_UNKNOWN_CLASS = "the PriorityClass {} is not known"
 
 Source = FeedInventory | Described | Manifest
 Resolved = tuple[Subscription, Feeds, Reading]  # the subscription has the priority of its class
@@ -211,7 +212,7 @@ class FeedSources:
             if isinstance(found := self._catalog.get(f"PriorityClass/{name}"), PriorityClass):
                 known.append(found)
             else:
-                findings.remarks.append(f"the PriorityClass {quoted(name)} is not known")
+                findings.remarks.append(_UNKNOWN_CLASS.format(quoted(name)))
         highest = max(known, key=attrgetter("value", "preempts"), default=None)
         if highest is None or findings.past is not None or not highest.value:
             return highest
@@ -220,7 +221,9 @@ class FeedSources:
         return PriorityClass(highest.value, preempts=False) if highest.value > 0 else None
 
 
-def reserving_nothing(events: Iterable[Event], config: Config) -> Iterator[tuple[str, str]]:
+def reserving_nothing(
+    events: Iterable[Event], config: Config, *, with_unknown_classes: bool = False
+) -> Iterator[tuple[str, str]]:
     """If these were all the objects: the key of a subscription, and which of its feeds reserves nothing and why."""
     sources, objects = FeedSources(Fleet(config, 0.0)), {event.key: event.object for event in events}
     for key, found in objects.items():
@@ -230,6 +233,8 @@ def reserving_nothing(events: Iterable[Event], config: Config) -> Iterator[tuple
         if isinstance(found, Subscription):
             _, (_, uncounted), reading = sources.resolve(key, found, {})
             openings = tuple(reserves_nothing(feed.key, "") for feed in found.feeds)
+            if with_unknown_classes:
+                openings += tuple(_UNKNOWN_CLASS.format(quoted(name)) for name in reading.classes)
             remarks = *map(reserves_nothing, uncounted), *reading.remarks
             yield from ((key, remark) for remark in remarks if remark.startswith(openings))
 
