@@ -63,6 +63,7 @@ class Subscription:
     spec: Spec
     status: Status
     readiness: list[wire.AggregatedStatus] | None
+    labels: dict[str, str] = field(default_factory=dict)  # they change without a new generation
 
     @property
     def generation(self) -> int:
@@ -79,7 +80,10 @@ class Subscription:
         """The placement is no part of its origin, so the echo of a patch is not sent."""
         assert self.spec.written is not None
         event = self._event(self.spec.written, self.spec.version[2], self.readiness)
-        return stamped(event, origin_of(self.spec.version, self.readiness))
+        if not self.labels:
+            return stamped(event, origin_of(self.spec.version, self.readiness))
+        event.metadata.labels = Raw(msgspec.json.encode(self.labels, order="sorted"))
+        return stamped(event, origin_of(self.spec.version, self.readiness, event.metadata.labels))
 
     def as_load(self) -> Stamped | None:
         """None if not even this much of it can be read."""
@@ -123,7 +127,7 @@ def read_subscription(
     version = identity.uid, outline.metadata.generation, outline.metadata.annotations.get(POLICY)
     is_known = before is not None and before.spec.version == version and not before.spec.problem
     spec = before.spec if before and is_known else Spec(version, bytes(outline.spec))
-    subscription = Subscription(identity, spec, Status(), None)
+    subscription = Subscription(identity, spec, Status(), None, outline.metadata.labels)
     with suppress(InvalidInput):  # a status that makes no sense is written anew
         subscription.status = decode_as(Status, _status_of(outline))
     with suppress(InvalidInput):
@@ -131,7 +135,11 @@ def read_subscription(
     try:
         if not is_known:
             _read_spec(subscription, served)
-        elif spec.written and before and subscription.readiness != before.readiness:
+        elif (
+            spec.written
+            and before
+            and (subscription.readiness, subscription.labels) != (before.readiness, before.labels)
+        ):
             checked(subscription.to_schedule())
     except InvalidInput as error:
         if spec.scheduler_name in served:

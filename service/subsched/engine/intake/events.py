@@ -249,7 +249,10 @@ class Intake:
             ):
                 state.to_note.add(key)  # its note has a digest of the event's bytes
                 if (old := subscription.spec) and spec != subscription.written:
-                    self._commit.accept_status(subscription, replace(old, ready=spec.ready, adopted=spec.adopted))
+                    taken = replace(old, ready=spec.ready, adopted=spec.adopted, labels=spec.labels)
+                    self._commit.accept_status(subscription, taken)
+                    if spec.labels != old.labels:
+                        self._commit.enqueue(subscription)  # a plugin may let it onto more clusters now
                 return True
         self.others.put(key, None if ours else spec)
         if not ours:
@@ -322,10 +325,10 @@ def _said_of(spec: objects.Subscription, priority: int, reading: Reading) -> tup
 
 
 def _asks_alike(spec: objects.Subscription, subscription: Subscription) -> bool:
-    """Whether at most the status differs, once that can no longer be adopted."""
+    """Whether at most the labels differ, and the status once that can no longer be adopted."""
     old = subscription.written
     return old is not None and old == replace(
-        spec, ready=old.ready, adopted=old.adopted if subscription.revision else spec.adopted
+        spec, labels=old.labels, ready=old.ready, adopted=old.adopted if subscription.revision else spec.adopted
     )
 
 
