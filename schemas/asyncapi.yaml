@@ -1714,6 +1714,12 @@ components:
         suspend:
           anyOf:
           - type: boolean
+          - type: string
+          - type: 'null'
+        manualSelector:
+          anyOf:
+          - type: boolean
+          - type: string
           - type: 'null'
         template:
           anyOf:
@@ -2001,6 +2007,7 @@ components:
         gang:
           anyOf:
           - type: boolean
+          - type: string
           - type: 'null'
       required: []
       additionalProperties: false

@@ -50,6 +50,7 @@ def requiring(**requirements):
         ({"prority": 1}, "spec.prority", "did you mean priority?"),
         ({"SchedulerName": "x"}, "spec.SchedulerName", "did you mean schedulerName?"),
         ({"maxClusters": 1}, "spec.maxClusters", f"did you mean {DYNAMIC}.maxClusters?"),
+        ({"maxCluster": 1}, "spec.maxCluster", f"did you mean {DYNAMIC}.maxClusters?"),
         ({"feeds": [FEED | {"replicas": 3}]}, "spec.feeds[0].replicas", "did you mean desiredReplicas?"),
         ({"subscribers": [{"clusterAffinity": {}}, {"clusterAffinity": {"matchLabel": {"a": "b"}}}]},
          "spec.subscribers[1].clusterAffinity.matchLabel", "did you mean matchLabels?"),

@@ -46,7 +46,7 @@ DefaultNamespace = Annotated[
 ]
 Validate = Annotated[
     Validation,
-    option("--validate", metavar="strict|warn|ignore", parser=_validation, help="What to do about an unknown key."),
+    option("--validate", metavar="strict|warn|ignore", parser=_validation, help="For unknown keys and unread values."),
 ]
 Fleet = Annotated[str | None, option("--fleet", metavar="NAME", help="The fleet, if it is not the default one.")]
 Kafka = Annotated[str | None, option("--kafka", metavar="HOSTS", help="Kafka's brokers, as host:port,host:port.")]

@@ -1,6 +1,7 @@
 """Where `get` finds its answers: in files, in the service, or in the topics."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
@@ -10,6 +11,7 @@ from subsched.cli.errors import Failure
 from subsched.cli.output import note
 from subsched.cli.progress import progress
 from subsched.model.decision import Decision, Phase
+from subsched.model.errors import InvalidInput
 from subsched.model.objects import Labels, Selector
 from subsched.model.reports import ClusterReport, NodeReport, QuotaReport
 from subsched.model.selection import named, parse_selector
@@ -88,6 +90,7 @@ class ServiceView:
         held = await self._api.held_object(key)
         if held.refused:
             note(f"warning: a later update of {key} was refused: {held.refused.cause}")
+        _warn_of_mistakes(held.object)
         return held.object
 
     async def _say_why_not(self, keys: Sequence[str]) -> None:
@@ -195,3 +198,13 @@ def _selected_clusters(clusters: Iterable[ClusterReport], wanted: Wanted) -> lis
 
 def _matches(rules: Selector, labels: Labels) -> bool:
     return all(rule.admits(labels) for rule in rules)
+
+
+def _warn_of_mistakes(written: Raw) -> None:
+    """A producer other than `apply` has been told of none."""
+    from subsched.model.decode import decode_document
+    from subsched.model.mistakes import mistakes_in
+
+    with suppress(InvalidInput):  # the service may be of a later release
+        for event in decode_document(bytes(written)):
+            note(*(f"warning: {mistake}; it has no effect" for mistake in mistakes_in(event)))

@@ -18,6 +18,7 @@ from subsched.model.kinds import KINDS
 from subsched.model.names import DEFAULT_NAMESPACE
 from subsched.model.objects import Cordon, Manifest, Object
 from subsched.model.typed_json import decode_as
+from subsched.model.written import fields_of
 
 CORDON, DRAIN = "subsched/cordon", "subsched/drain"  # annotations of a cluster; the value is the reason
 UNREADABLE = wire.Taint("subsched/unreadable", "NoSchedule")
@@ -133,6 +134,8 @@ def read_object(resource: Resource, body: bytes, outline: Outline) -> tuple[Stam
         said = replace(written, metadata=replace(metadata, resource_version=None)), report
     elif isinstance(written, wire.Manifest) and written.template.spec and (pod := written.template.spec.template):
         pod.spec = Raw(msgspec.json.encode(decode_as(wire.PodSpec | None, pod.spec, "template.spec.template.spec")))
+        labels = fields_of(pod.metadata).get("labels")
+        pod.metadata = Raw(msgspec.json.encode(wire.PodMetadata(labels))) if labels else wire.ABSENT
     event = stamped(written, origin_of(*said))
     found = checked(event)
     return event, found.workload_key if isinstance(found, Manifest) else ""

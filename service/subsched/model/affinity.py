@@ -50,6 +50,12 @@ class _PodTerm(wire.Wire):
     mismatch_label_keys: list[str] | None = None
 
 
+def job_labels(name: str) -> Labels:
+    """What Kubernetes adds to a Job's pods. Each cluster gives it another uid, which no selector can spell."""
+    values = {"job-name": name, "controller-uid": "(uid)"}
+    return {prefix + key: value for key, value in values.items() for prefix in ("", "batch.kubernetes.io/")}
+
+
 def read_affinity(affinity: dict[str, Any], pod: Pod | None, *, is_pinned: bool) -> Affinity:
     """`pod` is None where there is no template. A pod that `is_pinned` by `nodeName` meets no anti-affinity."""
     of_nodes, of_pods = affinity.get("nodeAffinity"), affinity.get("podAntiAffinity")

@@ -1,16 +1,21 @@
 """Reads the kinds that say where there is room: ManagedCluster, Node, KnownCapacity, FleetQuota and Rejection."""
 
+from msgspec import Raw
+
 from subsched.model import wire
 from subsched.model.errors import InvalidInput
 from subsched.model.limits import MAX_MESSAGE_CHARACTERS
+from subsched.model.mistakes import noting
 from subsched.model.names import DEFAULT_NAMESPACE, printable, qualified_name, quoted
-from subsched.model.objects import CPU, HUB_GPU, MEMORY, Amounts, Cluster, KnownCapacity, Node, Quota, Rejection
+from subsched.model.objects import CPU, HUB_GPU, MEMORY, Amounts, Cluster, KnownCapacity, Node, Quota, Rejection, Taint
+from subsched.model.typed_json import decode_as
 from subsched.model.values import (
     read_amounts,
     read_flag,
     read_labels,
     read_quantity,
     read_resources,
+    read_taint,
     read_taints,
     read_text,
     sorted_amounts,
@@ -56,6 +61,7 @@ def _read_ready(conditions: list[wire.Condition]) -> bool:
 
 
 def read_node(node: wire.Node) -> Node:
+    mistakes: list[str] = []
     return Node(
         cluster=qualified_name(node.cluster, "cluster"),
         name=node.name,
@@ -65,8 +71,18 @@ def read_node(node: wire.Node) -> Node:
         unschedulable=read_flag(node.unschedulable, "unschedulable"),
         allocatable=read_amounts(node.allocatable_resource, "allocatableResource", round_up=False),
         requested=read_amounts(node.requested_resource, "requestedResource"),
-        taints=read_taints(node.taints, "taints") if node.taints else (),
+        taints=_read_node_taints(node.taints, mistakes) if node.taints else (),
+        mistakes=tuple(mistakes),
     )
+
+
+def _read_node_taints(written: Raw, mistakes: list[str]) -> tuple[Taint, ...]:
+    taints = []
+    with noting(mistakes):
+        for index, one in enumerate(decode_as(list[Raw] | None, written, "taints") or ()):
+            with noting(mistakes):
+                taints.append(read_taint(decode_as(wire.Taint, one, f"taints[{index}]"), f"taints[{index}]"))
+    return tuple(taints)
 
 
 def read_known_capacity(known: wire.KnownCapacity) -> KnownCapacity:
@@ -76,13 +92,28 @@ def read_known_capacity(known: wire.KnownCapacity) -> KnownCapacity:
 
 def read_quota(quota: wire.FleetQuota) -> Quota:
     spec = quota.spec or wire.QuotaSpec()
-    return Quota(
-        quota.metadata.namespace or DEFAULT_NAMESPACE,
-        _read_quota_amounts(spec.hard, "spec.hard", "capped"),
-        _read_quota_amounts(spec.guaranteed, "spec.guaranteed", "guaranteed"),
-        read_flag(spec.preempt_within, "spec.preemptWithin"),
-        spec.max_priority,
-    )
+    hard = _read_quota_amounts(spec.hard, "spec.hard", "capped")
+    mistakes: list[str] = []
+    guaranteed, preempts_within, max_priority = _read_guarantee(spec.guaranteed, mistakes), False, None
+    with noting(mistakes):
+        field = "spec.preemptWithin"
+        preempts_within = read_flag(decode_as(wire.Flag, spec.preempt_within, field), field)
+    with noting(mistakes):
+        max_priority = decode_as(wire.Priority | None, spec.max_priority, "spec.maxPriority")
+    namespace = quota.metadata.namespace or DEFAULT_NAMESPACE
+    return Quota(namespace, hard, guaranteed, preempts_within, max_priority, tuple(mistakes))
+
+
+def _read_guarantee(written: Raw, mistakes: list[str]) -> Amounts:
+    """One bad amount does not cost a team the others."""
+    field, readable = "spec.guaranteed", {}
+    with noting(mistakes):
+        for name, value in (decode_as(wire.Resources, written, field) or {}).items():
+            with noting(mistakes):
+                _read_quota_amounts({name: value}, field, "guaranteed")
+                readable[name] = value
+        return _read_quota_amounts(readable, field, "guaranteed")
+    return ()
 
 
 def _read_quota_amounts(resources: wire.Resources, field: str, verb: str) -> Amounts:

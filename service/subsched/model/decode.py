@@ -16,10 +16,12 @@ from subsched.model.brackets import TOO_DEEP, array_items, find_end
 from subsched.model.errors import InvalidInput
 from subsched.model.kinds import ALL_KINDS, KINDS, LENIENT_KINDS, Kind, is_custom, naming_of
 from subsched.model.limits import MAX_NESTING, MAX_RECORD_BYTES
+from subsched.model.mistakes import WithSkips, skips_in
 from subsched.model.names import DEFAULT_NAMESPACE, printable, quoted
 from subsched.model.objects import Described, Event, Manifest, OtherWorkload, Workload
 from subsched.model.typed_json import MalformedJson, decode_as, decoder
-from subsched.model.workloads import api_group, is_batch, read_custom
+from subsched.model.workloads import api_group, is_batch, may_hold_pod, read_custom
+from subsched.model.written import fields_of, text_of
 
 TOO_LARGE = f"is over the limit of {MAX_RECORD_BYTES >> 20} MiB a record"
 
@@ -154,9 +156,11 @@ def _decode_in_steps(data: bytes) -> list[Event]:
         return _decode_slimmed(data)
     is_deleted = event_type == "DELETED" or (inner is outer and bytes(outer.type) == b'"DELETED"')
     if item_kind and item_kind not in KINDS:
-        with suppress(InvalidInput):
+        try:
             if item_kind in LENIENT_KINDS or is_custom(item_kind):
                 return _decode_outlined(inner, body, is_deleted, data, outer.time)
+        except InvalidInput as error:
+            return _skipped(body, error)
         return []
     return _decode_outlined(inner, body, is_deleted, data, outer.time)
 
@@ -174,13 +178,24 @@ def _decode_outlined(outline: _Outline, body: bytes, is_deleted: bool, source: b
         event = Event(f"{kind}/{path}", found, version.uid or None, version.generation, source, time)
         return [event] if found or is_deleted else []
     if kind == "Manifest" and not is_deleted and not _holds_workload(template := bytes(outline.template)):
-        with suppress(InvalidInput):
+        try:
             if manifest := read_lenient_manifest(template):
                 path, version = KINDS[kind].naming.locate(decode_as(wire.Named, body))
                 held = None if version.deletion_timestamp else manifest
                 return [Event(f"{kind}/{path}", held, version.uid or None, version.generation, source, time)]
+        except InvalidInput as error:
+            return _skipped(template, error)
         return []
     return [_decode_one(KINDS[kind], body, is_deleted, source, time)]
+
+
+def _skipped(body: bytes, error: InvalidInput) -> list[Event]:
+    """With the cause, unless the object would have been of no use anyway."""
+    fields = fields_of(body)
+    kind, name = text_of(fields.get("kind")), text_of(fields_of(fields.get("metadata")).get("name"))
+    if kind.removesuffix("List") not in LENIENT_KINDS and not may_hold_pod(body):
+        return []
+    return WithSkips([], [f"{printable(f'{kind} {name}'.strip())}: {error}"])
 
 
 def read_lenient(kind: str, body: bytes) -> Described | None:
@@ -191,7 +206,9 @@ def read_lenient(kind: str, body: bytes) -> Described | None:
     try:
         found = LENIENT_KINDS[kind].read(decode_as(LENIENT_KINDS[kind].shape, body))
     except InvalidInput as error:
-        return OtherWorkload(api_group(written.api_version), problem=str(error)) if kind == "Job" else None
+        if kind != "Job":
+            raise
+        return OtherWorkload(api_group(written.api_version), problem=str(error))
     assert isinstance(found, Described)
     return found
 
@@ -246,6 +263,7 @@ def _decode_items(items: bytes, item_kind: str, envelope: dict[str, Any]) -> lis
     if not items.startswith(b"["):
         raise InvalidInput("items: expected array")
     events: list[Event] = []
+    skips: list[str] = []
     index = 0
     try:
         for item in array_items(items):
@@ -253,8 +271,10 @@ def _decode_items(items: bytes, item_kind: str, envelope: dict[str, Any]) -> lis
             if item_kind and item[1:-1].strip() and decode_as(_Outline, item).kind is None:
                 item = b'%s,"kind":"%s"}' % (item[:-1], item_kind.encode())
             record = msgspec.json.encode(envelope | {"object": Raw(item)}) if envelope else item
-            events += decode_document(record) if len(record) <= MAX_RECORD_BYTES else _decode_slimmed(record)
+            found = decode_document(record) if len(record) <= MAX_RECORD_BYTES else _decode_slimmed(record)
+            events += found
+            skips += skips_in(found)
             index += 1
     except InvalidInput as error:
         raise InvalidInput(f"items[{index}]: {error}") from None
-    return events
+    return WithSkips(events, skips) if skips else events

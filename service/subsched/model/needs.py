@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from subsched.model import wire
-from subsched.model.affinity import Pod, read_affinity
+from subsched.model.affinity import Pod, job_labels, read_affinity
 from subsched.model.errors import InvalidInput
 from subsched.model.limits import MAX_AMOUNT
+from subsched.model.mistakes import noting
 from subsched.model.names import printable
-from subsched.model.objects import CPU, DEFAULT_NEEDS, MEMORY, PODS, Needs, NodeRules
+from subsched.model.objects import CPU, DEFAULT_NEEDS, MEMORY, PODS, Mistakes, Needs, NodeRules
 from subsched.model.sharing import SharedValues
 from subsched.model.typed_json import decode_as
 from subsched.model.values import (
@@ -23,12 +24,10 @@ from subsched.model.values import (
     read_tolerations,
     sorted_amounts,
 )
+from subsched.model.written import fields_of
 
-_OF_UNSCHEDULABLE = (
-    UNSCHEDULABLE_TAINT.key,
-    None,
-    UNSCHEDULABLE_TAINT.effect,
-)  # `tolerates_unschedulable` says all of it
+# `tolerates_unschedulable` says all of such a toleration.
+_OF_UNSCHEDULABLE = UNSCHEDULABLE_TAINT.key, None, UNSCHEDULABLE_TAINT.effect
 _DEFAULT_REQUESTS = dict(DEFAULT_NEEDS.requests)
 
 
@@ -50,17 +49,29 @@ def _read_pod(written: bytes, own: Pod | None = None) -> Needs:
     return _needs(requests, field, rules, [*ignored, *_ignored_in_pod(pod, field)])
 
 
-def read_pod_template(template: wire.PodTemplate | None, namespace: str) -> Needs:
+def read_pod_template(template: wire.PodTemplate | None, namespace: str, job: str = "") -> Needs:
+    """`job` is the name of the Job whose labels Kubernetes adds to these pods."""
     spec = bytes(template.spec) if template else b""
     needs = shared_pod_needs[spec]
-    if not (needs.nodes.one_to_a_node or needs.ignored):  # only an anti-affinity depends on more than the spec
-        return needs
-    return _labelled[spec, bytes(template.metadata.labels) if template and template.metadata else b"", namespace]
+    # Only an anti-affinity depends on more than the spec.
+    if template and (needs.nodes.one_to_a_node or any("podAntiAffinity" in field for field in needs.ignored)):
+        return _labelled[spec, bytes(template.metadata), namespace, job]
+    return needs
 
 
-def _read_labelled_pod(written: tuple[bytes, bytes, str]) -> Needs:
-    spec, labels, namespace = written
-    return _read_pod(spec, Pod(namespace, read_labels_leniently(labels)))
+def template_mistakes(template: wire.PodTemplate | None) -> Mistakes:
+    if template is None or (b"" + template.metadata)[:1] in (b"", b"{"):
+        return ()
+    mistakes: list[str] = []
+    with noting(mistakes):
+        decode_as(wire.PodMetadata | None, template.metadata, "spec.template.metadata")
+    return tuple(mistakes)
+
+
+def _read_labelled_pod(written: tuple[bytes, bytes, str, str]) -> Needs:
+    spec, metadata, namespace, job = written
+    labels = read_labels_leniently(bytes(fields_of(metadata).get("labels", b"")))
+    return _read_pod(spec, Pod(namespace, job_labels(job) | labels if job else labels))
 
 
 def read_task_needs(task: wire.Task) -> Needs:
@@ -146,6 +157,6 @@ def _ignored_in_pod(pod: wire.PodSpec, field: str) -> Iterator[str]:
 _shared: SharedValues[Needs, Needs] = SharedValues(lambda needs: needs, lambda needs: len(repr(needs)))
 shared_requirements: SharedValues[bytes, Needs | None] = SharedValues(_read_requirements, len)
 shared_pod_needs: SharedValues[bytes, Needs] = SharedValues(_read_pod, len)
-_labelled: SharedValues[tuple[bytes, bytes, str], Needs] = SharedValues(
+_labelled: SharedValues[tuple[bytes, bytes, str, str], Needs] = SharedValues(
     _read_labelled_pod, lambda parts: sum(map(len, parts))
 )

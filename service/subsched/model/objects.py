@@ -17,6 +17,7 @@ Amounts = tuple[tuple[str, int], ...]
 Labels = dict[str, str]
 Effect = Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
 Moves = Literal["WhenNeeded", "Auto", "Never"]
+Mistakes = tuple[str, ...]  # each a field and the cause: values that could not be read, and so have no effect
 
 DRAIN_TAINT = "subsched/drain"
 
@@ -196,6 +197,7 @@ class Node(Struct, frozen=True, gc=False):
     allocatable: Amounts = ()
     requested: Amounts = ()
     taints: tuple[Taint, ...] = ()
+    mistakes: Mistakes = ()
 
 
 class FeedInventory(Struct, frozen=True, gc=False):
@@ -207,6 +209,7 @@ class Workload(Struct, frozen=True, gc=False):
     needs: Needs
     is_count_unstated: bool = False  # then an autoscaler may give it
     priority_class: str = ""
+    mistakes: Mistakes = ()
 
 
 class OtherWorkload(Struct, frozen=True, gc=False):
@@ -221,6 +224,7 @@ class OtherWorkload(Struct, frozen=True, gc=False):
     is_finished: bool = False
     is_suspended: bool = False
     problem: str = ""  # why it could not be read
+    mistakes: Mistakes = ()
 
 
 class CustomResource(Struct, frozen=True, gc=False):
@@ -254,6 +258,7 @@ class Quota(Struct, frozen=True, gc=False):
     guaranteed: Amounts = ()
     preempts_within: bool = False
     max_priority: int | None = None
+    mistakes: Mistakes = ()
 
 
 class Rejection(Struct, frozen=True, gc=False):

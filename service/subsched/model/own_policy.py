@@ -11,6 +11,7 @@ from subsched.model.errors import InvalidInput
 from subsched.model.objects import Policy, Strategy, Subscription
 from subsched.model.sharing import SharedValues
 from subsched.model.typed_json import decode_as
+from subsched.model.values import read_flag
 
 _FIELD, _ANNOTATION = "spec.policy", "metadata.annotations.subsched/policy"
 
@@ -45,6 +46,8 @@ def _read_one(written: bytes, field: str) -> dict[str, Any]:
         raise InvalidInput(str(error) if str(error).startswith(field) else f"{field}: {error}") from None
     if (bounds := own.replicas_per_cluster) and bounds.min and bounds.max and bounds.min > bounds.max:
         raise InvalidInput(f"{field}.replicasPerCluster.min: {bounds.min} is above max, {bounds.max}")
+    if own.gang is not None:
+        own.gang = read_flag(own.gang, f"{field}.gang")
     return {name: value for name, value in asdict(own).items() if value is not None}
 
 

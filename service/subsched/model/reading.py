@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from subsched.model.errors import InvalidInput
+from subsched.model.mistakes import mistakes_in, skips_in
 from subsched.model.names import checked_name, printable
-from subsched.model.objects import Event
+from subsched.model.objects import Event, Subscription
 
 MAX_WARNINGS = 100
 MAX_WARNINGS_ALIKE = 5
@@ -15,7 +16,7 @@ MAX_KEYS_REFUSED = 10
 
 
 class Validation(StrEnum):
-    """What becomes of an unknown key."""
+    """What becomes of an unknown key, and of any other mistake that the service passes over."""
 
     STRICT = "strict"
     WARN = "warn"
@@ -67,9 +68,16 @@ class Reading:
         from subsched.model.unknown_keys import unknown_keys
 
         def review(events: list[Event]) -> list[Event]:
+            if checks_keys and (skips := skips_in(events)):
+                self._object_to(skips, "the object is skipped", where)
             if namespace is not None:
                 events = [in_namespace(event, namespace, only=self.only_namespace) for event in events]
-            for event, keys in unknown_keys(events) if checks_keys else ():
+            if not checks_keys:
+                return events
+            for event in events:
+                if type(event.object) is not Subscription and (mistakes := mistakes_in(event)):
+                    self._object_to(mistakes, "it has no effect", where)
+            for event, keys in unknown_keys(events):
                 what = printable(event.key.replace("/", " ", 1))
                 if self.validation is Validation.STRICT:
                     raise InvalidInput(f"{what}: {'; and '.join(map(str, keys[:MAX_KEYS_REFUSED]))}")
@@ -78,3 +86,9 @@ class Reading:
             return events
 
         return review
+
+    def _object_to(self, mistakes: list[str], result: str, where: Callable[[], str]) -> None:
+        if self.validation is Validation.STRICT:
+            raise InvalidInput("; and ".join(mistakes[:MAX_KEYS_REFUSED]))
+        for mistake in mistakes:
+            self.warnings.add(f"{where()}: {mistake}; {result}", mistake.partition(": ")[2])

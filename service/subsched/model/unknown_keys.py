@@ -17,6 +17,7 @@ from subsched.model.written import fields_of, items_of, unwrapped
 Keys = dict[str, "Keys"]
 
 _MAX_COMPARED_CHARACTERS = 64
+_CLOSE_ELSEWHERE = 0.9  # how alike a key of another level must be: among so many, some are alike by chance
 
 
 def _keys(*plain: str, **nested: Keys) -> Keys:
@@ -121,19 +122,30 @@ def _unknown(written: Raw | None, keys: Keys, path: str, spec_keys: Keys) -> Ite
 
 
 def _advice(name: str, keys: Keys, spec_keys: Keys) -> str:
-    nearest = _nearest(name[:_MAX_COMPARED_CHARACTERS].lower(), tuple(keys))
+    compared = name[:_MAX_COMPARED_CHARACTERS].lower()
+    nearest = _nearest(compared, tuple(keys))
     if nearest and nearest.lower().startswith(name.lower()):
         return f"did you mean {nearest}?"
     homes = list(_paths_to(name, spec_keys, "spec"))
     if len(homes) == 1:  # spelled right, and indented wrongly
         return f"did you mean {homes[0]}?"
-    return f"did you mean {nearest}?" if nearest else f"the keys here are {', '.join(keys)}"
+    if nearest:
+        return f"did you mean {nearest}?"
+    elsewhere = _nearest(compared, tuple(_names_in(spec_keys)), _CLOSE_ELSEWHERE)
+    homes = list(_paths_to(elsewhere or name, spec_keys, "spec"))
+    return f"did you mean {homes[0]}?" if len(homes) == 1 else f"the keys here are {', '.join(keys)}"
+
+
+def _names_in(keys: Keys) -> Iterator[str]:
+    for name, inner in keys.items():
+        yield name
+        yield from _names_in(inner)
 
 
 @lru_cache(1024)
-def _nearest(name: str, known: tuple[str, ...]) -> str | None:
+def _nearest(name: str, known: tuple[str, ...], cutoff: float = 0.6) -> str | None:
     by_lower_case = {one.lower(): one for one in known}
-    close = get_close_matches(name, by_lower_case)
+    close = get_close_matches(name, by_lower_case, cutoff=cutoff)
     return by_lower_case[min(close, key=lambda one: name not in one)] if close else None
 
 

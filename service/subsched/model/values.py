@@ -96,8 +96,11 @@ def read_selector(selector: wire.LabelSelector | wire.Preference, field: str) ->
 
 
 def read_taints(taints: list[wire.Taint] | None, field: str) -> tuple[Taint, ...]:
-    numbered = enumerate(taints or ())
-    return tuple([Taint(one.key, one.effect, read_text(one.value, f"{field}[{at}].value")) for at, one in numbered])
+    return tuple([read_taint(one, f"{field}[{index}]") for index, one in enumerate(taints or ())])
+
+
+def read_taint(taint: wire.Taint, field: str) -> Taint:
+    return Taint(taint.key, taint.effect, read_text(taint.value, f"{field}.value"))
 
 
 def read_tolerations(tolerations: wire.Tolerations, field: str) -> tuple[Toleration, ...]:

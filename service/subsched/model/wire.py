@@ -1,7 +1,8 @@
 """Objects as they are written. Any field may be null or absent; the readers fill in the defaults.
 
 A field typed `Annotated[Raw, T]` holds a T that is left as bytes. Such parts repeat from one object to the next, so
-they are looked up by their bytes, and decoded only when they are new.
+they are looked up by their bytes, and decoded only when they are new. A field that an earlier release ignored is
+left as bytes too: a stored object may hold anything there, and must not be refused for it.
 """
 
 from typing import Annotated, Any, Literal
@@ -175,7 +176,7 @@ class SubscriptionPolicy(Wire, forbid_unknown_fields=True):
     replicas_per_cluster: ReplicasPerCluster | None = None
     apart_group: Name | None = None
     together_group: Name | None = None
-    gang: bool | None = None
+    gang: Flag = None
 
 
 class SubscriptionSpec(Wire):
@@ -252,7 +253,7 @@ class PodMetadata(Wire):
 
 
 class PodTemplate(Wire):
-    metadata: PodMetadata | None = None
+    metadata: Annotated[Raw, PodMetadata | None] = ABSENT
     spec: Annotated[Raw, PodSpec | None] = ABSENT
 
 
@@ -264,7 +265,8 @@ class WorkloadSpec(Wire):
 class JobSpec(Wire):
     parallelism: Replicas | None = None
     completions: Count | None = None
-    suspend: bool | None = None
+    suspend: Flag = None
+    manual_selector: Flag = None
     template: PodTemplate | None = None
 
 
@@ -284,9 +286,9 @@ class AutoscalerSpec(Wire):
 
 class QuotaSpec(Wire):
     hard: Resources = None
-    guaranteed: Resources = None
-    preempt_within: Flag = None
-    max_priority: Priority | None = None
+    guaranteed: Annotated[Raw, Resources] = ABSENT
+    preempt_within: Annotated[Raw, Flag] = ABSENT
+    max_priority: Annotated[Raw, Priority | None] = ABSENT
 
 
 class Version(Wire, kw_only=True):
@@ -433,7 +435,7 @@ class Node(NodeName, tag_field="kind", tag=True):
     label: Text = None
     labels: Labels = None
     unschedulable: Flag = None
-    taints: list[Taint] | None = None
+    taints: Annotated[Raw, list[Taint] | None] = ABSENT
     allocatable_resource: Resources = None
     requested_resource: Resources = None
 

@@ -10,13 +10,18 @@ from subsched.model import wire
 from subsched.model.config import WorkloadPaths
 from subsched.model.errors import InvalidInput
 from subsched.model.names import DEFAULT_NAMESPACE
-from subsched.model.needs import read_pod_template
+from subsched.model.needs import read_pod_template, template_mistakes
 from subsched.model.objects import Autoscaler, CustomResource, Needs, OtherWorkload, PriorityClass, Workload
 from subsched.model.sharing import SharedValues
 from subsched.model.typed_json import decode_as
+from subsched.model.values import read_flag
 
 # Kinds that are known to run pods, whether or not their manifest is there to show it.
-POD_KINDS = frozenset(("Job", "CronJob", "DaemonSet", "Pod", "ReplicationController", "Rollout"))
+POD_KINDS = frozenset((
+    "CloneSet", "CronJob", "DaemonSet", "DeploymentConfig", "Job", "JobSet", "LeaderWorkerSet", "MPIJob", "Pod",
+    "PyTorchJob", "RayCluster", "RayJob", "RayService", "ReplicationController", "Rollout", "SparkApplication", "TFJob",
+    "TrainJob", "XGBoostJob",
+))  # fmt: skip
 # Common kinds that run none. Nothing is kept for their feeds, and their objects and deletes are skipped.
 PODLESS_KINDS = frozenset((
     "ClusterRole", "ClusterRoleBinding", "ConfigMap", "CustomResourceDefinition", "Endpoints", "EndpointSlice", "Event",
@@ -37,16 +42,18 @@ class _PodClass(Struct, rename="camel"):
 def read_workload(workload: wire.Workload) -> Workload:
     spec = workload.spec or wire.WorkloadSpec()
     template, replicas = spec.template, spec.replicas
-    needs = read_pod_template(template, workload.metadata.namespace or DEFAULT_NAMESPACE)
-    priority_class = _shared_classes[b"" + template.spec] if template else ""
-    return Workload(1 if replicas is None else replicas, needs, replicas is None, priority_class)
+    needs, class_name = _read_template(template, workload.metadata.namespace or DEFAULT_NAMESPACE)
+    return Workload(
+        1 if replicas is None else replicas, needs, replicas is None, class_name, template_mistakes(template)
+    )
 
 
 def read_job(job: wire.Job) -> OtherWorkload:
     if not is_batch(job.api_version):
         raise InvalidInput("apiVersion: is not that of a Kubernetes Job")
     spec, conditions = job.spec or wire.JobSpec(), (job.status and job.status.conditions) or ()
-    needs, priority_class = _read_template(spec.template, job.metadata.namespace or DEFAULT_NAMESPACE)
+    labelled_as = "" if read_flag(spec.manual_selector, "spec.manualSelector") else job.metadata.name
+    needs, priority_class = _read_template(spec.template, job.metadata.namespace or DEFAULT_NAMESPACE, labelled_as)
     replicas = 1 if spec.parallelism is None else spec.parallelism
     is_finished = any(one.type in ("Complete", "Failed") and one.status in ("True", True) for one in conditions)
     return OtherWorkload(
@@ -55,7 +62,8 @@ def read_job(job: wire.Job) -> OtherWorkload:
         needs,
         priority_class=priority_class,
         is_finished=is_finished,
-        is_suspended=bool(spec.suspend) and not is_finished,
+        is_suspended=read_flag(spec.suspend, "spec.suspend") and not is_finished,
+        mistakes=template_mistakes(spec.template),
     )
 
 
@@ -85,10 +93,14 @@ def is_batch(api_version: str | None) -> bool:
 def read_custom(written: wire.CustomResource) -> CustomResource | None:
     """None unless it holds a pod template. That needs no configuration, so producers and the service agree on it."""
     spec, group = bytes(written.spec), api_group(written.api_version)
-    if b'"containers"' not in spec and b'"workloadRef"' not in spec:
+    if not may_hold_pod(spec):
         return None
     fields = decode_as(Any, spec, "spec")
     return CustomResource(group, spec) if _holds_pod(fields) or _template_of(written.kind, group, fields) else None
+
+
+def may_hold_pod(written: bytes) -> bool:
+    return b'"containers"' in written or b'"workloadRef"' in written
 
 
 def count_custom(key: str, custom: CustomResource, paths: WorkloadPaths | None) -> OtherWorkload:
@@ -111,8 +123,8 @@ def count_custom(key: str, custom: CustomResource, paths: WorkloadPaths | None) 
     return OtherWorkload(custom.group, replicas, needs, is_unstated, priority_class, template_of)
 
 
-def _read_template(template: wire.PodTemplate | None, namespace: str) -> tuple[Needs, str]:
-    return read_pod_template(template, namespace), _shared_classes[b"" + template.spec] if template else ""
+def _read_template(template: wire.PodTemplate | None, namespace: str, job: str = "") -> tuple[Needs, str]:
+    return read_pod_template(template, namespace, job), _shared_classes[b"" + template.spec] if template else ""
 
 
 def _template_of(kind: str, group: str | None, spec: Any) -> wire.Reference | None:
