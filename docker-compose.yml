@@ -63,14 +63,14 @@ services:
     <<: *scheduler
     environment:
       <<: *scheduler-environment
-      SUBSCHED_INSTANCE: http://127.0.0.1:8080
+      SUBSCHED_INSTANCE: http://scheduler-1:8080
     ports: ["127.0.0.1:8080:8080"]
 
   scheduler-2:
     <<: *scheduler
     environment:
       <<: *scheduler-environment
-      SUBSCHED_INSTANCE: http://127.0.0.1:8081
+      SUBSCHED_INSTANCE: http://scheduler-2:8080
     ports: ["127.0.0.1:8081:8080"]
 
 volumes:

@@ -14,7 +14,7 @@ spec:
       schema:
         openAPIV3Schema:
           type: object
-          description: A cap on what one namespace reserves over the whole fleet.
+          description: What one namespace may reserve over the whole fleet, and what it can be sure of.
           properties:
             spec:
               type: object
@@ -23,6 +23,12 @@ spec:
                   type: object
                   description: Quantities by resource name, as in a ResourceQuota.
                   additionalProperties: {x-kubernetes-int-or-string: true}
+                guaranteed:
+                  type: object
+                  description: What no other namespace may evict, by resource name.
+                  additionalProperties: {x-kubernetes-int-or-string: true}
+                preemptWithin: {type: boolean}
+                maxPriority: {type: integer, format: int32}
 ---
 apiVersion: v1
 kind: ServiceAccount

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-import msgspec
 import numpy as np
 
 from subsched.engine.engine import Engine
@@ -26,6 +25,7 @@ from subsched.model.reports import (
     ResourceReport,
     SubscriptionReport,
 )
+from subsched.model.values import read_labels_leniently
 
 
 def subscription_keys(engine: Engine) -> list[str]:
@@ -54,13 +54,8 @@ def phase_of(engine: Engine, key: str) -> str:
 
 
 def subscription_labels(engine: Engine, key: str) -> Labels:
-    """Nothing checks them on the way in, so what is not text counts as absent."""
     spec = _spec(engine, key)
-    try:
-        labels = msgspec.json.decode(spec.labels) if spec and spec.labels else None
-    except msgspec.DecodeError:
-        return {}
-    return {name: text for name, text in labels.items() if isinstance(text, str)} if isinstance(labels, dict) else {}
+    return read_labels_leniently(spec.labels) if spec and spec.labels else {}
 
 
 def source_keys(engine: Engine, key: str) -> list[str]:
