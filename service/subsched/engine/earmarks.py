@@ -5,6 +5,7 @@ The ledger does not have them, since they overlap what still runs. They are in t
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,7 +14,7 @@ from subsched.engine.subscription import Subscription
 from subsched.fleet.compiled import Ints, Mask
 from subsched.fleet.fleet import Fleet
 from subsched.fleet.placements import CLUSTER, bound_rows
-from subsched.placement.earmarks import Choice
+from subsched.placement.earmarks import Choice, only_awaits_nodes, sparing_its_own
 from subsched.placement.preemption.claims import is_within_guarantee
 from subsched.placement.problem import Problem
 from subsched.placement.tables.standing import OPEN
@@ -29,11 +30,20 @@ class Earmark(Struct):
     patience_seconds: float
 
 
+class Charged(Struct):
+    """The ledger's accounts, with the room of some holders as taken."""
+
+    source: Ints  # the ledger has another when its resources or places change, and the same version
+    version: int
+    holders: list[Subscription]
+    table: Ints
+
+
 class Earmarks(dict[Subscription, Earmark]):
     def __init__(self, fleet: Fleet) -> None:
         self.has_vacancy = False  # a holder has left since they were last dealt
         self._fleet, self._ledger = fleet, fleet.ledger
-        self._charged: tuple[int, list[Subscription], Ints] | None = None  # the last accounts, and what they are of
+        self._charged: Charged | None = None  # the last
 
     def put(self, subscription: Subscription, new: Earmark | None) -> None:
         old = self.pop(subscription, None)
@@ -49,15 +59,17 @@ class Earmarks(dict[Subscription, Earmark]):
             self._ledger.mark_freed(row)
 
     def binding(self, subscription: Subscription, problem: Problem) -> list[Subscription]:
-        """The holders whose room it may not take. A nominee has its own, and a guarantee goes before a borrower."""
-        if subscription.nominated_until is not None:
+        """The holders whose room it may not take. A nominee has its own, and a guarantee goes before a borrower.
+
+        A holder is bound only by those ahead of it, or two that share a cluster's account could wait for each other.
+        """
+        if subscription.nominated_until is not None or only_awaits_nodes(problem):
             return []
         holders = [
             holder
-            for holder, earmark in self.items()
+            for holder, earmark in takewhile(lambda pair: pair[0] is not subscription, self.items())
             if earmark.holds_room
             and holder.priority >= subscription.priority
-            and holder is not subscription
             and (problem.candidates.standing[earmark.choice.room.cells[CLUSTER]] == OPEN).any()
         ]
         if holders and self._fleet.quotas.guaranteed and is_within_guarantee(problem):
@@ -73,17 +85,25 @@ class Earmarks(dict[Subscription, Earmark]):
         return None
 
     def apply(self, subscription: Subscription, problem: Problem, *, is_excused: bool) -> Problem:
-        if holders := self.binding(subscription, problem):
-            edits = tuple((self[holder].choice.room, 1) for holder in holders)
-            if problem.edits or self._charged is None or self._charged[:2] != (self._ledger.version, holders):
-                table = problem.edited(*edits).table
-                self._charged = None if problem.edits else (self._ledger.version, holders, table)
-            else:
-                table = self._charged[2]
-            problem = replace(problem, table=table, edits=problem.edits + edits)
-        if not is_excused and (holder := self.quota_holder(subscription)):
+        holder = None if is_excused else self.quota_holder(subscription)
+        if holder and (self[holder].is_guaranteed or not is_within_guarantee(problem)):
             problem.quota = problem.quota.copy()
             self._ledger.charge_quota(problem.quota, self[holder].choice.room, 1)
+        if holders := self.binding(subscription, problem):
+            edits = tuple((self[holder].choice.room, 1) for holder in holders)
+            last = None if problem.edits else self._charged
+            if (
+                last
+                and last.source is problem.table
+                and (last.version, last.holders) == (self._ledger.version, holders)
+            ):
+                table = last.table
+            else:
+                table = problem.edited(*edits).table
+                self._charged = None if problem.edits else Charged(problem.table, self._ledger.version, holders, table)
+            if problem.held.pod_sets and not subscription.lack():
+                table = sparing_its_own(problem, table)
+            problem = replace(problem, table=table, edits=problem.edits + edits)
         return problem
 
     @contextmanager

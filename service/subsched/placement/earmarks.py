@@ -9,12 +9,13 @@ from bisect import bisect_left
 import numpy as np
 from msgspec import Struct, structs
 
-from subsched.fleet.accounts import CAPACITY, CARRY, FOREIGN, FREE, RESERVED, UNLIMITED
-from subsched.fleet.compiled import Mask
+from subsched.fleet.accounts import CAPACITY, CARRY, FOREIGN, FREE, OVERDRAWN, RESERVED, UNLIMITED
+from subsched.fleet.compiled import Ints, Mask
 from subsched.fleet.nodes import TAKES
 from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, NODE, NOWHERE, Cells, Placement
 from subsched.placement.filters.candidates import NO_MATCH
 from subsched.placement.filters.places import fitting_part
+from subsched.placement.gap import Gap
 from subsched.placement.preemption.nomination import additions
 from subsched.placement.problem import SCHEDULED, Problem
 from subsched.placement.solve import EXACTLY, IF_SMALL, try_whole
@@ -55,6 +56,29 @@ def busy_places(problem: Problem, room: Placement) -> Mask:
     """By account: some of that room is still in use there."""
     fitting = fitting_part(problem.profile.fleet, problem.table, room)
     return places_in(problem, room.cells[:, room.counts_in(fitting) < room.cells[COUNT]])
+
+
+def only_awaits_nodes(problem: Problem) -> bool:
+    """Whether all it lacks is nodes for replicas that ran before their cluster reported any. That takes no new room."""
+    if not problem.held.pod_sets:
+        return False
+    cells = problem.held.cells
+    without_node = cells[CLUSTER, (cells[NODE] == NO_NODE) & (cells[COUNT] > 0)]
+    return bool(problem.profile.fleet.nodes.reported[without_node].any()) and not any(Gap(problem).missing)
+
+
+def sparing_its_own(problem: Problem, earmarked: Ints) -> Ints:
+    """Where it runs, only what is free is held. So a plan that gives its room back may have that again."""
+    own = places_in(problem, problem.held.cells)
+    own[problem.held.cells[CLUSTER]] = True
+    before, after = problem.table[FREE][:, own], earmarked[FREE][:, own]
+    in_use = np.where(after > OVERDRAWN, (before.clip(max=0) - after).clip(0), 0)
+    if not in_use.any():
+        return earmarked
+    table = earmarked.copy()
+    table[RESERVED][:, own] -= in_use
+    table[FREE][:, own] += in_use
+    return table
 
 
 class Chooser:

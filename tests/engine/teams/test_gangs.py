@@ -4,7 +4,7 @@ import pytest
 
 from tests.engine.moves.scene import drain, rebuild
 from tests.engine.teams.scene import gang, sizes, totals
-from tests.scenario import Scenario, cluster, deleted, node, rejection, replicated, spread, static
+from tests.scenario import Scenario, cluster, deleted, feed, node, rejection, replicated, spread, static, where
 
 
 def test_it_grows_all_at_once_or_stays_as_it_is():
@@ -88,3 +88,39 @@ def test_under_replication_it_is_on_all_its_clusters_or_on_none():
     fleet.send(cluster("b", 3))
     fleet.send(cluster("c", 3), cluster("d", 1))
     assert sizes(fleet) == [0, 6, 6]
+
+
+@pytest.mark.parametrize(("nodes", "expected"), [(2, {}), (3, {"a": 4, "b": 4})])
+def test_a_copy_that_loses_a_node_is_mended_or_all_is_given_up(nodes, expected):
+    fleet = Scenario(
+        cluster("a"), cluster("b"), *(node(f"n{n}", 2) for n in range(nodes)), gang(4, strategy=replicated)
+    )
+    fleet.send(cluster("too-small", 1))
+    fleet.send(deleted(node(min(fleet.nodes()))))
+    assert fleet.placed() == expected
+
+
+@pytest.mark.parametrize(("room_on_c", "expected"), [(3, [8, 0]), (4, [8, 8])])
+def test_a_sub_group_keeps_all_its_members_or_none(room_on_c, expected):
+    pair = gang(4, strategy=replicated, on=[where(keep=2)], schedulingBySubGroup=True)
+    fleet = Scenario(cluster("a"), cluster("b"), pair)
+    fleet.send(cluster("c", room_on_c), deleted(cluster("a")))
+    assert sizes(fleet) == expected
+
+
+def test_one_that_waits_to_grow_keeps_its_node_rules_under_a_new_leader():
+    def workers(replicas):
+        return gang([feed(replicas, nodeSelector={"pool": "gpu"})])
+
+    pool = [node(name, labels={"pool": "gpu"}) for name in ("g1", "g2")]
+    fleet = Scenario(cluster("a"), *pool, node("plain"), workers(8))
+    fleet.send(workers(12))
+    rebuild(fleet)
+    fleet.send(deleted(pool[0]))
+    assert sizes(fleet) == [8, 8, 0]
+
+
+def test_it_shrinks_although_its_larger_requests_do_not_fit():
+    fleet = Scenario(cluster("a", 4), cluster("b", 4), gang(8))
+    fleet.send(gang(2, cpu=5))
+    assert sizes(fleet) == [8, 2]

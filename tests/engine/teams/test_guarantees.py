@@ -5,6 +5,7 @@ import pytest
 from subsched.explain.quotas import quota_report
 from subsched.explain.verdicts import explain
 from subsched.model.reports import QuotaResource
+from subsched.placement.preemption.search import VictimSearch
 from tests.engine.moves.scene import rebuild, restart
 from tests.engine.teams.scene import gang, team, totals
 from tests.scenario import GPU, Scenario, cluster, deleted, feed, node, spread, where
@@ -141,3 +142,52 @@ def test_the_report_of_a_team():
     assert (report.resources["cpu"], report.waiting) == (QuotaResource(7000, 5000, 20000, 2000, 6000), 2)
     fleet.send(deleted(red(7)))
     assert quota_report(fleet.engine, "red").resources["cpu"] == QuotaResource(6000, 5000, 20000, 1000, 0)
+
+
+def gpu_team(namespace, gpus, cpu=None, **spec):
+    return team(namespace) | {"spec": {"guaranteed": {GPU: gpus} | ({"cpu": cpu} if cpu else {})} | spec}
+
+
+def with_gpu(replicas, **settings):
+    return feed(replicas, more={GPU: 1}, **settings)
+
+
+@pytest.mark.parametrize("feeds", [[feed(4, 2)], [feed(1, 2), feed(3, 2, name="workers")]])
+def test_what_may_be_taken_back_is_taken_on_clusters_that_go_together(feeds):
+    nodes = [node(f"{name}{number}", 2, of=name) for name in "ab" for number in range(4)]
+    borrowers = [red(1, f"r{number}", cpu=2) for number in range(8)]
+    fleet = Scenario(cluster("a"), cluster("b"), *nodes, team("red", 8), team("blue", 8), *borrowers)
+    settled(fleet, gang(feeds, namespace="blue", limits={"maxClusters": 1}))
+    assert (list(fleet.placed().values()), fleet.engine.stats.preemptions) == ([4], 4)
+
+
+def test_a_feed_that_nothing_protects_is_not_taken_back_for_ever():
+    job = blue([feed(1, name="launcher"), with_gpu(2, cpu=0)])
+    fleet = Scenario(cluster("a", 1, more={GPU: 2}), gpu_team("blue", 2), job)
+    assert totals(settled(fleet, red(1, priority=9)), "r", "b") == [1, 2]
+    assert fleet.engine.stats.preemptions == 1
+
+
+@pytest.mark.parametrize("terms", [{}, {"hard": {"cpu": 2}, "preemptWithin": True}])
+def test_guaranteed_work_does_not_give_way_to_its_own_that_nothing_protects(terms):
+    fleet = Scenario(cluster("a", 2, more={GPU: 2}), gpu_team("blue", 2, **terms), blue([with_gpu(2)]))
+    settled(fleet, blue(2, "plain", priority=1), red(2, priority=9))
+    assert (totals(fleet, "b", "plain", "r"), fleet.engine.stats.preemptions) == ([2, 0, 0], 0)
+
+
+@pytest.mark.parametrize(("victim", "expected"), [(with_gpu(1), [0, 1]), (feed(1), [1, 0])])
+def test_a_borrower_evicts_only_those_of_its_own_that_could_not_outlast_it(victim, expected):
+    fleet = Scenario(cluster("a", 1, more={GPU: 4}), gpu_team("blue", 1, cpu=4), blue([victim]))
+    assert totals(settled(fleet, blue([feed(1, more={GPU: 2})], "high", priority=1)), "b", "high") == expected
+
+
+def test_a_search_in_slices_ends_although_a_round_only_rules_victims_out():
+    held = gang(6, "big", namespace="red"), red(2, priority=1)
+    fleet = Scenario(cluster("a"), team("red", 6), *held)
+    fleet.send(spread([feed(1), feed(1, name="second")], priority=9, preemptionPolicy="Never"))
+    problem, search = (
+        fleet.engine.state.describe(fleet.engine.state.subscriptions["Subscription/shop/web"]),
+        VictimSearch(),
+    )
+    assert any(search.advance(problem, work=0) for _ in range(10))
+    assert search.found is not None

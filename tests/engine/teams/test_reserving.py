@@ -4,9 +4,9 @@ import pytest
 
 from subsched.explain.verdicts import explain
 from subsched.model.reports import Line
-from tests.engine.moves.scene import rebuild, restart
+from tests.engine.moves.scene import rebalance, rebuild, restart
 from tests.engine.teams.scene import team, totals
-from tests.scenario import Scenario, cluster, deleted, node, spread, where
+from tests.scenario import GPU, Scenario, binpack, cluster, deleted, feed, node, spread, static, where
 
 
 def full(*fleet, small=4, after=50, **spec):
@@ -131,3 +131,61 @@ def test_explain_gives_the_place_in_line_and_what_is_held():
     assert explain(fleet.engine, "Subscription/shop/big").line == Line(1, 3, 200, {"fleet/a": 3}, 2)
     assert explain(fleet.engine, "Subscription/shop/new1").line == Line(3, 3, 0)
     assert explain(fleet.engine, "Subscription/shop/s3").line is None
+
+
+def test_it_gets_its_turn_once_its_cap_is_raised():
+    fleet = full(cluster("a", 4), team("red", hard={"cpu": 2}))
+    fleet.send(spread(3, "big", namespace="red"))
+    fleet.until(200)
+    fleet.send(team("red", hard={"cpu": 4}))
+    turn_over(fleet, range(3))
+    assert totals(fleet, "big") == [3]
+
+
+@pytest.mark.parametrize("replicas", [2, 4])
+def test_a_guarantee_goes_before_the_quota_that_is_held_for_a_borrower(replicas):
+    fleet = full(cluster("a", 12), team("blue", 8, hard={"cpu": 12}), small=12)
+    fleet.send(spread(10, "big", namespace="blue"))
+    fleet.until(100)
+    fleet.send(spread(replicas, "own", namespace="blue"))
+    fleet.until(200)
+    assert totals(fleet, "own") == [replicas]
+
+
+def test_waking_ends_when_only_held_quota_keeps_one_beyond_its_guarantee():
+    def blue(replicas, name, on):
+        return spread(replicas, name, namespace="blue", on=[where(name=on)], preemptionPolicy="Never")
+
+    fleet = full(cluster("a", 4), team("blue", 5, hard={"cpu": 20}))
+    fleet.send(cluster("b", 1), blue(1, "ends", "b"), blue(4, "big", "a"))
+    fleet.until(100)
+    fleet.send(blue(2, "next", "a"))
+    assert len(fleet.send(deleted(blue(1, "ends", "b")))) == 1
+    assert fleet.engine.next_timer() == 150
+
+
+@pytest.mark.parametrize("strategy", [static, binpack])
+def test_a_rebalance_moves_nothing_for_what_is_held(strategy):
+    fleet = full(cluster("a", 4), cluster("b", 4), strategy(4, policy={"moves": "Auto"}), small=0)
+    fleet.send(spread(4, "big", on=[where(name=min(fleet.placed()))]))
+    fleet.until(100)
+    assert fleet.send(rebalance()) + fleet.until(1000) == []
+
+
+def test_what_runs_gets_its_node_when_a_cluster_begins_to_report_them():
+    fleet = full(cluster("a", 4), small=2)
+    fleet.send(spread(4, "big"))
+    fleet.until(100)
+    fleet.send(node("n1"))
+    assert fleet.nodes("s0") == fleet.nodes("s1") == {"n1": 1}
+
+
+def test_a_new_resource_name_while_room_is_held():
+    fleet = full()
+    fleet.send(spread(4, "big"))
+    turn_over(fleet, range(1))
+    state = fleet.engine.state
+    state.describe(state.subscriptions["Subscription/shop/new0"])
+    fleet.send(spread([feed(1, more={GPU: 1})], "new"))
+    assert state.describe(state.subscriptions["Subscription/shop/new"]).table.shape == state.fleet.ledger.table.shape
+    assert fleet["new"].reason == "InsufficientCapacity"

@@ -14,7 +14,7 @@ Waiter = TypeVar("Waiter", bound=Hashable)
 
 class Claimants(Generic[Waiter]):
     def __init__(self, quotas: Quotas) -> None:
-        self.may_fit: set[str] = set()  # namespaces
+        self.may_fit: dict[str, set[Waiter]] = {}  # namespaces, and who has been tested since each gained
         self._quotas = quotas
         self._claims: dict[Waiter, Amounts] = {}
         self._by_namespace: dict[str, dict[Amounts, set[Waiter]]] = {}
@@ -38,18 +38,18 @@ class Claimants(Generic[Waiter]):
     def gained(self, namespace: str) -> bool:
         """Says whether any of them is of that namespace."""
         if namespace in self._by_namespace:
-            self.may_fit.add(namespace)
+            self.may_fit[namespace] = set()
         return namespace in self._by_namespace
 
     def firsts(self, turn: Callable[[Waiter], Any]) -> list[Waiter]:
-        """Of each namespace that has gained, the first whose claim fits. It is forgotten until it is put again."""
+        """Of each namespace that has gained, the next whose claim fits. Quota that is held may yet keep it out."""
         firsts = []
-        for namespace in sorted(self.may_fit):
+        for namespace, tested in sorted(self.may_fit.items()):
             left, claims = self._quotas.headroom(namespace), self._by_namespace.get(namespace, {}).items()
             fitting = [some for claim, some in claims if all(more <= left.get(name, -1) for name, more in claim)]
-            if fitting:
-                firsts.append(min((waiter for some in fitting for waiter in some), key=turn))
-                self.put(firsts[-1], namespace, ())
+            if untested := [waiter for some in fitting for waiter in some - tested]:
+                firsts.append(min(untested, key=turn))
+                tested.add(firsts[-1])
             else:
-                self.may_fit.remove(namespace)
+                del self.may_fit[namespace]
         return firsts

@@ -32,6 +32,7 @@ class Reserving:
         self._after_seconds = state.config.queue.reserve_after_seconds
         self._usable: dict[Subscription, Mask] = {}  # of those that were looked at last time
         self._hopeless: dict[Subscription, bytes] = {}  # with these places barred
+        self._hopeless_under: dict[str, dict[str, int]] = {}  # and with these caps, by namespace
 
     def waits(self, subscription: Subscription) -> None:
         """It has been tried, so what it asks for may have changed."""
@@ -58,6 +59,12 @@ class Reserving:
         self._usable.clear()
         self._hopeless.clear()
 
+    def quota_gained(self, namespace: str) -> None:
+        caps = self._hopeless_under.get(namespace)
+        if caps is not None and caps != self._state.fleet.quotas.terms_of(namespace).hard:
+            self._hopeless = {one: barred for one, barred in self._hopeless.items() if one.namespace != namespace}
+            self.due_at = -math.inf
+
     def run(self) -> None:
         if self._earmarks.has_vacancy or self.due_at <= self._state.clock():
             self.deal(self._waiting.first_heads(MAX_LOOKED_AT))
@@ -65,7 +72,9 @@ class Reserving:
     def deal(self, waiting: Iterable[Subscription]) -> None:
         """Among some that wait, and the present holders."""
         state, earmarks, now = self._state, self._earmarks, self._state.clock()
-        known = [one for one in {*waiting, *earmarks} if one.spec and one.reason in HELPED_BY_WAITING]
+        groups = self._waiting.groups  # only the first of a shape is ever woken
+        holders = [groups[one].head if one in groups else one for one in earmarks]
+        known = [one for one in {*waiting, *holders} if one.spec and one.reason in HELPED_BY_WAITING]
         times = [one.waiting_since + self._after_seconds for one in known]
         overdue = sorted((one for one, time in zip(known, times, strict=True) if time <= now), key=state.place_in_line)
         taken, dealt, planned = np.zeros(state.fleet.ledger.table.shape[2], np.bool_), dict[Subscription, Earmark](), 0
@@ -86,6 +95,9 @@ class Reserving:
                     capped.discard(one.namespace)
                     taken = taken | self._usable[one] if earmark.holds_room else taken
         self._replace(dealt)
+        self._hopeless_under = {
+            one.namespace: state.fleet.quotas.terms_of(one.namespace).hard for one in self._hopeless
+        }
         self.due_at, earmarks.has_vacancy = min((time for time in times if time > now), default=math.inf), False
 
     def follow(self, holder: Subscription) -> None:
@@ -94,9 +106,9 @@ class Reserving:
         if earmark.holds_room == bool(Gap(problem).quota_short) or len(earmark.barred) != problem.table.shape[2]:
             self.due_at = -math.inf
             return
+        earmark.is_guaranteed = is_within_guarantee(problem)
         if not earmark.holds_room:
             return
-        earmark.is_guaranteed = is_within_guarantee(problem)
         avoided, patience_seconds = earmark.avoided, earmark.patience_seconds
         try:
             if (chooser := Chooser(problem, earmark.barred | avoided)).may_improve(earmark.choice):

@@ -71,6 +71,8 @@ class WakeUps:
         """See that one is woken if any can be placed."""
         ledger, waiting = self._ledger, self.waiting
         if self.reserving and not self._state.following:
+            for namespace in ledger.quotas.freed:
+                self.reserving.quota_gained(namespace)
             self.reserving.run()
         has_gained = bool(ledger.quotas.freed) or ledger.last_freed_at > self._seen_freed_at
         if ledger.quotas.have_new_rights:

@@ -1,11 +1,13 @@
-"""How much one preemptor may evict of the other namespaces that have a guarantee.
+"""How much one preemptor may evict of the namespaces that have a guarantee.
 
 Each unit that goes (a replica, a copy or a gang) must be beyond the guarantee in some resource that it uses. One that
 uses none of those resources is not protected. A unit that *straddles* the guarantee yields only to another guarantee.
+
+Its own namespace is no lender, unless a victim there could come back by the guarantee once the preemptor is evicted.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 from msgspec import Struct
@@ -25,17 +27,27 @@ class Lender(Struct, frozen=True):
     surplus: Unit  # what it would still hold beyond its guarantee
     units: frozenset[Unit] = frozenset()  # the sizes that have been taken
     wholes: frozenset[tuple[int, int]] = frozenset()  # the owner and cluster of each copy or gang among them
+    replaced: frozenset[int] = frozenset()  # a unit that uses all these columns, if there are any, may go regardless
 
 
 class Allowance:
-    def __init__(self, fleet: Fleet, preemptor: str, *, straddles: bool) -> None:
+    def __init__(self, fleet: Fleet, preemptor: str, *, straddles: bool, own_claim: Collection[str] | None) -> None:
+        """With `own_claim`, the guaranteed resources that the preemptor requests, its own namespace is a lender too."""
         self._ledger, self._amounts, self._straddles = fleet.ledger, fleet.requests.amounts, straddles
         quotas, ids = fleet.quotas, fleet.requests.resource_ids
         self.lenders: dict[int, Lender] = {}  # by the number of a namespace
-        for namespace in quotas.guaranteed - {preemptor}:
+        for namespace in quotas.guaranteed - {preemptor if own_claim is None else None}:
             guaranteed = {name: amount for name, amount in quotas.terms[namespace].guaranteed.items() if name in ids}
             surplus = tuple(quotas.reserved(namespace, name) - amount for name, amount in guaranteed.items())
-            self.lenders[quotas.numbers[namespace]] = Lender([ids[name] for name in guaranteed], surplus)
+            claim = own_claim if own_claim and namespace == preemptor else ()
+            replaced = frozenset(ids[name] for name in claim if name in ids)
+            columns = [ids[name] for name in guaranteed]
+            self.lenders[quotas.numbers[namespace]] = Lender(columns, surplus, replaced=replaced)
+        self._untouched = self.lenders.copy()
+
+    def renew(self) -> None:
+        """Nothing is taken after all."""
+        self.lenders = self._untouched.copy()
 
     def may_cover(self, slots: Rows) -> Mask:
         """For some of the ledger's slots: false where no replica can be taken."""
@@ -50,6 +62,10 @@ class Allowance:
             amounts, surplus = self._amounts[slots[:, REQUEST], column], surplus[numbers]
             is_protected |= (amounts > 0) & (surplus >= 0)
             is_beyond |= (amounts > 0) & (surplus >= (1 if self._straddles else amounts))
+        for number, lender in self.lenders.items():
+            if lender.replaced:
+                uses_all = self._amounts[slots[:, REQUEST]][:, [*lender.replaced]].all(axis=1)
+                is_beyond |= (numbers == number) & uses_all
         return np.asarray(is_beyond | ~is_protected)
 
     def bounds(self, slots: Rows) -> Iterator[tuple[int, Floats, float]]:
@@ -59,7 +75,7 @@ class Allowance:
         """
         ledger, numbers = self._ledger, self._ledger.owners[slots[:, OWNER], NAMESPACE]
         for number, lender in self.lenders.items():
-            if len(lender.columns) == 1 and len(own := slots[numbers == number]):
+            if len(lender.columns) == 1 and not lender.replaced and len(own := slots[numbers == number]):
                 each = self._amounts[own[:, REQUEST], lender.columns[0]].astype(float)
                 held, most = each * own[:, COUNT], float(max(0, lender.surplus[0]))
                 if self._straddles:
@@ -82,10 +98,12 @@ class Allowance:
             unit, most, wholes = self._size(self._slots_of(*whole), lender), 1, lender.wholes | {whole}
         if not any(unit):
             return count
+        used = {column for column, each in zip(lender.columns, unit, strict=True) if each}
+        units = lender.units if lender.replaced and lender.replaced <= used else lender.units | {unit}
 
         def after(times: int) -> Lender:
             surplus = tuple(left - times * each for left, each in zip(lender.surplus, unit, strict=True))
-            return Lender(lender.columns, surplus, lender.units | {unit}, wholes)
+            return Lender(lender.columns, surplus, units, wholes, lender.replaced)
 
         if times := bisect_left(range(1, most + 1), True, key=lambda times: not self._is_allowed(after(times))):
             self.lenders[number] = after(times)

@@ -1,7 +1,8 @@
 """Whom a subscription may evict, and in which order: by priority, by its namespace's guarantee, and for quota.
 
 No chain of evictions comes back to its start. Priority evicts only what is lower, and takes no namespace below its
-guarantee. A guarantee evicts only what could not return within its own, and nothing may evict what it then holds.
+guarantee. A guarantee evicts only what could not return within its own, and no other namespace may evict what it then
+holds. Within a namespace, guaranteed work gives way only to what cannot be evicted while that work could come back.
 """
 
 from bisect import bisect_left
@@ -32,6 +33,11 @@ def claimed(problem: Problem) -> dict[str, int]:
     )
     if not guaranteed:
         return {}
+    if len(problem.pod_sets) > 1 and not (candidates.replicates or problem.spec.policy.gang):
+        totals = problem.held.totals()
+        lacking = [one.request.amounts for one in problem.pod_sets if totals.get(one.feed, 0) < one.replicas]
+        if lacking and not any(amounts.get(name) for amounts in lacking for name in guaranteed):
+            return {}  # nothing would protect those replicas, so they could be lost and taken back for ever
     copies = 1
     if candidates.replicates:
         copies = len(bound_rows(problem.held).union(candidates.rows.tolist()))
@@ -51,6 +57,12 @@ def is_within_guarantee(problem: Problem) -> bool:
     )
 
 
+def _claim_against_its_own(problem: Problem) -> list[str] | None:
+    """None if it requests the one resource that its namespace is guaranteed, and so stands in for any victim there."""
+    guaranteed, claim = problem.profile.fleet.quotas.terms_of(problem.spec.namespace).guaranteed, claimed(problem)
+    return None if len(guaranteed) == len(claim) <= 1 else list(claim)
+
+
 class Claim:
     """It is good only while the ledger stays as it is."""
 
@@ -60,7 +72,9 @@ class Claim:
         self.reclaims = bool(quotas.guaranteed) and is_within_guarantee(problem)
         self.frees_quota = quotas.terms_of(problem.spec.namespace).preempts_within and bool(Gap(problem).quota_short)
         self.is_by_priority = not (self.reclaims or self.frees_quota)  # so it takes no more than what is lower
-        self.is_limited = bool(quotas.guaranteed) and quotas.guaranteed != {problem.spec.namespace}
+        self._own_claim = None if self.reclaims or not quotas.guaranteed else _claim_against_its_own(problem)
+        has_lenders = bool(quotas.guaranteed) and quotas.guaranteed != {problem.spec.namespace}
+        self.is_limited = has_lenders or self._own_claim is not None
         self._is_plain = self.is_by_priority and not self.is_limited and not self._ledger.gangs
 
     @cached_property
@@ -92,7 +106,7 @@ class Claim:
 
     @cached_property
     def allowance(self) -> Allowance:
-        return Allowance(self._fleet, self._problem.spec.namespace, straddles=self.reclaims)
+        return Allowance(self._fleet, self._problem.spec.namespace, straddles=self.reclaims, own_claim=self._own_claim)
 
     @cached_property
     def own_slots(self) -> Ints:

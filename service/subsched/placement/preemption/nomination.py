@@ -9,6 +9,7 @@ from subsched.fleet.nodes import REFUSES
 from subsched.fleet.placements import CLUSTER, COUNT, IDLE, NO_NODE, NODE, POD_SET, Placement, PodSet, packed
 from subsched.fleet.reservations import AS_A_WHOLE, BY_CLUSTER, EVICTED_BY
 from subsched.model.limits import MAX_REPLICAS
+from subsched.placement.gangs import lacks_a_copy
 from subsched.placement.moves.steps import part_of
 from subsched.placement.preemption.trial import HELD_BY, SLOT, TAKEN
 from subsched.placement.problem import Problem
@@ -71,6 +72,8 @@ def running_meanwhile(problem: Problem, whole: Placement) -> Placement:
         wanted = {one.feed: one.replicas for one in problem.pod_sets}
         most = np.array([[wanted.get(one.feed, MAX_REPLICAS)] for one in running.pod_sets])
         running = part_of(running, np.broadcast_to(most, (len(most), len(problem.candidates.standing))))
+    if problem.spec.policy.gang and problem.candidates.replicates:
+        running = placements.NOWHERE if lacks_a_copy(problem, running) else running
     elif problem.spec.policy.gang and (left := running.totals()) != (had := held.totals()):
         has_lost = any(left.get(feed, 0) < min(count, totals.get(feed, 0)) for feed, count in had.items())
         is_closed = problem.holds_on(problem.candidates.standing == LEAVE)

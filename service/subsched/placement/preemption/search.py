@@ -15,6 +15,7 @@ from subsched.fleet.compiled import Ints, Mask
 from subsched.fleet.fleet import Fleet
 from subsched.fleet.placements import CLUSTER
 from subsched.model.decision import Reason
+from subsched.placement.filters.candidates import NO_MATCH
 from subsched.placement.preemption.claims import SAFE, Claim
 from subsched.placement.preemption.trial import (
     HELD_BY,
@@ -31,6 +32,7 @@ from subsched.placement.profile import PluginFailed
 from subsched.placement.solve import try_whole
 
 MAX_APPETITE = 1 << 20  # each round that falls short makes room for twice as many, up to this factor
+MAX_GUIDES = 8  # placements for which victims are sought, once the cheapest victims have led nowhere
 MAX_QUESTIONED = 16  # evictions that are tested against the load that has lasted
 
 
@@ -112,13 +114,37 @@ class VictimSearch(Struct):
 
     def gather(self, trial: Trial, end: float) -> Outcome | None:
         """Take victims until it fits, or the work has reached an end. None if there are too few."""
+        outcome = self._take_until_whole(trial, end)
+        is_tied = trial.problem.candidates.constrained or bool(trial.problem.candidates.groups)
+        return self._take_by_guides(trial) if outcome is None and is_tied and trial.claim.is_limited else outcome
+
+    def _take_by_guides(self, trial: Trial) -> Outcome | None:
+        """What guarantees allow may have been spent on clusters that its limits do not let it use together.
+
+        So it starts again, and takes victims only for a placement that would be whole at best.
+        """
+        trial.start_over()
+        best = trial.claim.at_best()
+        for _ in range(MAX_GUIDES):
+            if best is None or (guide := try_whole(best)).reason is not SCHEDULED:
+                break
+            trial.start_over(guide.placement)
+            self.evictions, self.appetite = NO_EVICTIONS, 1
+            if (outcome := self._take_until_whole(trial, math.inf)) is not None:
+                return outcome
+            best.candidates = best.candidates.without(trial.furthest_from_guide(), NO_MATCH)
+        return None
+
+    def _take_until_whole(self, trial: Trial, end: float) -> Outcome | None:
         outcome = try_whole(trial.problem)
         while outcome.reason is not SCHEDULED:
+            taken = trial.evictions[TAKEN].sum()
             if not trial.take_more(outcome, self.appetite):
                 return None
             self.evictions, self.appetite = trial.evictions, min(2 * self.appetite, MAX_APPETITE)
             outcome = try_whole(trial.problem)
-            if trial.problem.profile.planner.work_done > end:
+            # A round may only have ruled victims out, which the next slice would not know.
+            if trial.problem.profile.planner.work_done > end and trial.evictions[TAKEN].sum() > taken:
                 break
         return outcome
 

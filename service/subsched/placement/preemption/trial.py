@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 from msgspec import structs
 
-from subsched.fleet.compiled import Ints, Rows
+from subsched.fleet.compiled import Ints, Mask, Rows
 from subsched.fleet.fleet import Fleet
 from subsched.fleet.nodes import TAKES
-from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, NODE, POD_SET, PodSet
+from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, NODE, POD_SET, Placement, PodSet
 from subsched.fleet.reservations import BOOKINGS, BY_REPLICA, EVICTED_BY, OWNER, PRIORITY, REQUEST, SEED
 from subsched.placement.filters.node_offers import offers_to
 from subsched.placement.gap import Gap
@@ -52,6 +52,7 @@ class Trial:
         if claim.frees_quota:
             self._count_quota()
         self.evictions = NO_EVICTIONS
+        self._guide: Ints | None = None  # by pod set and candidate: the replicas that victims must make room for
         if earlier.size and self._levels:
             holders = self._owners[earlier[HELD_BY]]
             is_valid = (holders[:, BOOKINGS] == earlier[AS_BOOKED]) & (holders[:, PRIORITY] <= self._levels[-1])
@@ -59,6 +60,21 @@ class Trial:
             self.evictions[TAKEN] = self._allowed(self.evictions[SLOT], self.evictions[TAKEN])
             self.evictions = self.evictions[:, self.evictions[TAKEN] > 0]
             self._set(self.evictions[SLOT], self.evictions[TAKEN])
+
+    def start_over(self, guide: Placement | None = None) -> None:
+        """Give all back. From now on it takes victims only on the clusters of a guide, and for its replicas there."""
+        self._set(self.evictions[SLOT], 0 * self.evictions[TAKEN])
+        self.evictions, self._owners = NO_EVICTIONS, self.claim.owners
+        self._guide = None if guide is None else Gap(self.problem).on_candidates(guide)
+        self.claim.allowance.renew()
+        vars(self).pop("_evictable", None)
+
+    def furthest_from_guide(self) -> Mask:
+        """By cluster row: the one where most of the guide still has no room."""
+        assert self._guide is not None
+        gap = Gap(self.problem)
+        lacking = (self._guide - gap.held - gap.rooms).clip(0).sum(axis=0) + (self._guide > gap.held).any(axis=0)
+        return self._fleet.clusters.mask(self.problem.candidates.rows[lacking.argsort(kind="stable")[-1:]])
 
     def take_more(self, short: Outcome, appetite: int) -> bool:
         """Make room for the pod set that is short, at the lowest rank that gives any. Says whether any is left."""
@@ -109,13 +125,19 @@ class Trial:
     def _evictable(self) -> Ints:
         ledger, usable = self._ledger, np.ones(self.problem.table.shape[2], np.bool_)
         usable[: ledger.first_node] = self.problem.candidates.standing != LEAVE
+        if self._guide is not None:
+            usable[: ledger.first_node] = self._fleet.clusters.mask(
+                self.problem.candidates.rows[self._guide.any(axis=0)]
+            )
         return find_evictable(ledger.slots, self._owners, usable, ledger.first_node, self._levels[-1] + 1)
 
     def _wanted(self, short: Outcome, pod_set: PodSet, appetite: int) -> tuple[Ints, int | None]:
         """By place, how many replicas it is worth making room for. Also how many in all, unless each cluster counts."""
         problem, nodes = self.problem.profile.with_plugins(self.problem), self._fleet.nodes
         by_cluster, most = np.zeros(self._ledger.first_node, np.int64), None
-        if problem.candidates.replicates:
+        if self._guide is not None:
+            by_cluster[self.problem.candidates.rows] = self._wanted_for_guide(self._guide, pod_set)
+        elif problem.candidates.replicates:
             gap = Gap(structs.replace(problem, pod_sets=(pod_set,)))
             by_cluster[problem.candidates.rows] = np.maximum(0, gap.lacking[0] - gap.rooms[0])
         else:
@@ -124,6 +146,13 @@ class Trial:
         by_node = by_cluster[nodes.cluster] * (offers_to(problem, pod_set)[0] >= TAKES)
         by_node = by_node.clip(max=1) if pod_set.request.needs.nodes.one_to_a_node else by_node
         return np.concatenate((by_cluster, by_node)), most
+
+    def _wanted_for_guide(self, guide: Ints, pod_set: PodSet) -> Ints:
+        """By candidate. Where the pod set has its room alone, the others compete for that, and one more is wanted."""
+        gap, number = Gap(self.problem), [one.feed for one in self.problem.pod_sets].index(pod_set.feed)
+        added = guide[number] - gap.held[number]
+        lacking: Ints = (added - gap.rooms[number]).clip(0)
+        return lacking if lacking.any() else added.clip(0, 1)
 
     def _take_cheapest(self, pod_set: PodSet, wanted: Ints, most: int | None, below_priority: int) -> bool:
         fleet, ledger, evictable, request = self._fleet, self._ledger, self._evictable, pod_set.request
@@ -187,6 +216,7 @@ class Trial:
         amounts = requests.amounts[ledger.slots[slots, REQUEST]][:, [requests.resource_ids[name] for name in lacking]]
         left = (ledger.slots[slots, COUNT] - self._taken[slots]) * amounts.any(axis=1)
         cells, owners = ledger.slots[slots].T, self._owners[ledger.slots[slots, OWNER]].T
+        left *= owners[PRIORITY] != SAFE
         places = cells[POD_SET], node_hashes(self._fleet, cells), self._fleet.clusters.hashes[cells[CLUSTER]]
         order = np.lexsort((*places, cells[OWNER] % 2 == 0, owners[SEED], owners[PRIORITY]))
         counts, short = np.zeros(len(slots), np.int64), list(lacking.values())
@@ -195,8 +225,10 @@ class Trial:
             counts[at] = count = max(0, min(left.item(at), max(-(-lack // each) for lack, each in pairs if each)))
             if max(short := [lack - count * each for lack, each in pairs]) <= 0:
                 break
+        slots = slots[counts > 0]
+        counts = self._allowed(slots, counts[counts > 0])
         self._take(slots[counts > 0], counts[counts > 0])
-        return bool(counts.any())
+        return bool(len(slots))
 
     def _count_quota(self) -> None:
         slots = self.claim.own_slots[self._taken[self.claim.own_slots] > 0]
