@@ -157,11 +157,12 @@ def test_waking_ends_when_only_held_quota_keeps_one_beyond_its_guarantee():
         return spread(replicas, name, namespace="blue", on=[where(name=on)], preemptionPolicy="Never")
 
     fleet = full(cluster("a", 4), team("blue", 5, hard={"cpu": 20}))
-    fleet.send(cluster("b", 1), blue(1, "ends", "b"), blue(4, "big", "a"))
+    fleet.send(cluster("b", 1), blue(2, "too-large", "b"), blue(4, "big", "a"))
     fleet.until(100)
-    fleet.send(blue(2, "next", "a"))
-    assert len(fleet.send(deleted(blue(1, "ends", "b")))) == 1
-    assert fleet.engine.next_timer() == 150
+    for name in "first", "second":
+        fleet.send(blue(1, name, "b"))
+        fleet.send(deleted(blue(1, name, "b")))
+    assert (totals(fleet, "too-large", "big"), fleet.engine.next_timer()) == ([0, 0], None)
 
 
 @pytest.mark.parametrize("strategy", [static, binpack])
