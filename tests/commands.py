@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+import tomllib
 import urllib.request
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
@@ -118,6 +119,18 @@ def serving(*flags, env=None):
                 pytest.fail("the service did not become ready:\n" + "\n".join(process.seen))
             time.sleep(0.1)
         yield f"http://{address}"
+
+
+def install_plugins(folder, monkeypatch, **others):
+    """Declares the entry points of `examples/plugin`, and these others, as installing a package in `folder` would."""
+    project = tomllib.loads((EXAMPLES / "plugin/pyproject.toml").read_text())["project"]
+    declared = project["entry-points"]["subsched.plugins"] | others
+    (metadata := folder / "plugins-1.dist-info").mkdir()
+    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: plugins\nVersion: 1\n")
+    lines = ["[subsched.plugins]", *(f"{name} = {target}" for name, target in declared.items())]
+    (metadata / "entry_points.txt").write_text("\n".join(lines))
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.syspath_prepend(EXAMPLES / "plugin")
 
 
 def cluster(name, cpu=8, **labels):

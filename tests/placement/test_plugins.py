@@ -1,6 +1,5 @@
 """Other packages' plugins, loaded through real entry points."""
 
-import tomllib
 from pathlib import Path
 
 import pytest
@@ -11,6 +10,7 @@ from subsched.model.errors import InvalidInput
 from subsched.model.files import load_config, read_paths
 from subsched.model.values import read_labels_leniently
 from subsched.placement.plugins import Request
+from tests.commands import install_plugins
 from tests.scenario import WEB, Scenario, binpack, cluster, events, profiles, spread, static
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "plugin"
@@ -52,15 +52,9 @@ class Fickle:
 @pytest.fixture(autouse=True)
 def installed(tmp_path, monkeypatch):
     """The example as its pyproject.toml declares it, and the plugins above, in a folder of their own."""
-    declared = tomllib.loads((EXAMPLE / "pyproject.toml").read_text())["project"]["entry-points"]["subsched.plugins"]
-    declared |= {"Moody": "moody:Moody", "Roomy": "moody:Roomy", "Fickle": "moody:Fickle", "Useless": "builtins:object"}
-    (metadata := tmp_path / "plugins-1.dist-info").mkdir()
-    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: plugins\nVersion: 1\n")
-    lines = ["[subsched.plugins]", *(f"{name} = {target}" for name, target in declared.items())]
-    (metadata / "entry_points.txt").write_text("\n".join(lines))
     (tmp_path / "moody.py").write_text(MOODY)
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.syspath_prepend(EXAMPLE)
+    ours = {name: f"moody:{name}" for name in ("Moody", "Roomy", "Fickle")}
+    install_plugins(tmp_path, monkeypatch, **ours, Useless="builtins:object")
 
 
 def test_the_example_as_the_manual_runs_it():
