@@ -16,7 +16,7 @@ def listed(name):
 
 def procedure(namespace):
     """The manual's commands, in order, for this test's own cluster and namespace."""
-    page = (EXAMPLES.parent / "docs/operations.md").read_text()
+    page = (EXAMPLES.parent / "docs/procedures.md").read_text()
     section = page.split("## Take a cluster out for maintenance")[1].split("\n## ")[0]
     section = section.replace("fleet/virginia", f"{namespace}/a").replace("shop", namespace)
     return [shlex.split(line, comments=True) for line in re.findall(r"^ +subsched (.+)$", section, re.MULTILINE)]
