@@ -13,6 +13,7 @@ from subsched.fleet.accounts import CAPACITY, CARRY, FOREIGN, FREE, OVERDRAWN, R
 from subsched.fleet.compiled import Ints, Mask
 from subsched.fleet.nodes import TAKES
 from subsched.fleet.placements import CLUSTER, COUNT, NO_NODE, NODE, NOWHERE, Cells, Placement
+from subsched.fleet.reservations import PRIORITY, release_below
 from subsched.placement.filters.candidates import NO_MATCH
 from subsched.placement.filters.places import fitting_part
 from subsched.placement.gap import Gap
@@ -30,9 +31,9 @@ class Choice(Struct, frozen=True):
     eighths: int  # the most that any place has yet to free
 
 
-def usable_places(problem: Problem) -> Mask:
-    """By account: a replica could run there, if nothing else did."""
-    fleet, capacity, is_open = problem.profile.fleet, problem.table[CAPACITY], problem.candidates.standing == OPEN
+def usable_places(problem: Problem, plane: int = CAPACITY) -> Mask:
+    """By account: a replica could run there if nothing else did, or with FREE, now."""
+    fleet, capacity, is_open = problem.profile.fleet, problem.table[plane], problem.candidates.standing == OPEN
     usable = np.zeros(capacity.shape[1], np.bool_)
     for request in {one.request for one in problem.pod_sets if one.replicas}:
         columns = fleet.requests.columns_of(request)
@@ -56,6 +57,18 @@ def busy_places(problem: Problem, room: Placement) -> Mask:
     """By account: some of that room is still in use there."""
     fitting = fitting_part(problem.profile.fleet, problem.table, room)
     return places_in(problem, room.cells[:, room.counts_in(fitting) < room.cells[COUNT]])
+
+
+def blocked_places(problem: Problem, is_lasting: Mask) -> Mask | None:
+    """By account: some owners alone leave no room for a replica. None if they alone keep it from being whole."""
+    fleet, table = problem.profile.fleet, problem.table.copy()
+    ranked = fleet.ledger.owners.copy()
+    ranked[:, PRIORITY] = is_lasting
+    release_below(table, fleet.requests.amounts, fleet.ledger.first_node, fleet.ledger.slots, ranked, 1)
+    cleared = structs.replace(problem, table=table, quota=fleet.quotas.uncapped)
+    if try_whole(cleared, EXACTLY | IF_SMALL).reason is not SCHEDULED:
+        return None
+    return usable_places(problem) & ~usable_places(cleared, FREE)
 
 
 def only_awaits_nodes(problem: Problem) -> bool:

@@ -116,6 +116,19 @@ def test_it_tries_another_node_when_one_never_drains():
     assert fleet.nodes("big") == {"n2": 1}
 
 
+def test_it_keeps_its_node_while_the_others_have_long_jobs_too():
+    fleet = Scenario(cluster("a"), node("n1"), spread(1, "long"), queue={"reserveAfterSeconds": 10})
+    fleet.send(node("n2"), spread(1, "longer", cpu=2), spread(1, "s0", cpu=2))
+    [held_on] = fleet.nodes("long")
+    fleet.send(spread(1, "big", cpu=4))
+    for number in range(12):
+        fleet.until(fleet.simulation.now + 100)
+        fleet.send(deleted(spread(1, f"s{number}")), spread(1, f"s{number + 1}", cpu=2))
+        assert held_on not in fleet.nodes(f"s{number + 1}")
+    fleet.send(deleted(spread(1, "long")))
+    assert fleet.nodes("big") == {held_on: 1}
+
+
 def test_quota_is_held_within_its_namespace():
     fleet = full(cluster("a", 50), team("shop", hard={"cpu": 4}))
     fleet.send(spread(3, "big"), spread(5, "huge"))

@@ -13,7 +13,7 @@ from subsched.fleet.compiled import Mask
 from subsched.fleet.fleet import FleetChanges
 from subsched.fleet.placements import bound_rows
 from subsched.model.decision import Reason
-from subsched.placement.earmarks import Choice, Chooser, busy_places, places_in, usable_places
+from subsched.placement.earmarks import Choice, Chooser, blocked_places, busy_places, places_in, usable_places
 from subsched.placement.gap import Gap
 from subsched.placement.preemption.claims import is_within_guarantee
 from subsched.placement.problem import HELPED_BY_ROOM, Problem
@@ -21,7 +21,7 @@ from subsched.placement.profile import PluginFailed
 
 MAX_HOLDERS = 16
 MAX_LOOKED_AT, MAX_PLANNED = 1024, 32  # in one dealing: shapes at the front of the queue, and those given a plan
-FIRST_PATIENCE = 8  # times `reserveAfterSeconds` without progress, before other places are tried; then it doubles
+FIRST_PATIENCE = 8  # times `reserveAfterSeconds` without progress, before it looks at other places; then it doubles
 HELPED_BY_WAITING = HELPED_BY_ROOM | {Reason.QUOTA, Reason.PREEMPTED}
 
 
@@ -109,22 +109,32 @@ class Reserving:
         earmark.is_guaranteed = is_within_guarantee(problem)
         if not earmark.holds_room:
             return
-        avoided, patience_seconds = earmark.avoided, earmark.patience_seconds
+        avoided = earmark.avoided
         try:
             if (chooser := Chooser(problem, earmark.barred | avoided)).may_improve(earmark.choice):
                 choice = chooser.choose()
-            elif now >= earmark.progressed_at + patience_seconds:  # what runs there may never end
-                busy, patience_seconds = busy_places(problem, earmark.choice.room), 2 * patience_seconds
-                choice = Chooser(problem, earmark.barred | (avoided := avoided | busy)).choose()
-                choice = choice or Chooser(problem, earmark.barred | (avoided := busy)).choose()
-                avoided, choice = (avoided, choice) if choice else (earmark.avoided, earmark.choice)
+            elif now >= earmark.progressed_at + earmark.patience_seconds:
+                # What runs there may never end. But leaving forfeits what has been gathered, so it goes only where
+                # it would be running by now.
+                earmark.patience_seconds *= 2
+                if (blocked := blocked_places(problem, self._lasting(holder, earmark.progressed_at))) is None:
+                    return
+                avoided = blocked | busy_places(problem, earmark.choice.room)
+                choice = Chooser(problem, earmark.barred | avoided).choose()
             else:
                 return
         except PluginFailed:
             return
         if choice is not None:
-            settings = earmark.is_guaranteed, earmark.barred, avoided, now, patience_seconds
+            settings = earmark.is_guaranteed, earmark.barred, avoided, now, earmark.patience_seconds
             self._replace(self._earmarks | {holder: Earmark(choice, True, *settings)})
+
+    def _lasting(self, holder: Subscription, since: float) -> Mask:
+        """By owner: it was placed before a time, or is the holder."""
+        lasting = np.zeros(len(self._state.fleet.ledger.owners), np.bool_)
+        old = [2 * one.number for one in self._state.by_number if one and (one is holder or one.placed_at < since)]
+        lasting[[owner for owner in old if owner < len(lasting)]] = True
+        return lasting
 
     def _earmark(
         self, one: Subscription, taken: Mask, *, has_room: bool, is_first: bool
