@@ -30,22 +30,26 @@ class Needs(Struct, gc=False):
     borrowing: bool = False  # another namespace going further beyond its guarantee
 
 
-def needs_of(shortfall: Shortfall) -> Needs:
+def needs_of(shortfall: Shortfall, *, takes_held_room: bool = False) -> Needs:
+    """The screen counts held room as taken. So for one that may take some, any gain may help."""
     problem = shortfall.problem
     if shortfall.reason in BEYOND_ROOM or shortfall.detail == GAVE_UP:
-        return Needs([], [], False)
-    needs, quotas = _by_priority(shortfall), problem.profile.fleet.quotas
-    if quotas.terms and problem.spec.preempts and shortfall.pod_set is not None:
-        claim = Claim(problem)
-        if not claim.is_by_priority:
-            return Needs([any_gain(problem)], [], True, borrowing=claim.is_limited)
+        return _anything(problem) if takes_held_room else Needs([], [], False)
+    may_claim = problem.profile.fleet.quotas.terms and problem.spec.preempts and shortfall.pod_set is not None
+    claim = Claim(problem) if may_claim else None
+    if claim and not claim.is_by_priority:
+        return _anything(problem, borrowing=claim.is_limited)
+    needs = _anything(problem) if takes_held_room else _by_priority(shortfall)
+    if claim:
         needs.claim = tuple(claimed(problem).items())
         needs.borrowing = claim.is_limited and _is_barred_by_guarantees(shortfall)
     return needs
 
 
-def any_gain(problem: Problem) -> Need:
-    return Need(problem.profile.fleet.requests.nothing, 0, np.flatnonzero(problem.candidates.standing != LEAVE), 0)
+def _anything(problem: Problem, *, borrowing: bool = False) -> Needs:
+    """Any gain of room or quota."""
+    gain = Need(problem.profile.fleet.requests.nothing, 0, np.flatnonzero(problem.candidates.standing != LEAVE), 0)
+    return Needs([gain], [], True, borrowing=borrowing)
 
 
 def _is_barred_by_guarantees(shortfall: Shortfall) -> bool:
@@ -74,7 +78,7 @@ def _by_priority(shortfall: Shortfall) -> Needs:
                 return needs
     except (OutOfWork, TooManyCells):
         pass
-    return Needs([any_gain(problem)], [], True)
+    return _anything(problem)
 
 
 def _needs(shortfall: Shortfall) -> Needs:

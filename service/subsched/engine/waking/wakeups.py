@@ -10,7 +10,7 @@ from subsched.engine.subscription import Subscription
 from subsched.engine.waking.reserving import Reserving
 from subsched.engine.waking.waiting import Group, Waiting
 from subsched.model.decision import Reason
-from subsched.placement.needs import any_gain, needs_of
+from subsched.placement.needs import needs_of
 from subsched.placement.preemption.claims import claimed, is_within_guarantee
 from subsched.placement.preemption.search import wants_to_preempt
 from subsched.placement.problem import SCHEDULED, Outcome, Problem, Shortfall
@@ -117,13 +117,12 @@ class WakeUps:
         return False
 
     def _set_needs(self, group: Group, shortfall: Shortfall) -> None:
-        candidates, needs = shortfall.problem.candidates, needs_of(shortfall)
+        is_exempt = self.reserving and shortfall.pod_set and is_within_guarantee(shortfall.problem)
+        takes_held_room = bool(is_exempt) or group.head in self._state.earmarks
+        candidates, needs = shortfall.problem.candidates, needs_of(shortfall, takes_held_room=takes_held_room)
         if group.head in self._state.put_off:  # room that lower priorities free is no gain to one that may evict them
             needs.free = needs.free + needs.by_preempting
-        is_exempt = self.reserving and shortfall.pod_set and is_within_guarantee(shortfall.problem)
-        if is_exempt or group.head in self._state.earmarks:  # the screen may count room that it can have as taken
-            needs.free, needs.by_preempting, needs.quota = [any_gain(shortfall.problem)], [], True
-        elif self.reserving and shortfall.pod_set:
+        if self.reserving and shortfall.pod_set and not takes_held_room:
             needs.claim = tuple(claimed(shortfall.problem).items())
         self.waiting.set_needs(group, needs, candidates.replicates or candidates.constrained)
 

@@ -6,7 +6,6 @@ holds. Within a namespace, guaranteed work gives way only to what cannot be evic
 """
 
 from bisect import bisect_left
-from collections import Counter
 from functools import cached_property
 
 import numpy as np
@@ -43,9 +42,11 @@ def claimed(problem: Problem) -> dict[str, int]:
         copies = len(bound_rows(problem.held).union(candidates.rows.tolist()))
         if candidates.groups and all(keep for _, keep in candidates.groups):
             copies = min(copies, sum(keep for _, keep in candidates.groups))
-    asked = amounts_of(problem.pod_sets, {one.feed: copies * one.replicas for one in problem.pod_sets})
-    held = problem.held.amounts() if problem.held.pod_sets else Counter()
-    return {name: asked[name] - held[name] for name in guaranteed if asked[name]}
+    claim, held = {}, problem.held.amounts() if problem.held.pod_sets else None
+    for name in guaranteed:
+        if asked := sum(one.replicas * one.request.amounts.get(name, 0) for one in problem.pod_sets) * copies:
+            claim[name] = asked - held[name] if held else asked
+    return claim
 
 
 def is_within_guarantee(problem: Problem) -> bool:
