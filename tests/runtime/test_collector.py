@@ -85,3 +85,20 @@ async def test_a_large_state_is_freed_before_the_next_is_loaded(monkeypatch):
         world.log.epoch += 1
         await send(world, subscription("web", 2), wait_seconds=2)
         assert (dropped(), process.fleet.counters.takeovers) == (None, 2)
+
+
+async def test_a_growing_state_is_spared_before_it_is_large(monkeypatch):
+    monkeypatch.setattr(collector, "LARGE_STATE_OBJECTS", 2)
+    gc.disable()
+    try:
+        async with World() as world:
+            world.start()
+            await send(world, cluster("a", 4))
+            collected = []
+            for name in "abcde":
+                gc.unfreeze()
+                await send(world, subscription(name, 0))
+                collected.append(gc.get_freeze_count() > 0)
+    finally:
+        gc.enable()
+    assert collected == [False, True, False, True, False]

@@ -37,7 +37,7 @@ def held_on(state: State, subscription: Subscription, clusters: Mask) -> dict[st
 
 
 def holders(state: State, clusters: Mask) -> list[Subscription]:
-    owners = state.fleet.ledger.holders_on(clusters)
+    owners = state.fleet.ledger.holders_on(clusters) if clusters.any() else []
     return [one for owner in owners if not owner % 2 and (one := state.by_number[owner // 2])]  # odd: a nomination
 
 

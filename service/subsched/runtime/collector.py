@@ -8,7 +8,7 @@ import gc
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet
 
 SLOW_COLLECTION_SECONDS = 0.03
 OLDEST_GENERATION = 2
@@ -16,6 +16,7 @@ LARGE_STATE_OBJECTS = 5000
 THRESHOLDS = (10_000, 5, 2)  # fewer young collections than by default, and a full one before much has gathered
 
 _dropped: WeakSet[object] = WeakSet()  # while a request still holds one of these, freezing would keep it for good
+_objects_when_collected: WeakKeyDictionary[object, int] = WeakKeyDictionary()
 
 
 @contextmanager
@@ -38,6 +39,13 @@ def sparing_old_objects() -> Iterator[None]:
     finally:
         gc.callbacks.remove(freeze_if_slow)
         gc.set_threshold(*thresholds)
+
+
+def note_size(engine: object, objects: int) -> None:
+    """Collect each time that a state has doubled. It has few containers, so else the first walk might be of it all."""
+    if objects >= max(LARGE_STATE_OBJECTS, 2 * _objects_when_collected.get(engine, 0)):
+        _objects_when_collected[engine] = objects
+        gc.collect()
 
 
 def release(engine: object) -> None:

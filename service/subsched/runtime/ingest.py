@@ -10,6 +10,7 @@ from subsched.model.dead_letter import DeadLetter, encode_dead_letter
 from subsched.model.decode import decode_record
 from subsched.model.errors import InvalidInput
 from subsched.model.objects import Event, Rebalance, Rejection
+from subsched.runtime import collector
 from subsched.runtime.context import FleetContext
 from subsched.runtime.dead_letters import dead_letter, size_bytes
 from subsched.runtime.ports import Offsets, Record, UnreadableBatch
@@ -74,6 +75,7 @@ class Ingest:
             applied += self._apply(partition, chunk, list(map(_decoded, chunk)))
         self._context.counters.events += applied
         self._replica.engine.settle()
+        collector.note_size(self._replica.engine, len(self._replica.engine.state.subscriptions))
         self.drain_starts.note()
         self.downstream.events_applied(applied)
 

@@ -8,6 +8,7 @@ import msgspec
 from subsched.engine import Engine
 from subsched.model.dead_letter import DeadLetter
 from subsched.model.errors import InvalidInput
+from subsched.runtime import collector
 from subsched.runtime.context import Decisions, FleetContext
 from subsched.runtime.cursor import Cursor
 from subsched.runtime.dead_letters import parse_dead_letter
@@ -69,6 +70,7 @@ def restore_entries(engine: Engine, owed: Owed, section: str, entries: Entries) 
     else:
         engine.restore(section, entries)
         engine.settle()  # chunk by chunk: left to the end, it would hold the loop
+        collector.note_size(engine, len(engine.state.subscriptions))
 
 
 def following_engine(context: FleetContext, info: LogInfo) -> Engine:

@@ -17,12 +17,13 @@ from subsched.runtime.fleet_runner import FleetRunner
 from subsched.runtime.service import Service
 from subsched.web.feed import Feed, Reader
 from subsched.web.fleets import fleet_named, warm_engine
+from subsched.web.paging import copied
 from subsched.web.queries import Following, InFleet
 from subsched.web.replies import JSON_LINES
 from subsched.web.slots import Slots
 
 RECENT_DECISIONS = 40
-MAX_CATCHING_UP = 32  # each holds a list of every decision
+MAX_CATCHING_UP = 32  # each holds a copy of every decision
 WRITE_BYTES = 64 << 10
 IDLE_SECONDS = 5.0
 UP_TO_DATE = b"\n"
@@ -93,7 +94,7 @@ class Decisions:
 
 
 async def _catch_up(fleet: FleetRunner, engine: Engine, feed: Feed, reader: Reader, write: Write) -> bool:
-    keys, values = list(engine.decisions), list(engine.decisions.values())
+    keys, values = copied(engine.decisions), copied(engine.decisions.values())
     # The engine runs ahead of its commits. Once they have caught up, the feed is nowhere older.
     if not await fleet.flushed() or fleet.engine is not engine:
         return False

@@ -1,12 +1,13 @@
 """Going through many things without holding up the scheduler, which shares the event loop."""
 
 import struct
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Collection, Iterable
 from itertools import islice
 from typing import TypeVar
 
 import anyio.lowlevel
 import msgspec
+import numpy as np
 
 from subsched.model.api import Page
 
@@ -15,6 +16,11 @@ Item = TypeVar("Item")
 KEYS_PER_TURN = 500
 OBJECTS_PER_TURN = 10
 MAX_PAGE_BYTES = 4 << 20
+
+
+def copied(items: Collection[Item]) -> Iterable[Item]:
+    """For a large copy that is held for long. The garbage collector would walk a list, and stop the loop for that."""
+    return np.fromiter(items, object, len(items))
 
 
 async def in_turns(items: Iterable[Item], per_turn: int) -> AsyncIterator[list[Item]]:
