@@ -78,6 +78,15 @@ def test_simulate_loads_no_client(tmp_path):
 def test_a_service_that_is_away_is_one_line(nobody):
     [line] = subsched("get", "--server", nobody, status=1).err.splitlines()
     assert line.startswith(f"error: cannot reach a scheduler at {nobody}")
+    assert "SUBSCHED_SERVER" not in line
+
+
+@pytest.mark.parametrize("command", ["get", "get clusters", "explain shop/web", "drain fleet/a --dry-run"])
+def test_where_the_default_address_is_away_the_error_says_how_to_give_another(command, nobody, monkeypatch):
+    monkeypatch.setattr("subsched.client.http.DEFAULT_SERVER", nobody)
+    [line] = subsched(*command.split(), status=1).err.splitlines()
+    assert line.startswith(f"error: cannot reach a scheduler at {nobody}")
+    assert line.endswith("; if it listens elsewhere, set SUBSCHED_SERVER")
 
 
 def test_a_terminal_gets_progress_and_colour_but_no_markup_or_escapes_from_users(tmp_path):

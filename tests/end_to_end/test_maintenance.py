@@ -64,7 +64,7 @@ def test_clusters_are_found_by_label_or_bare_name_and_a_cordon_keeps_a_drain(app
     assert listed("pick/north")["cordon"] is not None
 
 
-def test_what_cannot_leave_and_what_is_stranded_are_shown_with_and_without_the_api(apply, monkeypatch):
+def test_what_cannot_leave_and_what_is_stranded_are_shown_with_and_without_the_api(apply, service, monkeypatch):
     apply(cluster("tight/a"), subscription("tight/web", 3))
     apply(cluster("tight/b", cpu=1))
 
@@ -77,6 +77,10 @@ def test_what_cannot_leave_and_what_is_stranded_are_shown_with_and_without_the_a
     apply(cluster("tight/b", cpu=2))
     followed = subsched("drain", "tight/a", "--wait", "-o", "json", status=1).json
     assert [(one["subscription"], one["replicas"]) for one in followed["leftovers"]] == [("tight/web", {"tight/a": 1})]
+
+    assert "with SUBSCHED_SERVER set" in subsched("drain", "tight/a", "--wait", status=1).err
+    typed = subsched("drain", "tight/a", "--wait", "--server", service["SUBSCHED_SERVER"], status=1)
+    assert "put its address in SUBSCHED_SERVER" in typed.err
 
     down = cluster("tight/a")
     down["status"]["conditions"] = [{"type": "Ready", "status": "False"}]

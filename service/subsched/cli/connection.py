@@ -3,8 +3,8 @@
 import os
 import signal
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, TypeVar
 
 from subsched.cli.output import note
@@ -60,6 +60,25 @@ def _server_beside(kafka: str | None, server: str | None) -> str | None:
     return None if is_foreign else server
 
 
+@contextmanager
+def _advising(server: str | None, *, overrides_kafka: bool = False) -> Iterator[None]:
+    """Where a command went to the wrong place, its error says how to send it to the right one."""
+    from subsched.client.http import TakesNoEvents, Unreachable
+    from subsched.client.transport import ClientError
+
+    try:
+        yield
+    except Unreachable as error:
+        if server:
+            raise
+        raise ClientError(f"{error}; if it listens elsewhere, set SUBSCHED_SERVER") from error
+    except TakesNoEvents as error:
+        if not overrides_kafka:
+            raise
+        advice = "a typed --server overrides SUBSCHED_KAFKA, so put its address in SUBSCHED_SERVER instead"
+        raise ClientError(f"{error}; {advice}") from error
+
+
 @asynccontextmanager
 async def open_client(kafka: str | None, server: str | None, fleet: str | None) -> AsyncIterator["Client"]:
     from subsched.client import connect
@@ -67,9 +86,11 @@ async def open_client(kafka: str | None, server: str | None, fleet: str | None) 
     if uses_kafka(kafka, server):
         _log_to_standard_error()
         server = _server_beside(kafka, server)
+        advice: AbstractContextManager[None] = nullcontext()
     else:
+        advice = _advising(server, overrides_kafka=bool(kafka))
         kafka = None
-    with ReadProgress() as shown:
+    with advice, ReadProgress() as shown:
         async with connect(kafka=kafka, server=server, fleet=fleet, on_remark=note, on_progress=shown) as client:
             yield client
 
@@ -78,7 +99,7 @@ async def open_client(kafka: str | None, server: str | None, fleet: str | None) 
 async def open_api(server: str | None, fleet: str | None) -> AsyncIterator["HttpApi"]:
     from subsched.client.http import HttpApi
 
-    with ReadProgress() as shown:
+    with _advising(server), ReadProgress() as shown:
         async with HttpApi.open(server, fleet, on_progress=shown) as api:
             yield api
 

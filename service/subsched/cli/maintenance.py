@@ -225,7 +225,7 @@ def _print_end(report: DrainReport, form: Format) -> None:
     if report.not_draining:
         raise Failure(f"the drain of {some(report.not_draining, len(report.not_draining))} was called off")
     if report.stuck:
-        hint = "; with --server, or `subsched explain`, the leader says why" * (
+        hint = "; with SUBSCHED_SERVER set, or `subsched explain`, the leader says why" * (
             not any(o.wait for o in report.leftovers)
         )
         raise Failure(f"{_left(report)} cannot leave for now, and the drain stays on{hint}")

@@ -63,6 +63,14 @@ class StillWorking(ClientError):
     pass
 
 
+class Unreachable(ClientError):
+    pass
+
+
+class TakesNoEvents(ClientError):
+    pass
+
+
 class ConfigInForce(msgspec.Struct):
     digest: str
     config: dict[str, Any]  # untyped, since the service may be of a later release
@@ -231,6 +239,8 @@ class HttpApi:
             problem = msgspec.json.decode(await response.aread(), type=Problem)
         except (msgspec.DecodeError, UnicodeDecodeError):
             raise ClientError(f"{self._address} answered {response.status_code} {response.reason_phrase}") from None
+        if response.status_code == HTTPStatus.CONFLICT and response.url.path.endswith("/events"):
+            raise TakesNoEvents(problem.error)
         raise ERROR_BY_STATUS.get(response.status_code, ClientError)(problem.error)
 
     @contextmanager
@@ -238,7 +248,7 @@ class HttpApi:
         try:
             yield
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-            raise ClientError(f"cannot reach a scheduler at {self._address}: {str(error) or 'timed out'}") from error
+            raise Unreachable(f"cannot reach a scheduler at {self._address}: {str(error) or 'timed out'}") from error
         except httpx.HTTPError as error:
             raise ClientError(f"lost the scheduler at {self._address}: {str(error) or type(error).__name__}") from error
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
