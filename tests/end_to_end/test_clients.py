@@ -145,6 +145,9 @@ def test_the_configuration_in_force_can_be_edited_and_tried(apply, tmp_path, mon
     path.write_text("profiles: [{schedulerName: default}, {schedulerName: packed}]")
     placed = {one["subscription"]: one["after"] for one in subsched("what-if", "--config", path, "-o", "jsonl").records}
     assert placed["conf/web"] == {"conf/a": 2}
+    assert "frozen" not in subsched("what-if", "--config", path).err
+    path.write_text("profiles: [{schedulerName: packed}]")
+    assert "lacks the profile 'default'" in subsched("what-if", "--config", path).err
     monkeypatch.setenv("SUBSCHED_CONFIG", str(path))  # as it is set for `serve`
     assert "give the changes" in subsched("what-if", status=2).err
 

@@ -111,5 +111,7 @@ def test_a_fleet_is_backed_up_lost_restored_upgraded_and_configured(operator, ka
     operator.hand_over(new, newest)
     assert operator.run(status).json()["configDigest"] != upgraded["configDigest"]
     monkeypatch.setenv("SUBSCHED_SERVER", newest.url)
-    assert "has no profile 'packed'" in operator.run(explain).out
+    frozen = operator.run(explain)
+    assert "has no profile 'packed'" in frozen.out
+    assert "--limit" not in frozen.err
     assert published() == before

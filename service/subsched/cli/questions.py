@@ -1,6 +1,6 @@
 """`explain` and `what-if`, asked of a running scheduler or of files."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -35,6 +35,7 @@ from subsched.cli.output import (
 )
 from subsched.cli.sources import Sources, how_to_read
 from subsched.cli.table import Row, print_table
+from subsched.model.config import Config
 from subsched.model.errors import InvalidInput
 from subsched.model.reading import Validation
 from subsched.model.reports import ClusterVerdict, Difference, Explanation, Line, QueueStatus, RefusedUpdate, WhatIf
@@ -121,7 +122,16 @@ def what_if(
         outcome = whatif.what_if(settings, simulation.engine.snapshot(), simulation.now, events, clusters)
     else:
         outcome = ask_api(server, fleet, lambda api: api.what_if(events, clusters, new_config))
+        if new_config:
+            _warn_of_dropped_profiles(ask_api(server, fleet, lambda api: api.config()).config, new_config)
     print_what_if(outcome, output)
+
+
+def _warn_of_dropped_profiles(in_force: dict[str, Any], new: Config) -> None:
+    """A frozen subscription keeps its placement, so it is not among the differences."""
+    kept = {profile.scheduler_name for profile in new.profiles}
+    for name in sorted({profile["schedulerName"] for profile in in_force["profiles"]} - kept):
+        note(f"warning: the new configuration lacks the profile {name!r}: subscriptions that use it would be frozen")
 
 
 def print_what_if(outcome: WhatIf, output: Format) -> None:
@@ -159,7 +169,8 @@ def _print_explanation(explanation: Explanation) -> None:
     say_facts(facts)
     say("")
     print_table(VERDICT_HEADERS, [_verdict_row(verdict) for verdict in explanation.clusters])
-    if unlisted := explanation.total_clusters - len(explanation.clusters):
+    # Without a profile no cluster is judged, so no limit would list one.
+    if explanation.clusters and (unlisted := explanation.total_clusters - len(explanation.clusters)):
         note(f"{count(unlisted, 'more cluster')} not listed: raise --limit")
 
 
