@@ -107,9 +107,12 @@ def test_a_fleet_is_backed_up_lost_restored_upgraded_and_configured(operator, ka
     assert (upgraded["fleets"][0]["role"], subsched("--version").out.split()[1]) == ("leader", upgraded["version"])
 
     *beginning, status, explain = operator.steps("Change the configuration")
-    _, newest, _ = map(operator.run, beginning)
+    monkeypatch.setenv("SUBSCHED_SERVER", new.url)
+    _, tried, newest, _ = map(operator.run, beginning)
+    assert "lacks the profile 'packed'" in tried.err
     operator.hand_over(new, newest)
-    assert operator.run(status).json()["configDigest"] != upgraded["configDigest"]
+    digest = subsched("config", "new.yaml").err.split()[-1]
+    assert operator.run(status).json()["configDigest"] == digest != upgraded["configDigest"]
     monkeypatch.setenv("SUBSCHED_SERVER", newest.url)
     frozen = operator.run(explain)
     assert "has no profile 'packed'" in frozen.out
