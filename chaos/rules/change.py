@@ -20,6 +20,7 @@ class Change:
     facts: Facts
     load: Load  # with this change
     settings: Settings
+    size_before_old: int = 0  # the replicas that it held before `old` changed their number
 
     def __post_init__(self) -> None:
         old, new = self.old, self.new

@@ -16,6 +16,7 @@ class Judge:
         self.facts, self.settings, self.load = facts, settings, Load()
         self.last: dict[str, Decision] = {}  # by subscription's name
         self._created_at: dict[str, float] = {}  # by uid
+        self._size_before: dict[str, int] = {}  # by uid: its replicas before their number last changed
         self._requests = budget.Requests()
         self.budget_checks: list[Check] = [
             budget.check_never,
@@ -36,7 +37,10 @@ class Judge:
             nothing = {"revision": 0, "time": new.time, "phase": "", "bindingClusters": [], "replicas": {}}
             old = Decision(nothing, new.wish)
         created_at = self._created_at.setdefault(new.wish.uid, new.time)
-        change = Change(old, new, transaction, created_at, self.facts, self.load, self.settings)
+        size_before = self._size_before.get(new.wish.uid, 0)
+        if (size := (old.held - old.added).total()) != (new.held - new.added).total():
+            self._size_before[new.wish.uid] = size
+        change = Change(old, new, transaction, created_at, self.facts, self.load, self.settings, size_before)
         if _leaves_clusters_unjudged(change):
             new.judged_at = old.judged_at
         return change

@@ -11,7 +11,9 @@ from chaos.rules.promise import require
 def check_gang(change: Change) -> None:
     old, new = change.old, change.new
     if change.wish.gang:
-        sizes = 0, (old.held - old.added).total(), change.wish.replicas
+        sizes: tuple[int, ...] = 0, (old.held - old.added).total(), change.wish.replicas
+        if change.what == "Rejected":  # it goes back to what it was before it grew
+            sizes += (change.size_before_old,)
         require((new.held - new.added).total() in sizes, "a part of a gang", change)
 
 

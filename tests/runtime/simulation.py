@@ -9,6 +9,7 @@ python -m tests.runtime.simulation --teams
 import argparse
 import asyncio
 import logging
+import signal
 import sys
 import traceback
 from contextlib import ExitStack, contextmanager
@@ -53,6 +54,7 @@ MEND_SECONDS = 8.0  # the longest fault
 QUIET_SECONDS = 6.0  # longer than a take-over and any timer after it
 AVOIDED_SECONDS = 12 * CONFIG.startup_seconds  # a cluster where a step did not start
 MAX_BUSY_SECONDS = 60.0
+MAX_CPU_SECONDS = 30  # for one seed
 MAX_REPORT_ROUNDS = 10
 SWEPT_SECONDS = 3.0
 RESTART_SECONDS = 8.0
@@ -286,6 +288,10 @@ def _stamp(_logger, _level, entry):
     return {"at": round(asyncio.get_running_loop().time(), 4), "by": process and process.name, **entry}
 
 
+def _give_up(*_):
+    raise RuntimeError("it does not end: the virtual clock stands still while anything is ready to run")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seeds", type=int, default=200, help="how many to run")
@@ -298,8 +304,10 @@ def main():
         simulate(options.replay, teams=options.teams)
         return 0
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
+    signal.signal(signal.SIGPROF, _give_up)
     failures = 0
     for seed in range(options.first, options.first + options.seeds):
+        signal.setitimer(signal.ITIMER_PROF, MAX_CPU_SECONDS)
         try:
             simulate(seed, teams=options.teams)
         except Exception as error:

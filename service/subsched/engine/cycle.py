@@ -12,6 +12,7 @@ from subsched.engine.state import State
 from subsched.engine.subscription import Subscription
 from subsched.fleet.placements import Placement, bound_rows
 from subsched.model.decision import Reason
+from subsched.placement.moves.steps import Move
 from subsched.placement.preemption.search import wants_to_preempt
 from subsched.placement.problem import ADOPTED, SCHEDULED, Outcome, Shortfall
 from subsched.placement.solve import solve
@@ -36,7 +37,7 @@ def attempt(commit: Commit, subscription: Subscription, outcome: Outcome | None 
     is_as_before = is_retry and move is None and outcome.placement is before and outcome.reason == subscription.reason
     lack = shortfall = (outcome if is_as_before else commit_outcome(commit, subscription, outcome)).shortfall
     if is_paced(state, subscription):
-        shortfall = _pace(commit, subscription, lack, before)
+        shortfall = _pace(commit, subscription, lack, before, move)
     had_step = move is not None and bool(move.added.packed)
     if shortfall is None or (lack is None and shortfall.reason is SCHEDULED):
         state.stats.attempts["scheduled"] += 1
@@ -83,13 +84,16 @@ def _solve(commit: Commit, subscription: Subscription, is_retry: bool) -> Outcom
 
 
 def _pace(
-    commit: Commit, subscription: Subscription, shortfall: Shortfall | None, before: Placement
+    commit: Commit, subscription: Subscription, shortfall: Shortfall | None, before: Placement, move: Move | None
 ) -> Shortfall | None:
-    """Gives what it then waits for."""
+    """Gives what it then waits for. The attempt began with `before` and `move`."""
     state = commit.state
     for _ in range(0 if subscription.is_stepping else MAX_PACES):
         held = subscription.placement
         pace = next_step(state, subscription, state.describe(subscription), shortfall, before)
+        if move and _repeats(pace.outcome, before, move):  # else it might be taken and undone for ever
+            commit.found_slow(subscription, frozenset(bound_rows(move.added)), state.clock())
+            pace = next_step(state, subscription, state.describe(subscription), shortfall, before)
         if pace.has_rebalanced and subscription.rebalance is not None:
             commit.ask_to_rebalance(subscription, None)
         (state.turns.line_up if pace.awaits_turn else state.turns.leave)(subscription)
@@ -100,3 +104,9 @@ def _pace(
         if subscription.placement is held or subscription.is_stepping:
             break
     return shortfall
+
+
+def _repeats(outcome: Outcome, before: Placement, move: Move) -> bool:
+    """Whether it takes the very step that this attempt has undone."""
+    is_step = bool(move.added.packed) and outcome.move is not None and outcome.move.added.same_as(move.added)
+    return is_step and outcome.cause == move.cause and outcome.placement.same_as(before)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from subsched.engine.moves import in_step
 from tests.engine.moves.scene import cause, cordon, drain, rebuild, reporting, restart, shown, story, uncordon
 from tests.scenario import (
     Scenario,
@@ -225,6 +226,27 @@ def test_a_sub_groups_replacement_comes_first(feeds):
     fleet.until(2000)
     assert [(one.time, len(one.binding_clusters)) for one in fleet.history()] == [(0, 2), (1000, 3), (1060, 2)]
     assert list(fleet.placed()) == ["b", "c"]
+
+
+def test_a_member_that_holds_nothing_is_replaced_in_one_step():
+    def sized(replicas):
+        return replicated(replicas, on=[where(keep=1)], schedulingBySubGroup=True)
+
+    fleet = Scenario(cluster("a"), sized(0))
+    fleet.send(drain("a"), sized(2))
+    fleet.send(cluster("b"))
+    rebuild(fleet)
+    fleet.until(1000)
+    assert [one.time for one in fleet.history() if "fleet/b" in one.binding_clusters] == [0, 60]
+    assert fleet.placed() == {"b": 2}
+
+
+def test_a_step_that_is_undone_is_not_taken_again_at_once(monkeypatch):
+    fleet = two_clusters(spread(8))
+    fleet.send(drain("a"))
+    monkeypatch.setattr(in_step, "_goes_with", lambda *_: False)
+    fleet.send(spread(8, priority=1))
+    assert (fleet["web"].cause.what, fleet["web"].move, fleet.placed()) == ("StepUndone", None, {"a": 4, "b": 4})
 
 
 def test_one_with_no_replicas_is_bound_elsewhere():

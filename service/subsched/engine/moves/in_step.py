@@ -92,15 +92,16 @@ def _without_surge(problem: Problem, rest: Placement, added: Placement) -> Probl
 
 def _goes_with(subscription: Subscription, problem: Problem, added: Placement, rest: Placement) -> bool:
     """Whether the added replicas are still like the others, no more than a step, and within the most for a cluster."""
-    amounts, totals = {one.feed: one.request.amounts for one in rest.pod_sets}, rest.totals()
+    others = rest.pod_sets or (problem.pod_sets if problem.candidates.replicates else ())  # its copies may be empty
+    amounts, totals = {one.feed: one.request.amounts for one in others}, rest.totals()
     if any(amounts.get(one.feed) != one.request.amounts for one in added.pod_sets):
         return False
     if problem.candidates.replicates:
         wanted = {one.feed: one.replicas for one in problem.pod_sets if one.replicas}
         return bound_rows(rest).isdisjoint(bound_rows(added)) and added.totals() == wanted
     if most := problem.candidates.policy.max_per_cluster:
-        others = rest.by_feed_and_cluster()
-        if any(count + others.get(place, 0) > most for place, count in added.by_feed_and_cluster().items()):
+        beside = rest.by_feed_and_cluster()
+        if any(count + beside.get(place, 0) > most for place, count in added.by_feed_and_cluster().items()):
             return False
     percent = subscription.surge_percent
     is_small = _replicas(added) <= step_size(sum(totals.values()), percent)
