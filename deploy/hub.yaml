@@ -128,7 +128,7 @@ spec:
           labelSelector: {matchLabels: *labels}
       containers:
         - name: subsched
-          image: subsched:0.1.0
+          image: subsched:0.2.0
           args: [serve, --embedded, --hub]
           env:
             - {name: SUBSCHED_HTTP, value: "0.0.0.0:8080"}

@@ -37,7 +37,7 @@ spec:
           labelSelector: {matchLabels: *labels}
       containers:
         - name: subsched
-          image: subsched:0.1.0
+          image: subsched:0.2.0
           env:
             - {name: SUBSCHED_KAFKA, value: "kafka:9092"}
             - {name: SUBSCHED_REDIS, value: "redis://redis:6379"}

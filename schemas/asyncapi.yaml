@@ -1,7 +1,7 @@
 asyncapi: 3.0.0
 info:
   title: subsched
-  version: 0.1.0
+  version: 0.2.0
   description: The scheduler's Kafka topics.
 defaultContentType: application/json
 servers:
