@@ -12,6 +12,7 @@ import logging
 import signal
 import sys
 import traceback
+from collections import Counter
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields
 from functools import partial
@@ -202,9 +203,21 @@ class Run:
                 lacking, extra = mine.items() - theirs.items(), theirs.items() - mine.items()
                 require(mine == theirs, f"the checkpoint has not healed: {section} lacks {lacking} and has {extra}")
 
+    def _has_tie_for_held_room(self):
+        """Only on a virtual clock do two begin to wait at one instant. A new leader may then order them otherwise."""
+        for fleet in self.checkers:
+            for process in self.world.leaders(fleet):
+                state = process.service.fleets[fleet].engine.state
+                times = Counter(one.waiting_since for one in state.subscriptions.values())
+                if any(times[holder.waiting_since] > 1 for holder in state.earmarks):
+                    return True
+        return False
+
     async def _check_restart_changes_nothing(self):
         self.world.loop.now += leader.SWEEP_SECONDS  # a reason may be out of date until then
         await self._wait(SWEPT_SECONDS)
+        if self._has_tie_for_held_room():
+            return
         logger.info("RESTART")
         seen = len(self.history)
         for process in self.world.running():

@@ -105,7 +105,9 @@ def announce_loss(
     """Others took replicas from it, and any nomination. That says nothing of an update that it has yet to try."""
     move = subscription.move
     if move is not None and move.added.packed:
-        added, leaving = common_part(move.added, kept), common_part(move.leaving, kept)
+        # Replicas in one place are alike, so those of the step count as lost first.
+        added = common_part(without(move.added, without(subscription.placement, kept)), kept)
+        leaving = common_part(move.leaving, kept)
         is_only_surge = without(kept, added).same_as(without(subscription.placement, move.added))
         reason = SCHEDULED if is_only_surge and (reason, subscription.reason) == (PREEMPTED, SCHEDULED) else reason
         later = joined(commit.state.fleet, move.later_leaving, move.leaving)

@@ -160,6 +160,13 @@ def test_a_rejected_step_goes_elsewhere():
     assert story(fleet) == [(0, "a=1 b=1"), (0, "a=1"), (1, "a=1"), (1, "a=1 c=1"), (61, "c=1")]
 
 
+def test_a_rejected_step_ends_also_where_it_has_older_replicas():
+    fleet = two_clusters(spread(8))
+    fleet.send(drain("a"))
+    [rejected] = fleet.send(rejection("b", fleet["web"].revision))[:1]
+    assert (fleet.placed(), rejected.reason, rejected.move) == ({"a": 4, "b": 4}, "Rejected", None)
+
+
 def test_reported_readiness_decides():
     fleet = Scenario(cluster("a"), reporting(spread(2), a=2))
     fleet.send(cluster("b"), drain("a"))

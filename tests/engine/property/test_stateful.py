@@ -49,7 +49,7 @@ def test_another_hash_seed_gives_the_same_bytes(pytestconfig):
 @pytest.mark.parametrize(
     ("owner", "method", "fault", "complaint"),
     [
-        (wakeups, "needs_of", lambda shortfall: Needs([], [], False), "is left alone|was ahead in the queue"),
+        (wakeups, "needs_of", lambda *_, **__: Needs([], [], False), "is left alone|was ahead in the queue"),
         (Watchers, "is_disturbed", lambda self, subscription: False, "is left alone"),
         (Trial, "spare", lambda self, batch: None, "could be spared"),
         (Commit, "_release", lambda self, subscription: None, "not a recount|the reference gives|is left alone"),
