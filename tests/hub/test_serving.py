@@ -169,6 +169,10 @@ def test_a_quota_is_watched_once_its_crd_is_installed(hub):
     hub.delete(quota())
     hub.expect(more={"a": 2})
 
+    terms = {"hard": {"cpu": 9}, "guaranteed": {"cpu": "3"}, "preemptWithin": True, "maxPriority": 5}
+    hub.create(quota() | {"spec": terms})
+    assert [one["spec"] for one in hub.items("FleetQuota")] == [terms]  # the server prunes what the CRD lacks
+
 
 def test_under_another_name_it_leaves_default_alone_and_subscriptions_move_one_at_a_time(hub):
     hub.create(cluster("a"), cluster("b"), inventory(10, "theirs"), inventory(7))
