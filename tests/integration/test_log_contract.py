@@ -7,7 +7,8 @@ import time
 import anyio
 import pytest
 
-from subsched.runtime.ports import Committed, Fenced, Mend, Message, OffsetOutOfRange, Topic
+from subsched.runtime.kafka.appends import Appends
+from subsched.runtime.ports import Committed, Fenced, LogError, Mend, Message, OffsetOutOfRange, Topic
 from tests.integration.helpers import PATIENCE_SECONDS, eventually, read_all
 
 pytestmark = pytest.mark.anyio
@@ -103,6 +104,19 @@ async def test_a_fenced_writer_changes_nothing(log, work):
         assert await read_all(log, Topic.DECISIONS) == [(b"a", b"old"), (b"a", b"new")]
         assert await read_all(log, Topic.DEAD_LETTERS) == []
         assert await log.committed_offsets() == {0: 1}
+
+
+async def test_a_writer_that_learns_of_its_fencing_between_two_sends_fails_with_a_log_error(log, monkeypatch):
+    async def send_slowly(self, *arguments, send=Appends.send, **options):
+        await send(self, *arguments, **options)
+        await asyncio.sleep(0.5)
+
+    async with log.writer() as old:
+        await old.commit([("a", b"old")], [], None)
+        async with log.writer():
+            monkeypatch.setattr(Appends, "send", send_slowly)
+            with pytest.raises(LogError):
+                await old.commit([("a", b"late")], [Message(b"a", b"letter")], None)
 
 
 async def test_a_commit_that_is_cancelled_at_any_point_is_whole_or_absent(log):

@@ -21,8 +21,9 @@ REQUEST_SECONDS = 4  # one broker's answer; short enough to try another within a
 QUERY_SECONDS = 10
 RETRY_SECONDS = 0.05
 
-# A misused or fenced aiokafka producer fails an assertion; a broker that is too old is "not implemented".
-_FAILURES = (errors.KafkaError, OSError, AssertionError, NotImplementedError)
+# A misused or fenced aiokafka producer fails an assertion, or calls a send illegal. A broker that is too old is
+# "not implemented".
+_FAILURES = (errors.KafkaError, errors.IllegalOperation, OSError, AssertionError, NotImplementedError)
 _PASSING = (errors.CoordinatorLoadInProgressError, errors.RequestTimedOutError)
 
 
