@@ -36,6 +36,8 @@ def _may_leave(change: Change, name: str) -> bool:
         return True
     if change.what == "Shrunk" and (wish.group_size or wish.max_clusters) and change.new.is_whole:  # so it is outgrown
         return True
+    if change.what == "Failover" and 0 < wish.max_clusters == len(change.new.bound) and change.new.is_whole:
+        return True  # it may not have been whole within its limit beside those that stay
     if name in old.added or (name in old.leaving and change.ends_step):
         return True
     if old.replicates:
