@@ -1,5 +1,6 @@
 import asyncio
 
+from subsched.runtime.memory.log import MemoryReader
 from tests.runtime.records import cluster, subscription
 from tests.runtime.topics import decided, send
 from tests.runtime.world import SESSION_SECONDS, World
@@ -66,3 +67,26 @@ async def test_fleets_are_shared_out_and_those_that_are_kept_are_not_reloaded():
         await asyncio.sleep(2)
         assert all(world.leaders(name) == [first] for name in world.fleets)
         assert all(first.service.fleets[name].engine is engines[name] for name in kept)
+
+
+async def test_a_reader_that_falls_silent_is_replaced(monkeypatch):
+    silent, read = set(), MemoryReader.read
+
+    async def read_unless_silent(reader, max_records, wait_seconds):
+        if not has_failed:
+            silent.add(reader)
+        if reader in silent and has_failed:
+            return await asyncio.sleep(wait_seconds, [])
+        return await read(reader, max_records, wait_seconds)
+
+    has_failed = False
+    monkeypatch.setattr(MemoryReader, "read", read_unless_silent)
+    async with World() as world:
+        process = world.start()
+        await send(world, cluster("a", 4))
+        has_failed = True
+        await asyncio.sleep(60)
+        await send(world, subscription("web", 1), wait_seconds=10)
+        assert decided(world) == []
+        await asyncio.sleep(15)
+        assert (decided(world), process.fleet.counters.takeovers) == (["web 1 Scheduled"], 1)

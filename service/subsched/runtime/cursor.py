@@ -1,17 +1,18 @@
 """A position in one topic, and the task that moves it."""
 
 from collections.abc import Iterator
-from typing import Protocol
+from typing import NoReturn, Protocol
 
 import anyio
 from anyio.lowlevel import checkpoint
 
 from subsched.runtime.context import SLICE_SECONDS, FleetContext
-from subsched.runtime.ports import Fetched, LogError, OffsetOutOfRange, Offsets, Record, Topic, covers
+from subsched.runtime.ports import Fetched, LogError, OffsetOutOfRange, Offsets, Reader, Record, Topic, covers
 
 MAX_READ_RECORDS = 2000
 READ_WAIT_SECONDS = 5.0
 REOPEN_SECONDS = 1.0
+MAX_EMPTY_READS = 3  # in a row, while the topic has more; together longer than any one fetch may take
 # However soon tombstones are removed, a reader gets this long to catch up; else a rebuild might never end.
 MIN_CATCH_UP_SECONDS = 600.0
 
@@ -62,14 +63,23 @@ class Cursor:
             try:
                 with anyio.CancelScope() as self._reading:
                     async with self._context.log.reader(self._topic, dict(self.offsets)) as reader:
-                        while True:
-                            for fetched in await reader.read(MAX_READ_RECORDS, READ_WAIT_SECONDS):
-                                await self._feed(consumer, fetched)
+                        await self._read(reader, consumer)
             except (OffsetOutOfRange, StateOutdated):
                 raise
             except LogError as error:
                 self._context.logger.warning("cannot read", topic=self._topic.value, cause=str(error))
                 await anyio.sleep(REOPEN_SECONDS)
+
+    async def _read(self, reader: Reader, consumer: Consumer) -> NoReturn:
+        """A client whose brokers have all gone retries in silence, and only a new one finds the others."""
+        empty_reads = 0
+        while empty_reads < MAX_EMPTY_READS:
+            is_behind = self.lag > 0
+            batch = await reader.read(MAX_READ_RECORDS, READ_WAIT_SECONDS)
+            empty_reads = empty_reads + 1 if is_behind and not batch else 0
+            for fetched in batch:
+                await self._feed(consumer, fetched)
+        raise LogError(f"no record has come for {MAX_EMPTY_READS * READ_WAIT_SECONDS:g} s, though the topic has more")
 
     async def _feed(self, consumer: Consumer, fetched: Fetched) -> None:
         unread = iter(fetched.records)
