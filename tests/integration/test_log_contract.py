@@ -1,6 +1,7 @@
 """What `ports.Log` promises, in process and on Kafka alike."""
 
 import asyncio
+import gc
 import random
 import time
 
@@ -117,6 +118,23 @@ async def test_a_writer_that_learns_of_its_fencing_between_two_sends_fails_with_
             monkeypatch.setattr(Appends, "send", send_slowly)
             with pytest.raises(LogError):
                 await old.commit([("a", b"late")], [Message(b"a", b"letter")], None)
+
+
+@pytest.mark.parametrize("work", [([("a", b"late")], [], None), ([], [], {0: 1})])
+async def test_a_commit_that_is_abandoned_and_then_fenced_logs_nothing(log, work, caplog):
+    async def abandon_after(turns):
+        async with log.writer() as old, log.writer():
+            committing = asyncio.ensure_future(old.commit(*work))
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            committing.cancel()
+            await asyncio.gather(committing, return_exceptions=True)
+            await asyncio.sleep(0.2)
+
+    for turns in 1, 3, 6:
+        await abandon_after(turns)
+    gc.collect()
+    assert "never retrieved" not in caplog.text
 
 
 async def test_a_commit_that_is_cancelled_at_any_point_is_whole_or_absent(log):

@@ -16,6 +16,7 @@ import anyio
 from aiokafka.conn import AIOKafkaConnection, CloseReason
 from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.producer.message_accumulator import MessageBatch
+from aiokafka.producer.transaction_manager import TransactionManager
 from aiokafka.protocol import types
 from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.metadata import MetadataRequest
@@ -56,9 +57,17 @@ def _partition_records(place: Any, fetched: _Fetched, aborted: Any, start: int, 
 
 
 def _fail_batch(batch: Any, exception: Exception, fail: Any = MessageBatch.failure) -> None:
-    """A batch that fails unsent also fails a future that nobody awaits, for which asyncio would log a traceback."""
+    """A batch that fails unsent or abandoned fails futures that nobody awaits, and asyncio would log a traceback."""
     fail(batch, exception)
+    dismiss(batch.future)
     dismiss(batch._drain_waiter)
+
+
+def _add_offsets(manager: Any, *arguments: object, add: Any = TransactionManager.add_offsets_to_txn) -> Any:
+    """Likewise for offsets whose commit was abandoned."""
+    added = add(manager, *arguments)
+    added.add_done_callback(dismiss)
+    return added
 
 
 def _unless_lost(send: Any) -> Any:
@@ -75,6 +84,7 @@ def _unless_lost(send: Any) -> Any:
 AIOKafkaConnection.send = _unless_lost(AIOKafkaConnection.send)
 AIOKafkaConnection._send_sasl_token = _unless_lost(AIOKafkaConnection._send_sasl_token)
 MessageBatch.failure = _fail_batch
+TransactionManager.add_offsets_to_txn = _add_offsets
 aiokafka.client.MetadataRequest = _metadata_request
 aiokafka.consumer.fetcher.MemoryRecords = _Fetched
 aiokafka.consumer.fetcher.PartitionRecords = _partition_records
