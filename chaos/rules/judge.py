@@ -53,5 +53,5 @@ def _leaves_clusters_unjudged(change: Change) -> bool:
     """A loss is announced without an attempt, and Static is not divided afresh until its drain has ended."""
     if change.what in ("Preempted", "Rejected"):
         return True
-    is_divided_alike = change.wish.strategy == "Static" and change.new.body.get("basis") == change.old.body.get("basis")
-    return is_divided_alike and any(map(change.may_be_draining, change.new.bound))
+    # A new basis proves nothing: it may be of an earlier attempt that had nothing else to publish.
+    return change.wish.strategy == "Static" and any(map(change.may_be_draining, change.new.bound))
