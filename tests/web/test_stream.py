@@ -1,9 +1,12 @@
 import json
+from collections import defaultdict
 from contextlib import asynccontextmanager
+from itertools import count
 
 import anyio
 import pytest
 
+from subsched.web import decisions
 from tests.scenario import deleted
 from tests.web.world import cluster, subscription, until
 
@@ -50,6 +53,26 @@ async def test_a_stream_that_begins_under_traffic_has_no_gap_or_repeat(world):
                 seen += filter(None, [await anext(lines)])
 
     assert [revision for _, revision, _ in seen] == list(range(seen[0][1], seen[-1][1] + 1))
+
+
+async def test_what_changes_between_two_batches_comes_once_and_in_order(world, monkeypatch):
+    monkeypatch.setattr(decisions, "DECISIONS_PER_BATCH", 2)
+    await world.apply(cluster("a", cpu=99), *(subscription(f"shop/s{number}") for number in range(6)))
+    flushed, batches = world.fleet.flushed, count()
+
+    async def change_before_the_second():
+        if next(batches) == 1:
+            await world.apply(*(subscription(f"shop/s{number}", replicas=2) for number in (0, 2, 4)))
+            await world.apply(deleted(subscription("shop/s5")), subscription("shop/new"))
+        return await flushed()
+
+    monkeypatch.setattr(world.fleet, "flushed", change_before_the_second)
+    revisions = defaultdict(list)
+    async with following(world, current="true") as lines:
+        while line := await anext(lines):
+            revisions[line[0].removeprefix("shop/")].append(line[1])
+
+    assert revisions == {"s0": [1, 2], "s1": [1], "s2": [2], "s3": [1], "s4": [2], "s5": [2], "new": [1]}
 
 
 async def test_a_reader_that_leaves_is_forgotten_with_its_backlog(world):

@@ -17,13 +17,14 @@ from subsched.runtime.fleet_runner import FleetRunner
 from subsched.runtime.service import Service
 from subsched.web.feed import Feed, Reader
 from subsched.web.fleets import fleet_named, warm_engine
-from subsched.web.paging import copied
+from subsched.web.paging import KEYS_PER_TURN, copied, in_turns
 from subsched.web.queries import Following, InFleet
 from subsched.web.replies import JSON_LINES
 from subsched.web.slots import Slots
 
 RECENT_DECISIONS = 40
-MAX_CATCHING_UP = 32  # each holds a copy of every decision
+MAX_CATCHING_UP = 32  # each holds a copy of every key
+DECISIONS_PER_BATCH = 2000
 WRITE_BYTES = 64 << 10
 IDLE_SECONDS = 5.0
 UP_TO_DATE = b"\n"
@@ -94,13 +95,21 @@ class Decisions:
 
 
 async def _catch_up(fleet: FleetRunner, engine: Engine, feed: Feed, reader: Reader, write: Write) -> bool:
-    keys, values = copied(engine.decisions), copied(engine.decisions.values())
-    # The engine runs ahead of its commits. Once they have caught up, the feed is nowhere older.
-    if not await fleet.flushed() or fleet.engine is not engine:
-        return False
-    newer = dict(feed.take(reader))
-    await _write_lines((value for key, value in zip(keys, values, strict=True) if key not in newer), write)
-    await _write_lines(newer.values(), write)
+    """Writes those that have not changed since the reader began. The feed keeps the others for it.
+
+    They are read in batches: after a what-if's fork, to touch them all at once would stop the loop for long.
+    """
+    changed: dict[str, None] = {}  # the garbage collector would walk a set
+    position = reader.position
+    async for keys in in_turns(copied(engine.decisions), DECISIONS_PER_BATCH):
+        values = list(map(engine.decisions.get, keys))
+        # The engine runs ahead of its commits. Once they have caught up, the feed has each of its changes.
+        if not await fleet.flushed() or fleet.engine is not engine:
+            return False
+        recent, position = feed.keys_from(position), feed.end
+        async for some in in_turns(recent, KEYS_PER_TURN):
+            changed |= dict.fromkeys(some)
+        await _write_lines((value for key, value in zip(keys, values, strict=True) if key not in changed), write)
     return True
 
 

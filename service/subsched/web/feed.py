@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import NamedTuple
 
 import anyio
@@ -72,6 +73,10 @@ class Feed:
                 return
             reader.position = position + 1
             yield from self._commits[position - self._first].records
+
+    def keys_from(self, position: int) -> Iterator[str]:
+        commits = list(islice(self._commits, max(0, position - self._first), None))
+        return (key for commit in commits for key, _ in commit.records)
 
     async def wait(self, reader: Reader) -> None:
         await (self._grown.wait() if reader.position == self.end else anyio.lowlevel.checkpoint())
