@@ -107,7 +107,7 @@ class World:
         if adds or decision.reason != "Rejected" or key not in self.decisions:
             self.before_revision[key] = old
         self.decisions[key] = decision
-        self.owed[key] = self._owed_after(key, new)
+        self.owed[key] = self._owed_after(key, new, decision.phase)
         self.hold(key, new)
 
     def hold(self, key, holding, *, running=False):
@@ -187,8 +187,7 @@ class World:
         return self.down_since.get(cluster, math.inf) + self.config.failover_seconds <= self.now
 
     def quota(self, namespace, resource):
-        quotas = [event.object for key, event in self.events.items() if key.startswith(f"FleetQuota/{namespace}/")]
-        return min((dict(quota.hard).get(resource, math.inf) for quota in quotas), default=math.inf)
+        return min((dict(quota.hard).get(resource, math.inf) for quota in self._quotas(namespace)), default=math.inf)
 
     def foreign_now(self, cluster):
         """What its last report would come to, if it came now."""
@@ -200,15 +199,18 @@ class World:
         usage = () if self.nodes[cluster] else self.clusters[cluster].usage
         return foreign_load(usage, self.ledger.on(cluster), young, Counter(dict(usage)))
 
+    def _quotas(self, namespace):
+        return [event.object for key, event in self.events.items() if key.startswith(f"FleetQuota/{namespace}/")]
+
     def _cordons(self):
         return [event for key, event in self.events.items() if key.startswith("Cordon/")]
 
-    def _owed_after(self, key, new):
+    def _owed_after(self, key, new, phase):
         most = self.holding(key).amounts() + self.owed[key]
         wants, uncounted = self.wants(key)
         if self.spec(key).policy.strategy is not Strategy.REPLICATION and (wants or uncounted):
             most &= sum((Counter({r: w.replicas * n for r, n in w.takes.items()}) for w in wants.values()), Counter())
-        elif key in self.updated:
+        elif key in self.updated or (phase == "Scheduled" and not self._quotas(key.split("/")[1])):
             return Counter()
         return most - new.amounts()
 
