@@ -6,7 +6,7 @@ import pytest
 
 from chaos.checker import MAX_BUSY_SECONDS, SETTINGS
 from chaos.clusters import Cluster, cordon
-from tests.chaos.histories import API, LARGE, SMALL, WEB, decided, scaled, violations
+from tests.chaos.histories import API, LARGE, NODES, SMALL, WEB, decided, scaled, violations
 
 FOUR = replace(WEB, replicas=4, surge_percent=50)
 DRAIN = cordon(SMALL, drain=True)
@@ -106,6 +106,13 @@ def test_a_rebalance_that_begins_again():
 def test_a_failover_names_a_cluster_that_has_long_been_not_ready(events, time, is_true):
     found = complaints([FOUR, *events], placed(), [decided(FOUR, 2, {LARGE: 4}, cause=FAILED, time=time)])
     assert found == ([] if is_true else ["an untrue Failover"])
+
+
+@pytest.mark.parametrize("most", [0, 1])
+def test_a_failover_may_empty_a_healthy_cluster_only_at_its_limit_of_clusters(most):
+    web = replace(FOUR, max_clusters=most)
+    history = [decided(web, 1, {SMALL: 3, NODES: 1})], [decided(web, 2, {LARGE: 4}, cause=FAILED)]
+    assert (f"moved off {[NODES]} for no reason" in complaints([web, OUTAGE], *history)) == (not most)
 
 
 def test_a_leader_may_act_on_an_outage_until_it_is_seen_to_have_read_past_the_return():
