@@ -32,8 +32,13 @@ async def test_a_commit_that_timed_out_does_not_finish_when_the_broker_wakes(own
                     await writer.commit([("a", b"late")], [], None)
         finally:
             own_kafka.send_signal(signal.SIGCONT)
-        async with log.writer():
-            assert await read_all(log, Topic.DECISIONS) == [(b"a", b"in time")]
+
+        async def read_as_the_next_writer():
+            async with log.writer():
+                return await read_all(log, Topic.DECISIONS)
+
+        # A broker that has slept through its session lists no live broker for a moment.
+        assert await eventually(read_as_the_next_writer, LogError) == [(b"a", b"in time")]
     assert not [task for task in asyncio.all_tasks() - tasks_before if "aiokafka" in repr(task)]
 
 
